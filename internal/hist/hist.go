@@ -1,0 +1,55 @@
+// Package hist fixes the shape of every latency histogram, so that any two merge exactly.
+package hist
+
+import (
+	"fmt"
+	"time"
+
+	hdr "github.com/HdrHistogram/hdrhistogram-go"
+)
+
+// Longest is the largest latency that a histogram tells apart.
+const Longest = time.Hour
+
+// New returns an empty histogram of nanoseconds, exact to three digits above a microsecond.
+func New() *hdr.Histogram { return hdr.New(int64(time.Microsecond), int64(Longest), 3) }
+
+// Record clamps d into range, because the library drops what falls outside it.
+func Record(h *hdr.Histogram, d time.Duration) {
+	_ = h.RecordValue(int64(min(max(d, 0), Longest)))
+}
+
+// Encode returns h in the compressed base64 form of HDR logs, or "" if it is empty.
+func Encode(h *hdr.Histogram) string {
+	if h == nil || h.TotalCount() == 0 {
+		return ""
+	}
+	// Only an unknown encoding version or a failing writer makes this fail.
+	text, _ := h.Encode(hdr.V2CompressedEncodingCookieBase)
+	return string(text)
+}
+
+// Decode reverses Encode.
+func Decode(text string) (*hdr.Histogram, error) {
+	if text == "" {
+		return New(), nil
+	}
+	h, err := hdr.Decode([]byte(text))
+	if err != nil {
+		return nil, fmt.Errorf("damaged histogram: %w", err)
+	}
+	return h, nil
+}
+
+// Millis returns a percentile, from 0 to 100, in milliseconds.
+func Millis(h *hdr.Histogram, percentile float64) float64 {
+	return float64(h.ValueAtQuantile(percentile)) / float64(time.Millisecond)
+}
+
+// SamplesFor is the fewest samples that put one beyond the percentile.
+func SamplesFor(percentile float64) int64 {
+	if percentile >= 100 {
+		return 1
+	}
+	return int64(100/(100-percentile) + 0.5)
+}

@@ -1,0 +1,193 @@
+// Package scenario turns flags and files into one validated description of a run.
+package scenario
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Scenario is everything that a verb needs. It is plain data that survives a
+// JSON round trip, and it holds no token: only where to get one. A zero value
+// means "not given" wherever the default depends on the arm or the upstream.
+type Scenario struct {
+	// Verb is run, audit, contract, gate, compare, soak, capacity or init.
+	Verb string
+	// Repeat is the command line that runs this again: with the seed, without
+	// --out, and with the values of headers and --env masked.
+	Repeat string
+	// Upstreams has at least one entry. In a gate it is the base side.
+	Upstreams []Upstream
+	// Audit is set for that verb alone; Upstreams is then the built-in server.
+	Audit *Audit
+	// Mix is empty when the run should choose a read-only tool.
+	Mix           []Operation
+	Subscriptions []Subscription
+	// Users is 0 when not given.
+	Users int
+
+	Rate float64
+	// Poisson spaces an open loop's calls at random instead of evenly.
+	Poisson     bool
+	Concurrency int
+	Duration    time.Duration
+	Calls       int64
+	// Stages replaces Rate, Concurrency, Duration and Calls.
+	Stages []Stage
+	// Warmup is nil when not given.
+	Warmup *time.Duration
+	// Timeout is per call, and always set.
+	Timeout time.Duration
+
+	// Arms is always set.
+	Arms []string
+	// Faults is nil for the default set, and empty but not nil for `--fault none`.
+	Faults []Fault
+	// Overlap lets the shared schedule run faults at the same time.
+	Overlap bool
+	// RecoverWithin is the bound of the recovers check, and always set.
+	RecoverWithin time.Duration
+	// Asserts and SLO have been parsed once, so they are well-formed.
+	Asserts []string
+
+	// IdleTTL and MaxEntries configure the pool; 0 keeps its defaults.
+	IdleTTL    time.Duration
+	MaxEntries int
+	// Driver is another build of mcpquake to run the load in.
+	Driver string
+
+	// Seed is always set.
+	Seed int64
+	// Shard is part Index, from 1, of Count; both are 1 for a whole run. Rate,
+	// Concurrency and Calls are those of the whole.
+	Shard struct{ Index, Count int }
+	Out   string
+	JSON  bool
+
+	Gate     Gate
+	Soak     Soak
+	Capacity Capacity
+}
+
+// The arms of a run.
+const (
+	Pooled       = "pooled"
+	PerCall      = "per-call"
+	Chaos        = "chaos"
+	PerCallChaos = "per-call-chaos"
+)
+
+// The transports of an upstream.
+const (
+	HTTP  = "http"
+	Stdio = "stdio"
+	SSE   = "sse"
+)
+
+// Upstream is one server. With neither Command nor URL it is the built-in one;
+// with Command alone a stdio server; with both an HTTP server that we start.
+type Upstream struct {
+	// Name is always set, and unique.
+	Name    string
+	Command []string
+	// Env holds K=V pairs, added to our own environment.
+	Env []string
+	Dir string
+	// URL may hold {port} when there is a Command.
+	URL string
+	// Transport is always set.
+	Transport string
+	// TLS is for the built-in server; a URL's scheme speaks for itself.
+	TLS   bool
+	HTTP2 bool
+	// Protocol is a revision or "auto", and always set.
+	Protocol string
+	// Headers holds "Name: value" lines.
+	Headers  []string
+	CACert   string
+	TokenEnv string
+	// TokenCmd and RestartCmd are run by the shell.
+	TokenCmd   string
+	RestartCmd string
+}
+
+// BuiltIn reports whether this is the reference server.
+func (u Upstream) BuiltIn() bool { return len(u.Command) == 0 && u.URL == "" }
+
+// Owned reports whether mcpquake starts the server's process.
+func (u Upstream) Owned() bool { return u.BuiltIn() || len(u.Command) > 0 }
+
+// Audit describes a foreign subject.
+type Audit struct {
+	// Subject is the program and its front. Its Command, Env and the template may
+	// hold {upstream_url}, {upstream_cmd}, {upstream_token}, {port} and {config}.
+	Subject Upstream
+	// Template is the text of --template, and TemplateName its file's base name.
+	Template     string
+	TemplateName string
+	// Policy is shared, per-client or per-call.
+	Policy string
+}
+
+// Operation is one entry of the mix: a tool call, or a read of Resource.
+type Operation struct {
+	// Upstream is an index into Upstreams.
+	Upstream int
+	Tool     string
+	// Args is a compact JSON object, or nil when not given.
+	Args     json.RawMessage
+	Resource string
+	// Weight is positive.
+	Weight     float64
+	Idempotent bool
+}
+
+// Subscription keeps Subscribers listening to a resource, for each user.
+type Subscription struct {
+	Upstream    int
+	Resource    string
+	Subscribers int
+}
+
+// Stage is one stretch of load.
+type Stage struct {
+	Rate        float64
+	Concurrency int
+	Duration    time.Duration
+}
+
+// Fault is one --fault. At is nil, and the rest 0, when not given.
+type Fault struct {
+	Kind  string
+	At    *time.Duration
+	Every time.Duration
+	Count int
+	For   time.Duration
+	Share float64
+	// Upstream is an index into Upstreams, or -1 to take them in turn.
+	Upstream int
+}
+
+// Gate holds what gate and compare add.
+type Gate struct {
+	// Head is the head side's upstream. It equals Upstreams[0] when drivers are gated.
+	Head       Upstream
+	BaseDriver string
+	HeadDriver string
+	// Margin is a fraction, and always set.
+	Margin float64
+}
+
+// Soak holds what soak adds.
+type Soak struct {
+	PprofURL    string
+	MetricsAddr string
+}
+
+// Capacity holds what capacity adds.
+type Capacity struct {
+	// SLO is always set for that verb.
+	SLO      []string
+	PlanRate float64
+	// Headroom is the fraction of each instance that a plan leaves unused.
+	Headroom float64
+}

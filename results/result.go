@@ -1,0 +1,275 @@
+// Package results is the saved form of a run, and its views.
+package results
+
+import "time"
+
+// Format is the version of result.json that this build writes.
+const Format = 1
+
+// Verdict is the outcome of a check or of a whole run.
+type Verdict string
+
+// A run is never Skipped; a check is when it had nothing to judge.
+const (
+	Pass         Verdict = "pass"
+	Fail         Verdict = "fail"
+	Inconclusive Verdict = "inconclusive"
+	Skipped      Verdict = "skipped"
+)
+
+// Result is result.json.
+type Result struct {
+	Format  int     `json:"format"`
+	Verdict Verdict `json:"verdict"`
+	Seed    int64   `json:"seed"`
+	// Reason says in one line why the verdict is not a pass.
+	Reason string `json:"reason,omitempty"`
+	// Partial says why the run is not whole: interrupted, still running, a worker lost.
+	Partial string `json:"partial,omitempty"`
+	Verb    string `json:"verb"`
+	Version string `json:"version"`
+	// Repeat is the command that runs this again, with no secret in it.
+	Repeat     string    `json:"repeat,omitempty"`
+	Started    time.Time `json:"started"`
+	DurationMS float64   `json:"duration_ms"`
+	Machine    Machine   `json:"machine"`
+	Workload   Workload  `json:"workload"`
+	Shard      *Shard    `json:"shard,omitempty"`
+	Arms       []Arm     `json:"arms"`
+	// Notes are findings that are no verdict, such as a departure from the spec.
+	Notes      []string    `json:"notes,omitempty"`
+	Comparison *Comparison `json:"comparison,omitempty"`
+	Capacity   *Capacity   `json:"capacity,omitempty"`
+}
+
+// Machine is where the generator ran.
+type Machine struct {
+	OS   string `json:"os"`
+	Arch string `json:"arch"`
+	CPU  string `json:"cpu,omitempty"`
+	CPUs int    `json:"cpus"`
+}
+
+// Workload is what was asked of whom. Two results are comparable when all of
+// it but Upstream, Subject and Server is equal.
+type Workload struct {
+	Upstream string `json:"upstream"`
+	Subject  string `json:"subject,omitempty"`
+	// Server is the name and version that the upstream gave.
+	Server    string `json:"server,omitempty"`
+	Transport string `json:"transport"`
+	Protocol  string `json:"protocol"`
+	Users     int    `json:"users"`
+}
+
+// Shard marks a result as part Index, from 1, of Count.
+type Shard struct {
+	Index int `json:"index"`
+	Count int `json:"count"`
+}
+
+// Arm is one way of calling, and what came of it.
+type Arm struct {
+	Name string `json:"name"`
+	// Calling describes the operations, such as `echo {"message":"{{id}}"}`.
+	Calling string `json:"calling,omitempty"`
+	// Load is what was asked for. Its zero value means that the run chose.
+	Load Load `json:"load"`
+	// LatencyBasis and ThroughputBasis say under which load each was measured,
+	// such as "at 400 calls/s" and "at saturation, 32 in flight".
+	LatencyBasis    string  `json:"latency_basis,omitempty"`
+	ThroughputBasis string  `json:"throughput_basis,omitempty"`
+	DurationMS      float64 `json:"duration_ms"`
+	Calls           Calls   `json:"calls"`
+	PeakInFlight    int64   `json:"peak_in_flight"`
+	ThroughputPerS  float64 `json:"throughput_per_s"`
+	// Latency is of successful calls, from the time that each was due.
+	Latency    Latency      `json:"latency_ms"`
+	Histograms Histograms   `json:"histograms"`
+	Errors     []ErrorCount `json:"errors,omitempty"`
+	Generator  *Generator   `json:"generator,omitempty"`
+	Wire       *Wire        `json:"wire,omitempty"`
+	Faults     []Fault      `json:"faults"`
+	Checks     []Check      `json:"checks"`
+	Timeline   []Point      `json:"timeline,omitempty"`
+	Resources  []Series     `json:"resources,omitempty"`
+}
+
+// Load is an open loop if it has a rate, and a closed one otherwise.
+type Load struct {
+	RatePerS    float64 `json:"rate_per_s,omitempty"`
+	Concurrency int     `json:"concurrency,omitempty"`
+	Arrivals    string  `json:"arrivals,omitempty"`
+	Stages      string  `json:"stages,omitempty"`
+}
+
+// Calls always adds up: Scheduled = OK + Failed + Cancelled + Shed.
+type Calls struct {
+	Scheduled int64 `json:"scheduled"`
+	OK        int64 `json:"ok"`
+	Failed    int64 `json:"failed"`
+	Cancelled int64 `json:"cancelled"`
+	Shed      int64 `json:"shed"`
+}
+
+// Latency holds percentiles in milliseconds. Views leave out one that has too
+// few Samples behind it.
+type Latency struct {
+	P50     float64 `json:"p50"`
+	P90     float64 `json:"p90"`
+	P99     float64 `json:"p99"`
+	P999    float64 `json:"p999"`
+	Max     float64 `json:"max"`
+	Samples int64   `json:"samples"`
+}
+
+// Histograms are HDR histograms of nanoseconds, in the library's compressed base64 form.
+type Histograms struct {
+	Latency string `json:"latency,omitempty"`
+	// Service is timed from the send, so it leaves out waiting to be sent.
+	Service string `json:"service,omitempty"`
+	Failed  string `json:"failed,omitempty"`
+}
+
+// ErrorCount is one error, as the server or the client worded it.
+type ErrorCount struct {
+	Text  string `json:"text"`
+	Count int64  `json:"count"`
+}
+
+// Generator is the load generator's account of itself.
+type Generator struct {
+	CPUMicrosPerCall float64 `json:"cpu_us_per_call"`
+	PeakRSSBytes     int64   `json:"peak_rss_bytes"`
+	LagP50MS         float64 `json:"lag_p50_ms"`
+	LagP99MS         float64 `json:"lag_p99_ms"`
+	// Limit says how the generator or a shared CPU held the figures down, if it did.
+	Limit string `json:"limit,omitempty"`
+}
+
+// Wire is what the tap and the OS saw.
+type Wire struct {
+	Initializes int64 `json:"initializes"`
+	Connections int64 `json:"connections"`
+	Processes   int64 `json:"processes"`
+}
+
+// Fault is one injection.
+type Fault struct {
+	Kind  string  `json:"kind"`
+	AtMS  float64 `json:"at_ms"`
+	ForMS float64 `json:"for_ms"`
+	// RecoveryMS runs from the fault's end to the next successful call. It is
+	// null if none came.
+	RecoveryMS *float64 `json:"recovery_ms"`
+	Missed     bool     `json:"missed,omitempty"`
+	// Detail is the proof that it happened, or why it did not.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Check is one judgement. Assertions, gate metrics and contract cases are checks too.
+type Check struct {
+	Name    string  `json:"name"`
+	Verdict Verdict `json:"verdict"`
+	Summary string  `json:"summary"`
+	Rule    string  `json:"rule,omitempty"`
+	// Evidence is the first violation and the events around it, in order.
+	Evidence []string `json:"evidence,omitempty"`
+}
+
+// Point is one interval of an arm. Long runs have fewer, wider points.
+type Point struct {
+	AtMS       float64 `json:"at_ms"`
+	ForMS      float64 `json:"for_ms"`
+	OK         int64   `json:"ok"`
+	Failed     int64   `json:"failed"`
+	P50MS      float64 `json:"p50_ms"`
+	P99MS      float64 `json:"p99_ms"`
+	Handshakes int64   `json:"handshakes,omitempty"`
+}
+
+// Series is the resource use of one process tree: "driver", "upstream" or "runner".
+type Series struct {
+	Who     string   `json:"who"`
+	Samples []Sample `json:"samples"`
+}
+
+// Sample is one reading of a process tree. Lifetime rises with each restart.
+// Goroutines and HeapBytes are 0 where they cannot be seen.
+type Sample struct {
+	AtMS        float64 `json:"at_ms"`
+	Lifetime    int     `json:"lifetime"`
+	RSSBytes    int64   `json:"rss_bytes"`
+	Descriptors int64   `json:"descriptors"`
+	Threads     int64   `json:"threads"`
+	Children    int64   `json:"children"`
+	Goroutines  int64   `json:"goroutines,omitempty"`
+	HeapBytes   int64   `json:"heap_bytes,omitempty"`
+}
+
+// Comparison is the answer of gate and compare.
+type Comparison struct {
+	// Margin is the tolerated slowdown, as a fraction.
+	Margin     float64 `json:"margin"`
+	Confidence float64 `json:"confidence"`
+	// BaseSamples and HeadSamples count slices in a gate, and whole runs in compare.
+	BaseSamples int          `json:"base_samples"`
+	HeadSamples int          `json:"head_samples"`
+	Metrics     []Difference `json:"metrics"`
+}
+
+// Difference is one metric, head against base. Change and its interval are
+// fractions: relative, except for "errors", where they are a share of all calls.
+// Low and High are null when there are too few samples for an interval.
+type Difference struct {
+	Metric  string   `json:"metric"`
+	Unit    string   `json:"unit"`
+	Base    float64  `json:"base"`
+	Head    float64  `json:"head"`
+	Change  float64  `json:"change"`
+	Low     *float64 `json:"low"`
+	High    *float64 `json:"high"`
+	Verdict Verdict  `json:"verdict"`
+}
+
+// Capacity is the answer of the capacity verb for one arm.
+type Capacity struct {
+	MaxRatePerS float64 `json:"max_rate_per_s"`
+	// LimitedBy is "upstream" or "generator".
+	LimitedBy string `json:"limited_by"`
+	Arm       string `json:"arm"`
+	SLO       string `json:"slo"`
+	// FailsAtPerS is the lowest rate above the maximum that broke the SLO, or 0.
+	FailsAtPerS float64 `json:"fails_at_per_s"`
+	Confirmed   bool    `json:"confirmed"`
+	KneePerS    float64 `json:"knee_per_s"`
+	Curve       []Step  `json:"curve"`
+	// The costs are the upstream's, and null where its process cannot be seen.
+	CPUMicrosPerCall    *float64 `json:"cpu_us_per_call"`
+	BytesPerCall        *float64 `json:"bytes_per_call_in_flight"`
+	CPUMicrosPerSession *float64 `json:"cpu_us_per_session"`
+	BytesPerSession     *float64 `json:"bytes_per_session"`
+	// RecoveryMS is after a kill at the maximum rate.
+	RecoveryMS *float64 `json:"recovery_ms"`
+	Plan       *Plan    `json:"plan,omitempty"`
+	// Others holds the answers for further arms.
+	Others []Capacity `json:"others,omitempty"`
+}
+
+// Step is one offered rate of a capacity search.
+type Step struct {
+	RatePerS       float64 `json:"rate_per_s"`
+	ThroughputPerS float64 `json:"throughput_per_s"`
+	P50MS          float64 `json:"p50_ms"`
+	P99MS          float64 `json:"p99_ms"`
+	ErrorShare     float64 `json:"error_share"`
+	Held           bool    `json:"held"`
+}
+
+// Plan is the number of instances that a rate needs.
+type Plan struct {
+	RatePerS    float64  `json:"rate_per_s"`
+	Headroom    float64  `json:"headroom"`
+	Instances   int      `json:"instances"`
+	Assumptions []string `json:"assumptions"`
+}
