@@ -1,0 +1,63 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// held is how long a reply is kept back so that its call is still in flight when the caller acts.
+const held = 700 * time.Millisecond
+
+// cancel delays only the calls that it will cancel, so the others keep their latency.
+func cancel(ctx context.Context, b *blow) (string, error) {
+	var delay Trap
+	hit, err := b.Client.Cancel(ctx, b.share, b.lasts, func(chosen func(int64) bool) {
+		delay = b.Wire.Delay(func(call int64) time.Duration {
+			if chosen(call) {
+				return held
+			}
+			return 0
+		})
+	})
+	delay.Lift()
+	if err != nil {
+		return "", err
+	}
+	if hit == 0 {
+		return "", missed("no call was in flight for long enough to be cancelled")
+	}
+	return fmt.Sprintf("calls cancelled: %d", hit), nil
+}
+
+func reconfigure(ctx context.Context, b *blow) (string, error) {
+	defer b.keepCallsInFlight(ctx).Lift()
+	if b.variant%2 == 0 {
+		return "the entry was replaced", b.Client.Reconfigure(ctx, false)
+	}
+	return "the entry was removed and added again", b.Client.Reconfigure(ctx, true)
+}
+
+func shutdown(ctx context.Context, b *blow) (string, error) {
+	defer b.keepCallsInFlight(ctx).Lift()
+	return "the subject was told to stop", b.Client.Shutdown(ctx)
+}
+
+// keepCallsInFlight returns once a reply is being held back.
+func (b *blow) keepCallsInFlight(ctx context.Context) Trap {
+	delay := b.Wire.Delay(func(call int64) time.Duration {
+		if call == 0 {
+			return 0
+		}
+		return held / 2
+	})
+	sprung(ctx, delay, patience)
+	return delay
+}
+
+// awaitTraffic returns once the upstream is answering calls.
+func (b *blow) awaitTraffic(ctx context.Context) {
+	delay := b.Wire.Delay(func(call int64) time.Duration { return time.Duration(min(call, 1)) })
+	sprung(ctx, delay, patience)
+	delay.Lift()
+}

@@ -1,0 +1,131 @@
+// Package chaos injects faults on a seeded schedule. It acts through the small
+// interfaces of Target, and writes what each fault really did to the journal.
+package chaos
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// Kind is one sort of fault.
+type Kind struct {
+	Name    string
+	Family  string
+	Summary string
+
+	// lasts is the default of Spec.For, and share that of Spec.Share.
+	lasts time.Duration
+	share float64
+	needs []need
+	// inject returns once the fault is healed, with its proof.
+	inject func(context.Context, *blow) (string, error)
+}
+
+const (
+	process    = "process"
+	session    = "session"
+	credential = "credential"
+	caller     = "caller"
+	network    = "network"
+
+	brief = 300 * time.Millisecond
+	spell = 500 * time.Millisecond
+)
+
+var kinds = []Kind{
+	{"kill", process, "SIGKILL with calls in flight, then a new process; for= is the downtime",
+		brief, 0, []need{restartable}, kill},
+	{"restart", process, "SIGTERM, then a new process; for= is the downtime",
+		brief, 0, []need{restartable}, restart},
+	{"flap", process, "a kill, and a second one inside the recovery handshake",
+		brief, 0, []need{owned, sessions}, flap},
+	{"pause", process, "SIGSTOP, and SIGCONT after for=",
+		spell, 0, []need{owned}, pause},
+	{"upgrade", process, "a restart with another revision and another tool list",
+		brief, 0, []need{builtIn}, upgrade},
+	{"expire-session", session, "the process lives, but its sessions get 404, with or without a JSON-RPC body",
+		0, 0, []need{sockets, sessions}, expireSession},
+	{"fail-handshake", session, "sessions end, and the next initialize or notifications/initialized fails or is slow",
+		brief, 0, []need{sessions}, failHandshake},
+	{"rotate-token", credential, "share= of the users get a new token; the old one is refused after for=",
+		brief, 1, []need{ownClient, tokens}, rotateToken},
+	{"expire-token", credential, "share= of the users get 401 until they refresh their token",
+		0, 1, []need{ownClient, sockets, tokens}, expireToken},
+	{"revoke-token", credential, "share= of the users get 401, refresh or not, until a new grant after for=",
+		brief, 0.5, []need{ownClient, sockets, tokens}, revokeToken},
+	{"cancel", caller, "share= of the calls are cancelled while waiting, connecting and in flight",
+		spell, 0.1, nil, cancel},
+	{"reconfigure", caller, "the server's entry is replaced, or removed and added, under load",
+		0, 0, []need{ownClient}, reconfigure},
+	{"shutdown", caller, "the subject is told to stop with calls in flight",
+		0, 0, nil, shutdown},
+	{"reset", network, "share= of the connections are reset, with calls in flight",
+		0, 1, []need{sockets}, reset},
+	{"blackhole", network, "bytes are swallowed for a while; then the connections that lost some are reset",
+		spell, 0, []need{sockets}, blackhole},
+	{"latency", network, "replies are delayed by 50 to 150 ms",
+		spell, 0, nil, latency},
+	{"drop-stream", network, "event streams are cut: the listener's, and replies in mid-stream",
+		0, 0, []need{sockets}, dropStream},
+	{"http-error", network, "share= of the requests get 429 with Retry-After, 502 or 503, with an HTML body",
+		spell, 0.2, []need{sockets}, httpError},
+}
+
+// Kinds lists every fault.
+func Kinds() []Kind { return slices.Clone(kinds) }
+
+func kindNamed(name string) (Kind, bool) {
+	i := slices.IndexFunc(kinds, func(k Kind) bool { return k.Name == name })
+	if i < 0 {
+		return Kind{}, false
+	}
+	return kinds[i], true
+}
+
+// Traits are the facts about an upstream and its client that decide which faults apply.
+type Traits struct {
+	Stdio       bool
+	BuiltIn     bool
+	Owned       bool
+	Restartable bool
+	// Sessions is true if there is a handshake whose result the server can forget.
+	Sessions bool
+	// Tokens is true if new tokens can be had.
+	Tokens bool
+	// Foreign is true if the client is another program, which cannot be handed anything.
+	Foreign bool
+}
+
+// need is a trait that a fault cannot do without.
+type need struct {
+	met     func(Traits) bool
+	missing string
+}
+
+var (
+	restartable = need{func(t Traits) bool { return t.Restartable },
+		"mcpquake did not start this server; give it a command, or --restart-cmd"}
+	owned = need{func(t Traits) bool { return t.Owned },
+		"it signals the server's process, and mcpquake did not start this one"}
+	builtIn   = need{func(t Traits) bool { return t.BuiltIn }, "only the built-in server has a second build"}
+	sockets   = need{func(t Traits) bool { return !t.Stdio }, "it acts on HTTP, and this upstream is stdio"}
+	sessions  = need{func(t Traits) bool { return t.Sessions }, "this upstream keeps no sessions"}
+	tokens    = need{func(t Traits) bool { return t.Tokens }, "a fixed token cannot be replaced; use --token-cmd"}
+	ownClient = need{func(t Traits) bool { return !t.Foreign },
+		"an audited program cannot be handed new settings while it runs"}
+)
+
+// Obstacle says why the named fault cannot apply, or returns "" if it can.
+func Obstacle(name string, t Traits) string {
+	kind, known := kindNamed(name)
+	if !known {
+		return "there is no such fault"
+	}
+	for _, n := range kind.needs {
+		if !n.met(t) {
+			return n.missing
+		}
+	}
+	return ""
+}
