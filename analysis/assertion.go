@@ -1,0 +1,129 @@
+package analysis
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/text"
+)
+
+// Assertion is a bound on one figure of an arm, such as p99<50ms.
+type Assertion struct {
+	expr   string
+	metric metric
+	// percentile is 100 for max.
+	percentile float64
+	operator   string
+	// bound is in milliseconds, in percent, or in calls a second.
+	bound float64
+}
+
+type metric int
+
+const (
+	latencyMetric metric = iota + 1
+	errorsMetric
+	throughputMetric
+	recoveryMetric
+)
+
+var assertionSyntax = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^([a-z][a-z0-9._]*) ?(<=|>=|<|>) ?((?:\d+\.?\d*|\.\d+)) ?([^ ]*)$`)
+})
+
+// ParseAssertion reads METRIC OPERATOR BOUND. The metrics are percentiles (p50,
+// p99.9 or p999), max, errors, throughput and recovery.
+func ParseAssertion(expr string) (Assertion, error) {
+	a, err := parseAssertion(strings.ToLower(strings.Join(strings.Fields(expr), " ")))
+	if err != nil {
+		return Assertion{}, fmt.Errorf("%q: %w", text.Line(expr, 60), err)
+	}
+	return a, nil
+}
+
+func parseAssertion(expr string) (a Assertion, err error) {
+	parts := assertionSyntax().FindStringSubmatch(expr)
+	if parts == nil {
+		return a, fmt.Errorf("want a metric, one of < <= > >=, and a bound, such as p99<50ms, errors<1%% or throughput>1000")
+	}
+	name, number, unit := parts[1], parts[3], parts[4]
+	a = Assertion{expr: name + parts[2] + number + unit, operator: parts[2]}
+	if a.bound, err = strconv.ParseFloat(number, 64); err != nil {
+		return a, fmt.Errorf("the bound is too large")
+	}
+
+	switch name {
+	case "errors":
+		a.metric = errorsMetric
+		if unit != "%" && (unit != "" || a.bound != 0) || a.bound > 100 {
+			return a, fmt.Errorf("errors takes a percentage from 0 to 100, such as errors<1%%")
+		}
+		return a, a.checkPossible()
+	case "throughput":
+		a.metric = throughputMetric
+		if unit != "" && unit != "/s" {
+			return a, fmt.Errorf("throughput takes a plain number of calls a second, such as throughput>1000")
+		}
+		return a, a.checkPossible()
+	case "recovery":
+		a.metric = recoveryMetric
+	default:
+		a.metric = latencyMetric
+		if a.percentile = percentileNamed(name); a.percentile == 0 {
+			return a, fmt.Errorf("unknown metric %q; use a percentile such as p50, p99 or p99.9, or max, errors, throughput or recovery", text.Line(name, 30))
+		}
+	}
+	limit, err := time.ParseDuration(number + unit)
+	if err != nil {
+		return a, fmt.Errorf("%s takes a time with its unit, such as %[1]s<50ms or %[1]s<2s", name)
+	}
+	a.bound = float64(limit) / float64(time.Millisecond)
+	return a, a.checkPossible()
+}
+
+// checkPossible refuses a bound that no run can meet, and names the one that was meant.
+func (a Assertion) checkPossible() error {
+	if a.operator == "<" && a.bound == 0 {
+		return fmt.Errorf("nothing is below 0; use <= to allow none")
+	}
+	return nil
+}
+
+// percentileNamed returns 0 for a name that is no percentile.
+func percentileNamed(name string) float64 {
+	if name == "max" || name == "p100" {
+		return 100
+	}
+	digits, ok := strings.CutPrefix(name, "p")
+	if !ok || strings.Trim(digits, "0123456789.") != "" || len(digits) > 8 {
+		return 0
+	}
+	if len(digits) > 2 && strings.HasPrefix(digits, "99") && !strings.Contains(digits, ".") {
+		digits = "99." + digits[2:]
+	}
+	p, err := strconv.ParseFloat(digits, 64)
+	if err != nil || p > 100 {
+		return 0
+	}
+	return p
+}
+
+// String returns the assertion in lower case and without spaces.
+func (a Assertion) String() string { return a.expr }
+
+func (a Assertion) holds(value float64) bool {
+	switch a.operator {
+	case "<":
+		return value < a.bound
+	case "<=":
+		return value <= a.bound
+	case ">":
+		return value > a.bound
+	default:
+		return value >= a.bound
+	}
+}

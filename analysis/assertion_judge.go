@@ -1,0 +1,121 @@
+package analysis
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/mcpquake/mcpquake/internal/hist"
+	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/results"
+)
+
+const assertionPrefix = "assert "
+
+// Judge checks the assertion against an arm. It is inconclusive when the arm
+// holds too little to tell.
+func (a Assertion) Judge(arm results.Arm) results.Check {
+	check := results.Check{Name: assertionPrefix + a.expr, Rule: a.expr, Verdict: results.Inconclusive}
+	var value float64
+	var known bool
+	switch a.metric {
+	case latencyMetric:
+		value, known, check.Summary = a.measureLatency(arm)
+	case errorsMetric:
+		value, known, check.Summary = a.measureErrors(arm.Calls)
+	case throughputMetric:
+		value, known, check.Summary = measureThroughput(arm)
+	case recoveryMetric:
+		value, known, check.Summary = measureRecovery(arm.Faults)
+	}
+	switch {
+	case known && a.holds(value):
+		check.Verdict = results.Pass
+	case known:
+		check.Verdict = results.Fail
+	}
+	return check
+}
+
+// Rejudge judges a result's assertions again, on its arms as they now stand.
+// It leaves the result's own verdict to the caller.
+func Rejudge(result *results.Result) {
+	for _, arm := range result.Arms {
+		for i, check := range arm.Checks {
+			if expr, ok := strings.CutPrefix(check.Name, assertionPrefix); ok {
+				if a, err := ParseAssertion(expr); err == nil {
+					arm.Checks[i] = a.Judge(arm)
+				} else {
+					arm.Checks[i] = results.Check{Name: check.Name, Verdict: results.Inconclusive, Summary: err.Error()}
+				}
+			}
+		}
+	}
+}
+
+func (a Assertion) measureLatency(arm results.Arm) (ms float64, known bool, summary string) {
+	name, _, _ := strings.Cut(a.expr, a.operator)
+	l := arm.Latency
+	if l.Samples == 0 {
+		return 0, false, "no call succeeded, so there is no latency to judge"
+	}
+	if need := hist.SamplesFor(a.percentile); l.Samples < need {
+		// However few the calls, a median beyond an upper bound puts every higher percentile beyond it.
+		if a.operator[0] == '<' && a.percentile > 50 && l.Samples >= 10 && !a.holds(l.P50) {
+			return l.P50, true, fmt.Sprintf("even p50 is %s, over %s", text.Millis(l.P50), text.Count(l.Samples, "call"))
+		}
+		return 0, false, fmt.Sprintf("%s needs %s, and there were %s", name, text.Count(need, "successful call"), text.Number(l.Samples))
+	}
+	ms, listed := map[float64]float64{50: l.P50, 90: l.P90, 99: l.P99, 99.9: l.P999, 100: l.Max}[a.percentile]
+	if !listed {
+		h, err := hist.Decode(arm.Histograms.Latency)
+		if err != nil || h.TotalCount() == 0 {
+			return 0, false, name + " needs the latency histogram, which is missing or damaged"
+		}
+		ms = hist.Millis(h, a.percentile)
+	}
+	return ms, true, fmt.Sprintf("%s is %s, over %s", name, text.Millis(ms), text.Count(l.Samples, "call"))
+}
+
+// measureErrors leaves out cancelled calls, which the run itself ended.
+func (a Assertion) measureErrors(c results.Calls) (percent float64, known bool, summary string) {
+	bad := c.Failed + c.Shed
+	all := c.OK + bad
+	if all == 0 {
+		return 0, false, "no call ran to its end"
+	}
+	percent = 100 * float64(bad) / float64(all)
+	summary = fmt.Sprintf("%s%% errors: %s failed and %s shed, of %s",
+		text.Figure(percent), text.Number(c.Failed), text.Number(c.Shed), text.Count(all, "call"))
+	if need := math.Ceil(100 / a.bound); bad == 0 && a.bound > 0 && float64(all) < need {
+		return 0, false, fmt.Sprintf("none of %s failed, but it takes %s to show a share that small", text.Count(all, "call"), text.Figure(need))
+	}
+	return percent, true, summary
+}
+
+func measureThroughput(arm results.Arm) (perSecond float64, known bool, summary string) {
+	if arm.Calls.Scheduled == arm.Calls.Cancelled {
+		return 0, false, "no call ran to its end"
+	}
+	return arm.ThroughputPerS, true, strings.TrimSpace(text.Figure(arm.ThroughputPerS) + " calls/s " + arm.ThroughputBasis)
+}
+
+func measureRecovery(faults []results.Fault) (ms float64, known bool, summary string) {
+	var slowest string
+	landed := 0
+	for _, f := range faults {
+		if f.Missed {
+			continue
+		}
+		if f.RecoveryMS == nil {
+			return math.Inf(1), true, fmt.Sprintf("no call succeeded after the %s at %s", f.Kind, text.Millis(f.AtMS))
+		}
+		if landed++; *f.RecoveryMS >= ms {
+			ms, slowest = *f.RecoveryMS, f.Kind
+		}
+	}
+	if landed == 0 {
+		return 0, false, "no fault landed, so there is no recovery to judge"
+	}
+	return ms, true, fmt.Sprintf("the slowest recovery from %s took %s (%s)", text.Count(landed, "fault"), text.Millis(ms), slowest)
+}

@@ -1,0 +1,129 @@
+package loadgen
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+)
+
+// trimEvery is how long workers that a burst needed are kept.
+const trimEvery = 5 * time.Second
+
+// job is a call for an open loop's worker, or its dismissal.
+type job struct {
+	n       int64
+	due     time.Duration
+	dismiss bool
+}
+
+// crew is the workers of the open loops. Only the pacing goroutine hires and dismisses.
+type crew struct {
+	jobs chan job
+	busy atomic.Int64
+
+	size, recentPeak int64
+	trimmedAt        time.Duration
+}
+
+// runOpen sends a stage's calls as they fall due, and returns the time of its end.
+func (r *run) runOpen(s span) time.Duration {
+	limit := int64(MaxInFlight)
+	if s.Concurrency > 0 {
+		limit = int64(s.Concurrency)
+	}
+	alarm := newAlarm()
+	defer alarm.close()
+
+	// gaps counts mean gaps instead of adding up times, so that rounding cannot accumulate.
+	gaps := math.Mod(r.Phase, 1)
+	if r.Poisson {
+		gaps = r.random.ExpFloat64()
+	}
+	held := false
+	for sent := int64(0); ; sent++ {
+		due := s.from + time.Duration(min(math.Round(gaps*float64(time.Second)/s.Rate), float64(never)))
+		if s.Calls > 0 && sent == s.Calls {
+			return min(due, max(s.until, r.now()))
+		}
+		if !r.await(alarm, min(due, s.until), nil) {
+			return r.now()
+		}
+		if due >= s.until {
+			if !held && s.overAt(due) {
+				return s.until
+			}
+			held = true
+			if !r.await(alarm, due, s.hold) {
+				return r.now()
+			}
+		}
+		r.dispatch(due, limit)
+		if r.Poisson {
+			gaps += r.random.ExpFloat64()
+		} else {
+			gaps++
+		}
+	}
+}
+
+// await waits for the time t, and reports false if the run or release ends the wait.
+func (r *run) await(alarm *alarm, t time.Duration, release <-chan struct{}) bool {
+	if wait := t - r.now(); wait > 0 {
+		select {
+		case <-alarm.after(wait):
+		case <-release:
+		case <-r.Stop:
+		case <-r.calls.Done():
+		}
+	}
+	return !r.stopped() && !closed(release)
+}
+
+func (r *run) dispatch(due time.Duration, limit int64) {
+	n, c := r.number(), &r.crew
+	if r.inFlight.Load() >= limit {
+		r.shed.Add(1)
+		return
+	}
+	r.takeOff()
+	busy := c.busy.Add(1)
+	if busy > c.size {
+		c.size++
+		r.workers.Go(r.newWorker().serve)
+	}
+	c.jobs <- job{n: n, due: due}
+
+	c.recentPeak = max(c.recentPeak, busy)
+	if due-c.trimmedAt >= trimEvery {
+		// One at a time, or dismissing them would itself delay the schedule.
+		if c.size > 2*c.recentPeak {
+			c.size--
+			c.jobs <- job{dismiss: true}
+		} else {
+			c.recentPeak, c.trimmedAt = 0, due
+		}
+	}
+}
+
+func (w *worker) serve() {
+	defer w.timeout.release()
+	for j := range w.crew.jobs {
+		if j.dismiss {
+			return
+		}
+		w.call(j.n, sample{due: j.due, sent: w.now(), paced: true})
+		w.crew.busy.Add(-1)
+	}
+}
+
+// openElapsed is Totals.Elapsed for a schedule of the given length, by whose
+// end onTime of the ok calls had succeeded.
+func openElapsed(schedule, firstOK, lastOK time.Duration, onTime, ok int64) time.Duration {
+	if onTime < 2 {
+		// No pace was seen, so only wall time is sure not to flatter.
+		return max(schedule, lastOK)
+	}
+	// The wait for the first reply is latency, not a lack of throughput.
+	atPace := time.Duration(float64(schedule-firstOK) * float64(ok) / float64(onTime))
+	return max(schedule, min(atPace, lastOK-firstOK))
+}

@@ -1,0 +1,134 @@
+package loadgen
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	hdr "github.com/HdrHistogram/hdrhistogram-go"
+
+	"github.com/mcpquake/mcpquake/internal/hist"
+)
+
+type outcome uint8
+
+const (
+	succeeded outcome = iota
+	failed
+	cancelled
+)
+
+type sample struct {
+	due, sent, ended time.Duration
+	reason           string
+	outcome          outcome
+	paced            bool
+}
+
+// recorder keeps one set of histograms, which are large, behind shards that
+// are small. A call takes only its shard's lock; the recorder's is taken once a batch.
+type recorder struct {
+	shards []shard
+	turn   atomic.Uint64
+
+	mu              sync.Mutex // taken after a shard's
+	totals          Totals
+	recent          *hdr.Histogram
+	firstOK, lastOK time.Duration
+}
+
+type shard struct {
+	recorder  *recorder
+	lastError atomic.Pointer[wording]
+
+	mu    sync.Mutex
+	used  int
+	batch [128]sample
+}
+
+func newRecorder() *recorder {
+	r := &recorder{
+		shards:  make([]shard, 2*runtime.GOMAXPROCS(0)),
+		recent:  hist.New(),
+		firstOK: never,
+		totals: Totals{
+			Latency: hist.New(), Service: hist.New(), FailedLatency: hist.New(), Lag: hist.New(),
+			Errors: map[string]int64{},
+		},
+	}
+	for i := range r.shards {
+		r.shards[i].recorder = r
+	}
+	return r
+}
+
+func (r *recorder) nextShard() *shard { return &r.shards[r.turn.Add(1)%uint64(len(r.shards))] }
+
+func (s *shard) add(one sample) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.batch[s.used] = one
+	if s.used++; s.used == len(s.batch) {
+		s.flush()
+	}
+}
+
+// flush needs the shard's lock.
+func (s *shard) flush() {
+	r, t := s.recorder, &s.recorder.totals
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, one := range s.batch[:s.used] {
+		if one.paced {
+			hist.Record(t.Lag, one.sent-one.due)
+		}
+		switch one.outcome {
+		case succeeded:
+			t.OK++
+			hist.Record(t.Latency, one.ended-one.due)
+			hist.Record(r.recent, one.ended-one.due)
+			hist.Record(t.Service, one.ended-one.sent)
+			r.firstOK, r.lastOK = min(r.firstOK, one.ended), max(r.lastOK, one.ended)
+		case failed:
+			t.Failed++
+			hist.Record(t.FailedLatency, one.ended-one.due)
+			countError(t.Errors, one.reason)
+		case cancelled:
+			t.Cancelled++
+		}
+	}
+	s.used = 0
+}
+
+func (r *recorder) flush() {
+	for i := range r.shards {
+		s := &r.shards[i]
+		s.mu.Lock()
+		s.flush()
+		s.mu.Unlock()
+	}
+}
+
+func (r *recorder) succeeded() int64 {
+	r.flush()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.totals.OK
+}
+
+// cut returns the counts so far and the latencies since the last cut, which it replaces with empty.
+func (r *recorder) cut(empty *hdr.Histogram) Interval {
+	r.flush()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	sums := Interval{OK: r.totals.OK, Failed: r.totals.Failed, Cancelled: r.totals.Cancelled, Latency: r.recent}
+	r.recent = empty
+	return sums
+}
+
+// finish is for when every worker has left.
+func (r *recorder) finish() Totals {
+	r.flush()
+	return r.totals
+}
