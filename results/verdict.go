@@ -1,0 +1,123 @@
+package results
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ExitCode is 0 for a pass, 1 for a failure and 3 for anything else.
+func (v Verdict) ExitCode() int {
+	switch v {
+	case Pass:
+		return 0
+	case Fail:
+		return 1
+	default:
+		return 3
+	}
+}
+
+// severity orders verdicts. One that is unknown counts as inconclusive.
+func (v Verdict) severity() int {
+	switch v {
+	case Skipped:
+		return 0
+	case Pass:
+		return 1
+	case Fail:
+		return 3
+	default:
+		return 2
+	}
+}
+
+// Decide's own reasons begin like this, which tells them from a caller's when
+// a checkpoint or a loaded result is decided again.
+const (
+	whyPartial  = "the run is not whole: "
+	whyNoArm    = "no arm was run"
+	whyNoCall   = "no successful call in arm "
+	whyNoCase   = "no contract case was judged"
+	whyUnjudged = "no clear answer from "
+)
+
+// Decide sets Verdict and Reason from the checks, the calls and Partial. A
+// Reason that the caller gave with Inconclusive is kept, and rules out a pass.
+// Decide may be called again whenever the result has changed.
+func (r *Result) Decide() {
+	given := r.givenReason()
+	if failed := r.checkNames(Fail); failed != "" {
+		failed += " failed"
+		switch {
+		case given != "":
+			failed += "; " + given
+		case r.Verdict == Fail && strings.HasPrefix(r.Reason, failed+"; "):
+			failed = r.Reason
+		}
+		r.Verdict, r.Reason = Fail, failed
+		return
+	}
+	r.Verdict, r.Reason = Inconclusive, given
+	if given == "" {
+		r.Reason = r.doubt()
+	}
+	if r.Reason == "" {
+		r.Verdict = Pass
+	}
+}
+
+// givenReason is the caller's account of why the run could not be made.
+func (r *Result) givenReason() string {
+	own := slices.ContainsFunc([]string{whyPartial, whyNoArm, whyNoCall, whyNoCase, whyUnjudged},
+		func(prefix string) bool { return strings.HasPrefix(r.Reason, prefix) })
+	if own || r.Verdict != Inconclusive {
+		return ""
+	}
+	return r.Reason
+}
+
+// doubt says why a run in which nothing failed is still no pass.
+func (r *Result) doubt() string {
+	if r.Partial != "" {
+		return whyPartial + r.Partial
+	}
+	if len(r.Arms) == 0 {
+		return whyNoArm
+	}
+	for _, arm := range r.Arms {
+		if arm.Name == "contract" {
+			if !slices.ContainsFunc(arm.Checks, func(c Check) bool { return c.Verdict != Skipped }) {
+				return whyNoCase
+			}
+		} else if arm.Calls.OK <= 0 {
+			return whyNoCall + arm.Name
+		}
+	}
+	if names := r.checkNames(Inconclusive); names != "" {
+		return whyUnjudged + names
+	}
+	return ""
+}
+
+// checkNames lists the first few checks that have a verdict.
+func (r *Result) checkNames(v Verdict) string {
+	const most = 3
+	var names []string
+	seen := map[string]bool{}
+	for _, arm := range r.Arms {
+		for _, c := range arm.Checks {
+			if c.Verdict.severity() == v.severity() && !seen[c.Name] {
+				seen[c.Name] = true
+				names = append(names, c.Name)
+			}
+		}
+	}
+	switch {
+	case len(names) > most:
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	case len(names) == 1 && names[0] == "":
+		return "a check without a name"
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,123 @@
+package results
+
+// This file words the answers of gate, compare and capacity.
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/mcpquake/mcpquake/internal/text"
+)
+
+func (c *Comparison) words() string {
+	return fmt.Sprintf("margin %s; %s of base, %d of head", percent(c.Margin), text.Count(c.BaseSamples, "sample"), c.HeadSamples)
+}
+
+func (c *Comparison) table() table {
+	t := table{Head: []string{"metric", "base", "head", "change", percent(c.Confidence) + " interval", "verdict"}}
+	for _, d := range c.Metrics {
+		interval := absent
+		if d.Low != nil || d.High != nil {
+			interval = optional(d.Low, d.change) + " to " + optional(d.High, d.change)
+		}
+		t.Rows = append(t.Rows, []string{d.Metric, d.value(d.Base), d.value(d.Head), d.change(d.Change), interval, string(d.Verdict)})
+	}
+	return t
+}
+
+func (d Difference) value(v float64) string {
+	switch {
+	case d.Unit == "ms":
+		return text.Millis(v)
+	case d.Unit == "%":
+		return text.Figure(v) + "%"
+	case d.Metric == "errors":
+		return percent(v)
+	case d.Unit == "calls/s":
+		return text.Figure(v) + "/s"
+	}
+	return join(" ", text.Figure(v), d.Unit)
+}
+
+// change is in percentage points for errors, whose change is a share of all calls.
+func (d Difference) change(fraction float64) string {
+	if d.Metric == "errors" {
+		return fmt.Sprintf("%+.2f pt", fraction*100)
+	}
+	return fmt.Sprintf("%+.1f%%", fraction*100)
+}
+
+func optional(v *float64, word func(float64) string) string {
+	if v == nil {
+		return absent
+	}
+	return word(*v)
+}
+
+// all lists the answer for each arm.
+func (c *Capacity) all() []Capacity {
+	if c == nil {
+		return nil
+	}
+	return append([]Capacity{*c}, c.Others...)
+}
+
+func (c *Capacity) headline() string {
+	switch {
+	case c.MaxRatePerS <= 0:
+		return "no rate that was tried holds " + c.SLO
+	case c.LimitedBy == "generator" || c.FailsAtPerS <= 0:
+		return "at least " + rate(c.MaxRatePerS) + " within " + c.SLO
+	}
+	return rate(c.MaxRatePerS) + " within " + c.SLO
+}
+
+func (c *Capacity) facts() []fact {
+	found := c.MaxRatePerS > 0
+	facts := []fact{
+		{"Range", join("; ",
+			when(found, "holds at "+rate(c.MaxRatePerS)+when(c.Confirmed, " (confirmed)")+when(!c.Confirmed, " (not confirmed)")),
+			when(c.FailsAtPerS > 0, "fails at "+rate(c.FailsAtPerS)))},
+		{"Limit", when(c.LimitedBy == "generator", "the generator or a CPU that it shares; the upstream may serve more")},
+		{"Knee", when(c.KneePerS > 0, "latency turns upward at "+rate(c.KneePerS))},
+		{"Call", cost(c.CPUMicrosPerCall, c.BytesPerCall, "while in flight")},
+		{"Session", cost(c.CPUMicrosPerSession, c.BytesPerSession, "while open")},
+		{"Kill", when(c.RecoveryMS != nil, "recovered in "+optional(c.RecoveryMS, text.Millis)+" at that load")},
+	}
+	for _, other := range c.Others {
+		if c.Arm == "pooled" && found && other.MaxRatePerS > 0 {
+			facts = append(facts, fact{"Pooling", "holds " + ratio(c.MaxRatePerS, other.MaxRatePerS) + " the rate of " + other.Arm})
+		}
+	}
+	if p := c.Plan; p != nil {
+		facts = append(facts, fact{"Plan", fmt.Sprintf("%s for %s, with %s headroom", text.Count(p.Instances, "instance"), rate(p.RatePerS), percent(p.Headroom))})
+		for i, assumption := range p.Assumptions {
+			facts = append(facts, fact{when(i == 0, "Assumes"), assumption})
+		}
+	}
+	return stated(facts...)
+}
+
+func cost(cpuMicros, bytes *float64, held string) string {
+	return join(", ", when(cpuMicros != nil, optional(cpuMicros, text.Figure)+" µs of the upstream's CPU"),
+		when(bytes != nil, optional(bytes, size)+" "+held))
+}
+
+func size(bytes float64) string { return humanize.Bytes(uint64(max(bytes, 0))) }
+
+func (c *Capacity) table() table {
+	t := table{Head: []string{"offered/s", "served/s", "p50", "p99", "errors", "SLO"}}
+	for _, s := range c.steps() {
+		t.Rows = append(t.Rows, []string{text.Figure(s.RatePerS), text.Figure(s.ThroughputPerS), millisOrAbsent(s.P50MS),
+			millisOrAbsent(s.P99MS), percent(s.ErrorShare), when(s.Held, "held") + when(!s.Held, "broken")})
+	}
+	return t
+}
+
+// steps is the curve in the order of its rates, not of the search.
+func (c *Capacity) steps() []Step {
+	return slices.SortedStableFunc(slices.Values(c.Curve), func(a, b Step) int { return cmp.Compare(a.RatePerS, b.RatePerS) })
+}
