@@ -1,0 +1,156 @@
+package targets
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+)
+
+// signalPatience bounds the wait for a signal that cannot be ignored.
+const signalPatience = 10 * time.Second
+
+type signalKind int
+
+const (
+	sigKill signalKind = iota
+	sigTerm
+	sigStop
+	sigCont
+)
+
+// Kill sends SIGKILL to pid and all its descendants, and returns once each is
+// dead or a zombie. n counts those that were alive: 0 means that it missed.
+func Kill(pid int) (n int, err error) {
+	if err := signallable(pid); err != nil {
+		return 0, err
+	}
+	_, n, err = killAll(treeOf(pid))
+	return n, err
+}
+
+// Terminate sends SIGTERM to pid and all its descendants, and kills whatever is
+// left after grace. forced reports whether anything was.
+func Terminate(pid int, grace time.Duration) (forced bool, err error) {
+	pids, err := signalTree(pid, sigTerm, sigCont) // a stopped process could not act on it
+	if err != nil {
+		return false, err
+	}
+	await(pids, grace, ended)
+	_, n, err := killAll(treeOf(append(slices.DeleteFunc(pids, ended), pid)...))
+	return n > 0, err
+}
+
+// Pause stops pid and all its descendants, and returns once they have stopped.
+func Pause(pid int) error {
+	if err := signallable(pid); err != nil {
+		return err
+	}
+	pids, err := freeze(treeOf(pid))
+	if err != nil {
+		return fmt.Errorf("pause process %d: %w", pid, err)
+	}
+	if !slices.ContainsFunc(pids, Alive) {
+		return fmt.Errorf("pause process %d: %w", pid, os.ErrProcessDone)
+	}
+	if awake := await(pids, signalPatience, func(pid int) bool { return stateOf(pid) != running }); len(awake) > 0 {
+		return fmt.Errorf("processes %v did not stop", awake)
+	}
+	return nil
+}
+
+// Resume undoes Pause. A tree that has ended since is no error.
+func Resume(pid int) error {
+	_, err := signalTree(pid, sigCont)
+	return err
+}
+
+func treeOf(roots ...int) func(table) []int {
+	return func(t table) []int { return t.tree(roots...) }
+}
+
+func ended(pid int) bool { return !Alive(pid) }
+
+// signallable refuses the numbers that mean a group, everyone, init or ourselves.
+func signallable(pid int) error {
+	if pid <= 1 || pid == os.Getpid() {
+		return fmt.Errorf("%d is not the id of a child process", pid)
+	}
+	return nil
+}
+
+func signalTree(root int, kinds ...signalKind) ([]int, error) {
+	if err := signallable(root); err != nil {
+		return nil, err
+	}
+	t, err := snapshot()
+	if err != nil {
+		return nil, err
+	}
+	pids := t.tree(root)
+	for _, kind := range kinds {
+		err = errors.Join(err, signalAll(pids, kind))
+	}
+	return pids, err
+}
+
+func signalAll(pids []int, kind signalKind) (failed error) {
+	for _, pid := range pids {
+		if err := send(pid, kind); err != nil && Alive(pid) {
+			failed = errors.Join(failed, fmt.Errorf("signal process %d: %w", pid, err))
+		}
+	}
+	return failed
+}
+
+// freeze stops the chosen processes, and looks again until it finds no new one:
+// a process that forks between the look and the signal would otherwise escape.
+func freeze(choose func(table) []int) (frozen []int, failed error) {
+	seen := map[int]bool{}
+	for {
+		t, err := snapshot()
+		if err != nil {
+			return frozen, err
+		}
+		fresh := slices.DeleteFunc(choose(t), func(pid int) bool { return seen[pid] })
+		for _, pid := range fresh {
+			seen[pid] = true
+		}
+		frozen = append(frozen, fresh...)
+		if failed = signalAll(fresh, sigStop); failed != nil || len(fresh) == 0 {
+			return frozen, failed
+		}
+	}
+}
+
+// killAll returns the chosen processes, and how many of them were alive.
+func killAll(choose func(table) []int) (pids []int, n int, err error) {
+	pids, err = freeze(choose)
+	if err != nil && len(pids) == 0 {
+		return nil, 0, err
+	}
+	living := slices.DeleteFunc(slices.Clone(pids), ended)
+	// Children first: a stopped child whose parent dies is woken by the kernel.
+	slices.Reverse(living)
+	if err := signalAll(living, sigKill); err != nil {
+		return pids, len(living), err
+	}
+	if left := await(living, signalPatience, ended); len(left) > 0 {
+		return pids, len(living), fmt.Errorf("processes %v outlived SIGKILL", left)
+	}
+	return pids, len(living), nil
+}
+
+// await polls, since only a parent can wait for a process. It returns the
+// processes that had not reached the state in time.
+func await(pids []int, limit time.Duration, reached func(pid int) bool) []int {
+	pids = slices.Clone(pids)
+	deadline := time.Now().Add(limit)
+	for pause := 200 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
+		if pids = slices.DeleteFunc(pids, reached); len(pids) == 0 || time.Now().After(deadline) {
+			return pids
+		}
+		time.Sleep(pause)
+	}
+}
