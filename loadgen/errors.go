@@ -14,12 +14,12 @@ const (
 
 // numbered finds the words that hold a digit, with what precedes them if that marks a port or an id.
 var numbered = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)([\w\]]:|#|\b(?:id|call|request|stream|session|user)"?[ :=]+"?)?([\w-]*\d[\w-]*)`)
+	return regexp.MustCompile(`(?i)([\w\]]:|#|\b(?:id|call|request|stream|session|user)"?[ :=]+"?)?([\w-]*\d(?:[\w-]*\w)?)`)
 })
 
-// meaningful matches the long numbers that tell errors apart: JSON-RPC codes and revisions.
+// meaningful matches the long numbers that tell errors apart: JSON-RPC codes, revisions, and names such as http2.
 var meaningful = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(-32\d{3}|\d{4}-\d\d-\d\d|[a-zA-Z_-]+\d{1,3}[a-zA-Z_-]*)$`)
+	return regexp.MustCompile(`^(-32\d{3}|\d{4}-\d\d-\d\d|[a-zA-Z_]+-?\d{1,3}(_\w+)?)$`)
 })
 
 // group masks what differs between two cases of one error, and keeps short numbers such as a status.

@@ -83,7 +83,7 @@ type Totals struct {
 	// time that it needed for those calls at the pace that it showed.
 	Elapsed time.Duration
 	// Latency runs from the due time and Service from the send; both hold only
-	// successful calls. Lag is from due time to send, in open loops.
+	// successful calls. Lag is how far an open loop's sends were from their due times.
 	Latency, Service, FailedLatency, Lag *hdr.Histogram
 	// Errors counts failures by their text, with ports and ids masked. Rare
 	// texts beyond the first fifty share one entry.

@@ -9,6 +9,10 @@ import (
 // trimEvery is how long workers that a burst needed are kept.
 const trimEvery = 5 * time.Second
 
+// leeway is how early a call may go, timed from its send. Waking costs tens of
+// microseconds on a virtual machine, so at high rates calls share a wake-up.
+const leeway = 100*time.Microsecond - 1
+
 // job is a call for an open loop's worker, or its dismissal.
 type job struct {
 	n       int64
@@ -68,7 +72,7 @@ func (r *run) runOpen(s span) time.Duration {
 
 // await waits for the time t, and reports false if the run or release ends the wait.
 func (r *run) await(alarm *alarm, t time.Duration, release <-chan struct{}) bool {
-	if wait := t - r.now(); wait > 0 {
+	if wait := t - r.now(); wait > leeway {
 		select {
 		case <-alarm.after(wait):
 		case <-release:

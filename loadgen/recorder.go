@@ -81,7 +81,8 @@ func (s *shard) flush() {
 	defer r.mu.Unlock()
 	for _, one := range s.batch[:s.used] {
 		if one.paced {
-			hist.Record(t.Lag, one.sent-one.due)
+			hist.Record(t.Lag, (one.sent - one.due).Abs())
+			one.due = min(one.due, one.sent)
 		}
 		switch one.outcome {
 		case succeeded:

@@ -1,0 +1,117 @@
+package trend
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distuv"
+)
+
+const (
+	// warmUp is the share of each lifetime that is left out, up to longestWarmUp seconds.
+	warmUp        = 1.0 / 3
+	longestWarmUp = 1800
+	// A lifetime is cut into blocks, whose values are far less correlated than neighbouring readings.
+	fewestBlocks, mostBlocks = 4, 12
+	// fewestSeconds of readings, over all lifetimes, are needed to say anything.
+	fewestSeconds = 10
+)
+
+// reading is a value at a time in seconds.
+type reading struct {
+	at, value float64
+	lifetime  int
+}
+
+// slope is growth a second, with the half-width of its 95% interval.
+type slope struct{ rate, reach float64 }
+
+// shape is how a series moves after warm-up, within its lifetimes.
+type shape struct {
+	whole, early, late slope
+	// span is the longest stretch that was judged, in seconds. Settling begins anew with
+	// each lifetime, so lifetimes make a slope surer but do not add up to more growth.
+	span float64
+	// level is the value at the end of warm-up.
+	level     float64
+	lifetimes int
+}
+
+// shapeOf takes each block's quantile: 0 is the floor under a collector's saw-teeth.
+func shapeOf(readings []reading, quantile float64) (s shape, ok bool) {
+	var whole, early, late [][]reading
+	var levels []float64
+	var seconds float64
+	for len(readings) > 0 {
+		n := 1
+		for n < len(readings) && readings[n].lifetime == readings[0].lifetime {
+			n++
+		}
+		blocks, span := blocksOf(readings[:n], quantile)
+		readings = readings[n:]
+		if blocks == nil {
+			continue
+		}
+		half := len(blocks) / 2
+		whole, early, late = append(whole, blocks), append(early, blocks[:half]), append(late, blocks[half:])
+		levels = append(levels, blocks[0].value)
+		s.span, seconds = max(s.span, span), seconds+span
+	}
+	if seconds < fewestSeconds {
+		return s, false
+	}
+	s.whole, s.early, s.late = fit(whole), fit(early), fit(late)
+	s.level, s.lifetimes = stat.Mean(levels, nil), len(whole)
+	return s, !math.IsNaN(s.whole.rate + s.early.rate + s.late.rate)
+}
+
+func blocksOf(life []reading, quantile float64) (blocks []reading, span float64) {
+	first, last := life[0].at, life[len(life)-1].at
+	warm := first + min(warmUp*(last-first), longestWarmUp)
+	from := slices.IndexFunc(life, func(r reading) bool { return r.at >= warm })
+	if from < 0 || len(life)-from < fewestBlocks {
+		return nil, 0
+	}
+	life = life[from:]
+	count := min(len(life), mostBlocks)
+	for i := range count {
+		var times, values []float64
+		for _, r := range life[i*len(life)/count : (i+1)*len(life)/count] {
+			times, values = append(times, r.at), append(values, r.value)
+		}
+		slices.Sort(values)
+		blocks = append(blocks, reading{at: stat.Mean(times, nil), value: stat.Quantile(quantile, stat.Empirical, values, nil)})
+	}
+	return blocks, last - life[0].at
+}
+
+// fit finds one slope for all groups, each of which has its own intercept.
+func fit(groups [][]reading) slope {
+	var xs, ys []float64
+	for _, group := range groups {
+		var at, value float64
+		for _, r := range group {
+			at, value = at+r.at/float64(len(group)), value+r.value/float64(len(group))
+		}
+		for _, r := range group {
+			xs, ys = append(xs, r.at-at), append(ys, r.value-value)
+		}
+	}
+	_, rate := stat.LinearRegression(xs, ys, nil, true)
+	freedom := float64(len(xs) - len(groups) - 1)
+	if freedom < 1 {
+		return slope{rate, math.Inf(1)}
+	}
+	var residual, spread float64
+	for i, x := range xs {
+		residual, spread = residual+math.Pow(ys[i]-rate*x, 2), spread+x*x
+	}
+	t := distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(0.975)
+	return slope{rate, t * math.Sqrt(residual/freedom/spread)}
+}
+
+// sustained tells a leak from a single step, and from growth that is dying away.
+func (s shape) sustained() bool {
+	return s.whole.rate > s.whole.reach && s.early.rate > s.whole.rate/4 && s.late.rate > s.whole.rate/2 && s.late.rate > 0.6*s.early.rate
+}

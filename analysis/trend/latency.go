@@ -1,0 +1,63 @@
+package trend
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/mcpquake/mcpquake/results"
+)
+
+// Latency is the check no-latency-drift. It follows the median of the arm's
+// timeline over the whole run, and within each lifetime of the upstream.
+func Latency(arm results.Arm) results.Check {
+	const name, rule = "no-latency-drift", "median latency does not keep rising after warm-up"
+	// A shared machine alone moves latency by tens of percent.
+	median := gauge{unit: " ms", scale: 1, tolerance: func(s shape) (noise, settling float64) {
+		return max(0.5, 0.15*s.level), max(2, 0.5*s.level)
+	}}
+
+	var upstream []results.Sample
+	if i := slices.IndexFunc(arm.Resources, func(s results.Series) bool { return s.Who == "upstream" }); i >= 0 {
+		upstream = arm.Resources[i].Samples
+	}
+	var overall, byLifetime []reading
+	for _, p := range arm.Timeline {
+		if p.OK == 0 || disturbed(p, arm.Faults) {
+			continue
+		}
+		r := reading{at: (p.AtMS + p.ForMS/2) / 1000, value: p.P50MS}
+		overall = append(overall, r)
+		if i := sort.Search(len(upstream), func(i int) bool { return upstream[i].AtMS >= 1000*r.at }); i < len(upstream) {
+			r.lifetime = upstream[i].Lifetime
+			byLifetime = append(byLifetime, r)
+		}
+	}
+
+	// The lower quartile of a block is not moved by a neighbour's bursts.
+	const quantile = 0.25
+	whole, ok := shapeOf(overall, quantile)
+	if !ok {
+		return conclude(name, rule, []finding{tooShort("p50")})
+	}
+	findings := []finding{median.judge("p50", whole)}
+	if each, ok := shapeOf(byLifetime, quantile); ok && byLifetime[0].lifetime != byLifetime[len(byLifetime)-1].lifetime {
+		// Short lifetimes are noisy, so they can only add a failure.
+		if f := median.judge("between restarts, p50", each); f.verdict == results.Fail {
+			findings = append(findings, f)
+		}
+	}
+	return conclude(name, rule, findings)
+}
+
+// disturbed reports whether faults, with their recovery, cover enough of a point to move its median.
+func disturbed(p results.Point, faults []results.Fault) bool {
+	var covered float64
+	for _, f := range faults {
+		end := f.AtMS + f.ForMS
+		if f.RecoveryMS != nil {
+			end += *f.RecoveryMS
+		}
+		covered += max(0, min(end, p.AtMS+p.ForMS)-max(f.AtMS, p.AtMS))
+	}
+	return covered > p.ForMS/3
+}
