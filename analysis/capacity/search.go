@@ -39,9 +39,10 @@ type Search struct {
 	// ceiling is the throughput of the last trial that swamped the server.
 	ceiling float64
 	// retreat is how far to step back when a confirmation breaks; 0 until one has.
-	retreat   float64
-	confirmed bool
-	steps     []results.Step
+	retreat      float64
+	lookedBeyond bool
+	confirmed    bool
+	steps        []results.Step
 }
 
 // NewSearch starts at the rate first, and sizes its trials for the budget.
@@ -66,6 +67,10 @@ func (s *Search) Next(left time.Duration) (Trial, bool) {
 	}
 	// Keep time for a second confirmation.
 	found := s.breaks > 0 && s.breaks/s.holds <= precision || s.holds >= MostPerS
+	if found && s.ceiling == 0 && s.breaks > 0 && !s.lookedBeyond && s.retreat == 0 && left >= 2*long {
+		// The server was never swamped, so make sure that the breaks were not hiccups.
+		return Trial{RatePerS: min(1.5*s.breaks, MostPerS), Length: short}, true
+	}
 	if found || s.retreat > 0 || left < 2*long {
 		return Trial{RatePerS: s.holds, Length: min(long, left), Confirms: true}, left >= long/2
 	}
@@ -76,7 +81,7 @@ func (s *Search) Next(left time.Duration) (Trial, bool) {
 		return Trial{RatePerS: min(2*s.holds, MostPerS), Length: short}, true
 	}
 	// What a swamped server got through is a better guess than the middle.
-	for _, guess := range []float64{0.95 * s.ceiling, 1.04 * s.ceiling} {
+	for _, guess := range []float64{0.95 * s.ceiling, 1.04 * s.ceiling, 1.09 * s.ceiling, 1.25 * s.ceiling} {
 		if guess > s.holds*1.02 && guess < s.breaks/1.02 {
 			return Trial{RatePerS: guess, Length: 3 * short / 2}, true
 		}
@@ -91,6 +96,10 @@ func (s *Search) Record(trial Trial, step results.Step) {
 	wasDoubted := s.doubted == rate
 	s.doubted = 0
 	switch {
+	case s.breaks > 0 && rate > s.breaks:
+		if s.lookedBeyond = !step.Held; step.Held {
+			s.holds, s.breaks = rate, 0
+		}
 	case step.Held:
 		s.holds, s.confirmed = rate, trial.Confirms
 	case trial.Confirms:
@@ -98,7 +107,7 @@ func (s *Search) Record(trial Trial, step results.Step) {
 		s.breaks, s.holds = rate, rate*max(1-s.retreat, 0.5)
 	case step.ThroughputPerS < swamped*rate && (wasDoubted || s.breaks == 0 && step.ThroughputPerS > 0.9*s.holds && s.holds > 0):
 		s.breaks, s.ceiling = rate, step.ThroughputPerS
-	case wasDoubted || s.breaks > 0 && s.breaks/s.holds < 1.2:
+	case wasDoubted || s.ceiling > 0 && rate > s.ceiling || s.breaks > 0 && s.breaks/s.holds < 1.2:
 		s.breaks = rate
 	default:
 		s.doubted = rate
