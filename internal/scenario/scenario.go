@@ -13,8 +13,10 @@ type Scenario struct {
 	// Verb is run, audit, contract, gate, compare, soak, capacity or init.
 	Verb string
 	// Repeat is the command line that runs this again: with the seed, without
-	// --out, and with the values of headers and --env masked.
+	// --out, and with the values of headers, --env and --token-cmd masked.
 	Repeat string
+	// Notes tell the user of input that was accepted but has no effect.
+	Notes []string
 	// Upstreams has at least one entry. In a gate it is the base side.
 	Upstreams []Upstream
 	// Audit is set for that verb alone; Upstreams is then the built-in server.
@@ -87,7 +89,10 @@ const (
 // with Command alone a stdio server; with both an HTTP server that we start.
 type Upstream struct {
 	// Name is always set, and unique.
-	Name    string
+	Name string
+	// Shown is the command or URL for reports: as it was written, so without the
+	// secrets that variables or a URL's credentials hold. It is always set.
+	Shown   string
 	Command []string
 	// Env holds K=V pairs, added to our own environment.
 	Env []string
@@ -105,7 +110,7 @@ type Upstream struct {
 	Headers  []string
 	CACert   string
 	TokenEnv string
-	// TokenCmd and RestartCmd are run by the shell.
+	// TokenCmd and RestartCmd are run by the shell, in Dir.
 	TokenCmd   string
 	RestartCmd string
 }

@@ -81,9 +81,14 @@ func (n Node) Scalar() (string, error) {
 	return n.yaml.Value, nil
 }
 
-// Part makes a node of a piece of this value's text, in the same place.
-func (n Node) Part(key, value string) Node {
-	return n.child(&yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value, Line: n.yaml.Line}, key)
+// Mapping makes a node, in this value's place, of keys and values in turn. It
+// lets a short form such as "kill,count=2" be read like the long one.
+func (n Node) Mapping(keysAndValues ...string) Node {
+	mapping := &yaml.Node{Kind: yaml.MappingNode, Line: n.yaml.Line}
+	for _, s := range keysAndValues {
+		mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: s, Line: n.yaml.Line})
+	}
+	return n.child(mapping, n.key)
 }
 
 func (n Node) child(y *yaml.Node, key string) Node {
@@ -158,6 +163,9 @@ func (n Node) Pairs() ([]Pair, error) {
 }
 
 func duplicate(key Node, firstLine int) error {
+	if key.yaml.Line == firstLine {
+		return key.Errorf("the key %s is set twice; keep one of them", Quote(key.yaml.Value))
+	}
 	return key.Errorf("the key %s is already set on line %d; keep one of them", Quote(key.yaml.Value), firstLine)
 }
 

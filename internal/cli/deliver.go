@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpquake/mcpquake/internal/progress"
+	"github.com/mcpquake/mcpquake/internal/scenario"
+	"github.com/mcpquake/mcpquake/results"
+)
+
+// work produces a result, which may be partial and come with an error.
+type work func(context.Context, *results.Folder, *progress.Display) (*results.Result, error)
+
+// deliver makes the folder, does the work, then saves and prints whatever came
+// of it. It saves first, so that a closed pipe loses nothing.
+func deliver(cmd *cobra.Command, sc *scenario.Scenario, do work) error {
+	folder, err := results.Create(sc.Out)
+	if err != nil {
+		return Usage(err)
+	}
+	ctx := cmd.Context()
+	display := progress.New(cmd.ErrOrStderr(), isTerminal(cmd.ErrOrStderr()))
+	result, err := do(ctx, folder, display)
+	interrupted := ctx.Err() != nil
+	display.Close()
+	if result == nil {
+		folder.Discard()
+		if err == nil {
+			err = errors.New("the run gave no result")
+		}
+		if interrupted {
+			return &exit{exitInterrupted, errors.New("interrupted before there was a result")}
+		}
+		return err
+	}
+	if result.Verdict == results.Pass && (interrupted || err != nil) {
+		if result.Partial = "interrupted"; !interrupted {
+			result.Partial = err.Error()
+		}
+		result.Decide()
+	}
+
+	saveErr := folder.Save(result)
+	savedIn := folder.Path()
+	if saveErr != nil {
+		savedIn = ""
+	}
+	verdict := Show(cmd, result, sc.JSON, savedIn)
+	switch {
+	case interrupted:
+		return &exit{exitInterrupted, saveErr}
+	case err != nil || saveErr != nil:
+		return errors.Join(err, saveErr)
+	}
+	return verdict
+}
+
+// Show prints a result and the folder that it is saved in, if any, and returns
+// what a verb returns to exit with its verdict. With asJSON, stdout holds
+// result.json and nothing else.
+func Show(cmd *cobra.Command, result *results.Result, asJSON bool, savedIn string) error {
+	screen := cmd.OutOrStdout()
+	var err error
+	if asJSON {
+		screen = cmd.ErrOrStderr()
+		err = results.Render(cmd.OutOrStdout(), result, "json")
+	}
+	if screenErr := results.Screen(screen, result, wantsColour(screen)); !asJSON {
+		err = screenErr
+	}
+	if savedIn != "" {
+		say(screen, "Results: "+savedIn)
+	}
+	// A reader that has seen enough, such as head, does not change the verdict.
+	if err != nil && !errors.Is(err, syscall.EPIPE) {
+		return fmt.Errorf("cannot print the result: %w", err)
+	}
+	if code := result.Verdict.ExitCode(); code != 0 {
+		return &exit{code: code}
+	}
+	return nil
+}
