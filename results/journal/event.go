@@ -22,7 +22,9 @@ type Event struct {
 	Session int64  `json:"session,omitempty"`
 	Conn    int64  `json:"conn,omitempty"`
 	Method  string `json:"method,omitempty"`
-	Status  int    `json:"status,omitempty"`
+	// RPC is a hash of the JSON-RPC id; on a cancellation, of the id that it names.
+	RPC    uint32 `json:"rpc,omitempty"`
+	Status int    `json:"status,omitempty"`
 	// Echo is the call whose marker a reply holds, or 0.
 	Echo    int64   `json:"echo,omitempty"`
 	Outcome Outcome `json:"outcome,omitempty"`
@@ -41,7 +43,7 @@ const (
 	LoadBegan Kind = "load-began"
 	// LoadEnded comes once every call has been drained, before the client closes.
 	LoadEnded Kind = "load-ended"
-	// CallStarted has Call, Upstream and User.
+	// CallStarted has Call, Upstream and User. N is 1 if the call may be repeated.
 	CallStarted Kind = "call-started"
 	// CallCancelled is the moment that a call's context was cancelled.
 	CallCancelled Kind = "call-cancelled"
@@ -70,14 +72,15 @@ const (
 	// ConnDropped is a connection that the upstream or a fault ended.
 	ConnDropped Kind = "conn-dropped"
 	// Request is a client's message. Method is the JSON-RPC method, or GET or
-	// DELETE. For a cancellation, Call is the call that it names. N is 1 if the
-	// request names a protocol version in a header.
+	// DELETE, or EOF when it closes a live server's stdin. Text is the revision in its header.
 	Request Kind = "request"
 	// StreamOpened says that a reply's headers have reached the client ahead of its result.
 	StreamOpened Kind = "stream-opened"
 	// Reply ends a Request, and repeats its fields. A reply to initialize has the
 	// session that it issued, if any, and the revision in Text.
 	Reply Kind = "reply"
+	// SessionOpened is an HTTP+SSE stream that has named its endpoint.
+	SessionOpened Kind = "session-opened"
 	// SessionEnded is the end of a stdio process's pipes or of an HTTP+SSE stream.
 	// Outcome is HungUp if the client ended it.
 	SessionEnded Kind = "session-ended"
@@ -131,6 +134,9 @@ const (
 	AfterClose = "after-close"
 )
 
+// Injected is the Text of a Reply that a fault gave in the upstream's place.
+const Injected = "(injected)"
+
 // Outcome says how a call, a request or a fault ended.
 type Outcome string
 
@@ -147,7 +153,7 @@ const (
 	Stale Outcome = "stale"
 	// Unauthorized is a request that was refused, unrun, with a 401.
 	Unauthorized Outcome = "unauthorized"
-	// Rejected is a request that a fault answered in the upstream's place, unrun.
+	// Rejected is a request that was turned away unrun: by a fault, or with a redirect.
 	Rejected Outcome = "rejected"
 	// Lost is a request whose reply can no longer come: the upstream or a fault cut it.
 	Lost Outcome = "lost"

@@ -1,0 +1,153 @@
+package analysis
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+const (
+	// promptly is generous because the scheduler of a loaded machine is part of the time.
+	promptly = 2 * time.Second
+	// relaying is the time that a foreign subject gets to pass a cancellation on before the reply makes it moot.
+	relaying = 400 * time.Millisecond
+	// noticeWait is how long after a call's end its cancellation may still arrive.
+	noticeWait = 10 * time.Second
+)
+
+type cancelIsolated struct {
+	base
+	// notices holds when each cancellation was seen; debts the calls that still owe one.
+	notices map[requestID]time.Duration
+	debts   map[requestID][]journal.Event
+	// recentCancels is when contexts were being cancelled.
+	recentCancels spans
+
+	queued, connecting, flying, heard, unheard int64
+	slowest                                    time.Duration
+}
+
+type requestID struct {
+	key     key
+	session int64
+	rpc     uint32
+}
+
+func newCancelIsolated(l *ledger) check {
+	return &cancelIsolated{base: base{ledger: l}, notices: map[requestID]time.Duration{}, debts: map[requestID][]journal.Event{}}
+}
+
+// idOf leaves the grant out: a notice may carry a newer token than its request did.
+func idOf(e *journal.Event) requestID {
+	return requestID{key{upstream: e.Upstream, user: e.User}, e.Session, e.RPC}
+}
+
+func (k *cancelIsolated) observe(e *journal.Event, c *call) {
+	switch {
+	case e.Kind == journal.CallCancelled && c != nil && c.outcome == "":
+		k.recentCancels.add(e.At, e.At)
+		switch {
+		case c.open > 0:
+			k.flying++
+		case c.upstream.shaking > 0:
+			k.connecting++
+		default:
+			k.queued++
+		}
+	case e.Kind == journal.Request && e.Method == cancelled:
+		k.notices[idOf(e)] = e.At
+		if _, owed := k.debts[idOf(e)]; owed {
+			delete(k.debts, idOf(e))
+			k.heard++
+		}
+	case e.Kind == journal.Reply && e.Method == initialize && e.Outcome == journal.HungUp:
+		u := k.upstreams[e.Upstream]
+		if k.Policy != PerCall && k.loading && k.recentCancels.overlaps(e.At-relaying, e.At) &&
+			!k.disturbed(u, e.At-noticing, e.At) && u.healing.active <= k.activeCancels() {
+			k.flag("a cancelled call took the shared handshake down with it", *e)
+		}
+	case e.Kind == journal.ArmEnded && k.finished:
+		k.collect(e.At + noticeWait)
+	}
+}
+
+func (k *cancelIsolated) activeCancels() (n int) {
+	for _, f := range k.faults.active {
+		if f.began.Fault == "cancel" || f.began.Fault == "rotate-token" {
+			n++
+		}
+	}
+	return n
+}
+
+func (k *cancelIsolated) callClosed(c *call) {
+	if c.cancelled == 0 || c.cancelled > c.ended {
+		if c.failed() && k.recentCancels.overlaps(c.ended-relaying, c.ended) && k.needless(c) != "" && c.staleSessions == 0 {
+			k.flag(fmt.Sprintf("call %d was not cancelled, but failed with %s when others were", c.id, quote(c)), c.history...)
+		}
+		return
+	}
+	took := c.ended - c.cancelled
+	k.slowest = max(k.slowest, took)
+	if took > promptly {
+		k.flag(fmt.Sprintf("call %d returned %s after it was cancelled", c.id, text.Duration(took)), c.history...)
+	}
+	if !k.owesNotice(c) {
+		return
+	}
+	_, noticed := k.notices[idOf(&c.sent)]
+	// Without sessions, hanging up is the way to cancel.
+	hungUp := c.reply.Outcome == journal.HungUp && c.sent.Text == modern
+	if noticed || hungUp {
+		k.heard++
+	} else {
+		k.debts[idOf(&c.sent)] = append([]journal.Event(nil), c.history...)
+	}
+}
+
+// owesNotice is true if the upstream was still working on the call well after it was cancelled, and could be reached.
+func (k *cancelIsolated) owesNotice(c *call) bool {
+	patience := relaying / 4
+	if k.Foreign {
+		patience = relaying
+	}
+	unanswered := c.open > 0 || c.reply.Outcome == journal.HungUp || c.reply.At > c.cancelled+patience && c.reply.Outcome == journal.OK
+	sessionHeld := c.session == nil || !c.session.lost && (!c.session.closed || c.session.closedAt > c.cancelled+patience)
+	return c.requests > 0 && unanswered && sessionHeld && !k.disturbed(c.upstream, c.cancelled-noticing, k.now)
+}
+
+func (k *cancelIsolated) tick() {
+	k.collect(k.now)
+	maps.DeleteFunc(k.notices, func(_ requestID, at time.Duration) bool { return at+noticeWait < k.now })
+}
+
+// collect gives up on the notices that are overdue at the given time.
+func (k *cancelIsolated) collect(now time.Duration) {
+	for id, history := range k.debts {
+		last := history[len(history)-1]
+		if last.At+noticeWait >= now {
+			continue
+		}
+		delete(k.debts, id)
+		// A foreign subject's queue may let a reply overtake a few notices, so it fails only if most are missing.
+		if k.unheard++; !k.Foreign || k.unheard >= 2 && k.unheard > k.heard {
+			k.flag(fmt.Sprintf("call %d was cancelled, and the upstream was never told", last.Call), history...)
+		}
+	}
+}
+
+func (k *cancelIsolated) conclude() results.Check {
+	if verdict, ok := k.faults.unjudged("cancel", "cancel"); ok {
+		return verdict
+	}
+	total := k.queued + k.connecting + k.flying
+	if k.heard == 0 && len(k.notices) == 0 && k.flying == 0 || k.unheard > k.heard {
+		return inconclusive("%s cancelled, but too few while the upstream had them", text.Count(total, "call"))
+	}
+	return pass("%s cancelled (%s in flight, %s connecting, %s waiting); the upstream heard of %s; the slowest returned in %s",
+		text.Number(total), text.Number(k.flying), text.Number(k.connecting), text.Number(k.queued), text.Number(k.heard), text.Duration(k.slowest))
+}

@@ -1,0 +1,174 @@
+package analysis
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+// connectionsReused judges each quiet stretch of each upstream by itself.
+type connectionsReused struct {
+	base
+	current []stretch
+	// best is the longest stretch that could have failed.
+	best         stretch
+	refusesReuse bool
+}
+
+type stretch struct {
+	calls, opened, peak int64
+	// spent counts connections that the upstream closed, or that a cancelled call took with it.
+	spent   int64
+	flagged bool
+}
+
+func newConnectionsReused(l *ledger) check {
+	return &connectionsReused{base: base{ledger: l}, current: make([]stretch, len(l.upstreams))}
+}
+
+// limit leaves room for dials that race, for each user's handshake and listener, and for a fifth of the calls.
+func (k *connectionsReused) limit(s stretch) int64 {
+	return s.peak + s.peak/4 + 3*int64(k.Users) + 4 + s.spent + s.calls/5
+}
+
+// telling is true if a connection for each call would have broken the limit with room to spare.
+func (k *connectionsReused) telling(s stretch) bool { return s.calls > k.limit(s)+k.limit(s)/8 }
+
+func (k *connectionsReused) observe(e *journal.Event, c *call) {
+	u, s := k.upstreams[e.Upstream], &k.current[e.Upstream]
+	if u.Stdio || k.Policy == PerCall {
+		return
+	}
+	if !u.calm() || !k.loading {
+		*s = stretch{}
+		return
+	}
+	s.peak = max(s.peak, u.inFlight)
+	switch {
+	case e.Kind == journal.ConnOpened:
+		s.opened++
+	case e.Kind == journal.ConnDropped:
+		s.spent++
+	case e.Kind == journal.CallEnded && c != nil && (c.outcome == journal.Cancelled || c.outcome == journal.TimedOut):
+		s.spent += 2
+	case e.Kind == journal.Request && c != nil:
+		s.calls++
+	default:
+		return
+	}
+	if !k.telling(*s) {
+		return
+	}
+	if s.opened > k.limit(*s) && !s.flagged {
+		s.flagged = true
+		k.flag("", *e)
+	}
+	if s.flagged && k.count == 1 {
+		k.first = describeStretch(*s)
+	}
+	if s.calls > k.best.calls {
+		k.best = *s
+	}
+}
+
+func describeStretch(s stretch) string {
+	return fmt.Sprintf("%s for %s, with at most %s in flight", text.Count(s.opened, "new connection"), text.Count(s.calls, "call"), text.Number(s.peak))
+}
+
+func (k *connectionsReused) applies() bool {
+	return k.Policy != PerCall && slices.ContainsFunc(k.upstreams, func(u *upstream) bool { return !u.Stdio })
+}
+
+func (k *connectionsReused) rested() bool {
+	// A server that closes every connection leaves nothing to wait for.
+	return !k.applies() || k.best.calls > 0 || slices.ContainsFunc(k.current, stretch.unreusable)
+}
+
+func (s stretch) unreusable() bool { return s.calls >= 20 && s.spent > s.calls/2 }
+
+func (k *connectionsReused) tick() {
+	for _, s := range k.current {
+		k.refusesReuse = k.refusesReuse || s.unreusable()
+	}
+}
+
+func (k *connectionsReused) conclude() results.Check {
+	switch {
+	case k.Policy == PerCall:
+		return skipped("a client that connects for each call promises no reuse")
+	case !k.applies():
+		return skipped("stdio has no connections")
+	case k.best.calls > 0:
+		return pass("%s", describeStretch(k.best))
+	case k.refusesReuse:
+		return skipped("the server, or a timeout, closes most connections after one call")
+	}
+	return inconclusive("no quiet stretch had enough calls to tell; lengthen the run or lower the concurrency")
+}
+
+// boundedRetries counts the connections, or spawns, that the tap turned away in each outage.
+type boundedRetries struct {
+	base
+	current []outage
+	judged  int64
+	worst   outage
+}
+
+type outage struct {
+	began                 journal.Event
+	lasted                time.Duration
+	attempts, calls, peak int64
+}
+
+func newBoundedRetries(l *ledger) check {
+	return &boundedRetries{base: base{ledger: l}, current: make([]outage, len(l.upstreams))}
+}
+
+func (k *boundedRetries) observe(e *journal.Event, _ *call) {
+	u, o := k.upstreams[e.Upstream], &k.current[e.Upstream]
+	switch e.Kind {
+	case journal.OutageBegan:
+		*o = outage{began: *e, calls: u.inFlight, peak: u.inFlight}
+	case journal.CallStarted:
+		o.calls++
+		o.peak = max(o.peak, u.inFlight)
+	case journal.ConnRefused:
+		o.attempts++
+	case journal.OutageEnded:
+		if o.lasted = e.At - o.began.At; o.attempts == 0 {
+			return
+		}
+		k.judged++
+		if o.attempts > k.worst.attempts {
+			k.worst = *o
+		}
+		if o.attempts > k.allowed(*o) {
+			k.flag(o.String(), o.began, *e)
+		}
+	}
+}
+
+// allowed gives our pool one dial for each call that set out before it knew, and
+// then a trickle. Any other client gets a few for each call.
+func (k *boundedRetries) allowed(o outage) int64 {
+	trickle := 10 + 20*o.lasted.Seconds()
+	if k.Foreign || k.Policy == PerCall {
+		return int64(float64(o.calls)*(5+10*o.lasted.Seconds()) + trickle)
+	}
+	return 2*o.peak + int64(float64(k.Users)*trickle)
+}
+
+func (o outage) String() string {
+	return fmt.Sprintf("%s to connect in an outage of %s, for %s", text.Count(o.attempts, "attempt"), text.Duration(o.lasted), text.Count(o.calls, "call"))
+}
+
+func (k *boundedRetries) conclude() results.Check {
+	if k.judged == 0 {
+		return skipped("the client met no outage; on stdio, give a kill a downtime with for=")
+	}
+	return pass("%s; at worst %s", text.Count(k.judged, "outage"), k.worst)
+}

@@ -1,0 +1,290 @@
+package analysis
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+// oneInitialize gives each key a credit. A handshake spends it on a ticket, and
+// a ticket is refunded once, by a cause that the wire or the suite itself shows.
+type oneInitialize struct {
+	base
+	accounts  map[key]*account
+	bySession map[*session]*ticket
+	// unproven holds answered handshakes that the client may never have seen the end of.
+	unproven map[*ticket]bool
+	suspects []*ticket
+
+	renewals, raced, atStartup int64
+}
+
+type account struct {
+	key     key
+	credit  int
+	tickets []*ticket
+	// bereft is true from the loss of a session until the next handshake begins.
+	bereft bool
+	// failingSince is when a call first failed for want of that handshake.
+	failingSince time.Duration
+}
+
+type ticket struct {
+	account  *account
+	request  journal.Event
+	answered bool
+	renewal  bool
+	session  *session
+}
+
+// reorderSlack covers a client that hangs up on one connection and is heard first on another.
+const reorderSlack = 200 * time.Millisecond
+
+func newOneInitialize(l *ledger) check {
+	return &oneInitialize{base: base{ledger: l}, accounts: map[key]*account{}, bySession: map[*session]*ticket{}, unproven: map[*ticket]bool{}}
+}
+
+func (k *oneInitialize) account(of key) *account {
+	if k.accounts[of] == nil {
+		k.accounts[of] = &account{key: of, credit: k.sessionsPerKey()}
+	}
+	return k.accounts[of]
+}
+
+func (k *oneInitialize) observe(e *journal.Event, c *call) {
+	switch {
+	case e.Kind == journal.CallStarted && k.Policy == PerCall:
+		k.account(key{upstream: e.Upstream}).credit++
+	case e.Kind == journal.CallEnded && c != nil:
+		k.callEnded(c, e)
+	case e.Kind == journal.Request && e.Method == initialize:
+		k.spend(e)
+	case e.Kind == journal.Reply && e.Method == initialize:
+		k.answer(e)
+	case e.Kind == journal.Request && len(k.unproven) > 0 && e.Method != initialized:
+		delete(k.unproven, k.ticketOf(e))
+	case e.Kind == journal.Reply && e.Method == initialized && e.Outcome != journal.OK && !redirected(e):
+		k.refund(k.ticketOf(e), true)
+	case e.Kind == journal.ConnDropped || e.Kind == journal.ConnRefused:
+		for t := range k.unproven {
+			if t.account.key.upstream == e.Upstream {
+				k.refund(t, true)
+			}
+		}
+	case e.Kind == journal.SessionsLost:
+		k.refundAll(func(t *ticket) bool { return t.request.Upstream == e.Upstream && t.answered && t.session == nil })
+	case retires(e):
+		k.refundAll(func(t *ticket) bool {
+			return t.request.Upstream == e.Upstream || e.Kind == journal.ShutdownBegan || e.Fault == "shutdown"
+		})
+	case e.Kind == journal.LoadBegan && k.Foreign && k.Policy != PerCall:
+		// Discovery was one client's doing, however many probes it took.
+		for _, a := range k.accounts {
+			a.credit = max(a.credit, k.sessionsPerKey()-1)
+		}
+	}
+}
+
+func (k *oneInitialize) spend(e *journal.Event) {
+	a := k.account(k.keyOf(e))
+	t := &ticket{account: a, request: *e, renewal: a.bereft}
+	a.tickets = append(a.tickets, t)
+	a.bereft, a.failingSince = a.bereft && a.credit > 1, 0
+	if t.renewal {
+		k.renewals++
+	}
+	switch {
+	case a.credit > 0:
+		a.credit--
+	// A foreign program may probe its upstream while it starts.
+	case k.Foreign && !k.loading && !k.loaded:
+		k.atStartup++
+	default:
+		k.suspects = append(k.suspects, t)
+	}
+}
+
+func (k *oneInitialize) answer(e *journal.Event) {
+	a := k.account(k.keyOf(e))
+	i := slices.IndexFunc(a.tickets, func(t *ticket) bool {
+		return !t.answered && t.request.Conn == e.Conn && t.request.RPC == e.RPC && (e.Conn != 0 || t.request.Session == e.Session)
+	})
+	if i < 0 {
+		return
+	}
+	t := a.tickets[i]
+	if e.Outcome != journal.OK {
+		k.refund(t, t.renewal)
+		k.pardonAfter(t, e)
+		return
+	}
+	t.answered, t.session = true, k.sessionOf(e)
+	if t.session != nil {
+		k.bySession[t.session] = t
+		if t.session.gone() {
+			k.sessionGone(t.session)
+		}
+	}
+	if slices.Contains(a.tickets, t) && (t.session == nil || !t.session.multiplexed) {
+		k.unproven[t] = true
+	}
+	u := k.upstreams[e.Upstream]
+	calls := u.traffic
+	if !k.pooledAlone(u) {
+		calls = u.user(e.User).traffic
+	}
+	if waiting := calls.inFlight - calls.onWire; t.renewal && waiting >= 2 {
+		k.raced += waiting
+	}
+}
+
+// pardonAfter lets the credit of an abandoned handshake pay for one that was seen just before the hang-up.
+func (k *oneInitialize) pardonAfter(t *ticket, e *journal.Event) {
+	i := slices.IndexFunc(k.suspects, func(s *ticket) bool {
+		return s.account == t.account && s.request.At > t.request.At+reorderSlack
+	})
+	if e.Outcome == journal.HungUp && i >= 0 && t.account.credit > 0 {
+		t.account.credit--
+		k.suspects = slices.Delete(k.suspects, i, i+1)
+	}
+}
+
+// ticketOf finds the handshake that a later message belongs to.
+func (k *oneInitialize) ticketOf(e *journal.Event) *ticket {
+	if e.Session != 0 {
+		return k.bySession[k.sessionOf(e)]
+	}
+	if a := k.accounts[k.keyOf(e)]; a != nil && len(a.tickets) > 0 {
+		return a.tickets[len(a.tickets)-1]
+	}
+	return nil
+}
+
+func (k *oneInitialize) sessionGone(s *session) {
+	t := k.bySession[s]
+	switch {
+	case t == nil:
+	// A stdio server that dies unasked behind a foreign program was killed by that program.
+	case s.lost && (s.faulted || !k.Foreign || !k.upstreams[s.key.upstream].Stdio):
+		k.refund(t, true)
+	case s.closed && k.Policy != PerCall && (k.Crowded || s.idleFor >= k.IdleTTL):
+		k.refund(t, false)
+	default:
+		k.void(t)
+	}
+}
+
+// void ends a ticket, and reports whether it was still good.
+func (k *oneInitialize) void(t *ticket) bool {
+	if t == nil {
+		return false
+	}
+	delete(k.unproven, t)
+	delete(k.bySession, t.session)
+	i := slices.Index(t.account.tickets, t)
+	if i >= 0 {
+		t.account.tickets = slices.Delete(t.account.tickets, i, i+1)
+	}
+	return i >= 0
+}
+
+func (k *oneInitialize) refund(t *ticket, loss bool) {
+	if !k.void(t) {
+		return
+	}
+	a := t.account
+	if a.credit < k.sessionsPerKey() || k.Policy == PerCall {
+		a.credit++
+	}
+	a.bereft = a.bereft || loss
+}
+
+func (k *oneInitialize) refundAll(chosen func(*ticket) bool) {
+	for _, a := range k.accounts {
+		for _, t := range slices.Clone(a.tickets) {
+			if chosen(t) {
+				k.refund(t, false)
+			}
+		}
+	}
+}
+
+// callEnded looks for a key that goes on failing after its session is lost, and never shakes hands.
+func (k *oneInitialize) callEnded(c *call, e *journal.Event) {
+	a := k.accounts[k.keyOf(&journal.Event{Upstream: e.Upstream, User: c.userIndex, Grant: c.user.grant})]
+	switch {
+	case a == nil || !a.bereft:
+	case c.outcome == journal.OK || c.upstream.healing.active > 0 || !c.upstream.stateful:
+		a.failingSince = 0
+	case !c.failed() || c.started < c.upstream.healing.since:
+	case a.failingSince == 0:
+		a.failingSince = e.At
+	case e.At > a.failingSince+k.bound(c.upstream)/2:
+		a.bereft = false
+		k.flag(fmt.Sprintf("the session was lost, calls kept failing for %s, and no initialize came",
+			text.Duration(e.At-a.failingSince)), c.history...)
+	}
+}
+
+func (k *oneInitialize) tick() {
+	for len(k.suspects) > 0 && (k.suspects[0].request.At+reorderSlack < k.now || k.loaded) {
+		k.flag("an initialize came with no lost session to account for it", k.suspects[0].request)
+		k.suspects = k.suspects[1:]
+	}
+	for of, a := range k.accounts {
+		if u := k.upstreams[of.upstream]; len(a.tickets) == 0 && !k.pooledAlone(u) && of.grant+2 < u.user(of.user).grant {
+			delete(k.accounts, of)
+		}
+	}
+	// Nothing ends a per-call ticket on a server without sessions.
+	if a := k.accounts[key{}]; a != nil && k.Policy == PerCall {
+		for _, t := range slices.Clone(a.tickets) {
+			if t.answered && t.session == nil && t.request.At+linger < k.now {
+				k.void(t)
+			}
+		}
+	}
+}
+
+func (k *oneInitialize) conclude() results.Check {
+	if verdict, ok := k.faults.unjudged("restart", sessionEnding...); ok {
+		return verdict
+	}
+	losses := k.faults.count(k.faults.hit, sessionEnding...) + k.faults.hit["flap"]
+	restarts := text.Count(losses, "restart")
+	if expiries := k.faults.count(k.faults.hit, "expire-session", "fail-handshake"); expiries > 0 {
+		restarts = text.Count(losses, "lost session")
+	}
+	switch {
+	case k.wire.Initializes == 0:
+		return skipped("%s and no initialize: zero is right, as this revision has no handshake", restarts)
+	case !slices.ContainsFunc(k.upstreams, func(u *upstream) bool { return u.stateful }):
+		return skipped("%s: zero new initializes is right, as this server issues no sessions", restarts)
+	case k.Policy == PerCall:
+		return pass("%s, %s: no more than one for each call", restarts, text.Count(k.wire.Initializes, "initialize"))
+	case k.renewals == 0 && slices.ContainsFunc(k.faults.kept, sessionOutlived):
+		return skipped("%s: zero new initializes is right, as calls went on without one", restarts)
+	case k.renewals == 0:
+		return inconclusive("%s, but no call or handshake followed", restarts)
+	case k.raced == 0 && k.CanRace:
+		return inconclusive("%s, %s, but no two calls ever waited for one together", restarts, text.Count(k.renewals, "initialize"))
+	}
+	race := text.Count(k.raced, "call") + " raced for them"
+	if k.raced == 0 {
+		race = "the load is too light for calls to race"
+	}
+	summary := fmt.Sprintf("%s, %s, %s; %s in all, with each key's first", restarts,
+		text.Count(k.renewals, "initialize"), race, text.Count(k.wire.Initializes, "initialize"))
+	if k.atStartup > 0 {
+		summary += fmt.Sprintf(" and %s at start-up", text.Count(k.atStartup, "probe"))
+	}
+	return pass("%s", summary)
+}
+
+func sessionOutlived(f *fault) bool {
+	return f.recovery != nil && slices.Contains(sessionEnding, f.began.Fault)
+}

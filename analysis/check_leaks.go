@@ -1,0 +1,189 @@
+package analysis
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+type noGoroutineLeak struct {
+	base
+	looked bool
+}
+
+func newNoGoroutineLeak(l *ledger) check { return &noGoroutineLeak{base: base{ledger: l}} }
+
+func (k *noGoroutineLeak) observe(e *journal.Event, _ *call) {
+	if e.Kind != journal.Goroutines {
+		return
+	}
+	k.looked = true
+	if e.N > 0 {
+		k.flag("goleak found " + text.Count(e.N, "goroutine") + " after close")
+		k.evidence = strings.Split(strings.TrimSpace(e.Text), "\n")
+	}
+}
+
+func (k *noGoroutineLeak) conclude() results.Check {
+	switch {
+	case k.looked:
+		return pass("goleak found none after close")
+	case k.Foreign:
+		return skipped("another program's goroutines cannot be seen")
+	}
+	return unfinished
+}
+
+type noProcessLeak struct {
+	base
+	scan *journal.Event
+	// crowdedSince holds when each upstream began to have more servers than keys.
+	crowdedSince map[int]time.Duration
+}
+
+func newNoProcessLeak(l *ledger) check {
+	return &noProcessLeak{base: base{ledger: l}, crowdedSince: map[int]time.Duration{}}
+}
+
+func (k *noProcessLeak) observe(e *journal.Event, _ *call) {
+	switch e.Kind {
+	case journal.ProcessLeft:
+		k.flag(fmt.Sprintf("process %d was left behind: %s", e.PID, text.Line(e.Text, 120)), *e)
+	case journal.ProcessesScanned:
+		k.scan = new(*e)
+	}
+}
+
+// tick allows a second of overlap, as a client may start a server while it ends the last.
+func (k *noProcessLeak) tick() {
+	for index, u := range k.upstreams {
+		if !u.Stdio || k.Policy == PerCall || !k.loading {
+			continue
+		}
+		var running []journal.Event
+		k.eachSession(index, func(s *session) {
+			if !s.gone() && !s.retired {
+				running = append(running, s.opened)
+			}
+		})
+		switch since, crowded := k.crowdedSince[index]; {
+		case len(running) <= k.sessionsPerKey():
+			delete(k.crowdedSince, index)
+		case !crowded:
+			k.crowdedSince[index] = k.now
+		case k.now > since+time.Second && k.count == 0:
+			slices.SortFunc(running, byTime)
+			k.flag(fmt.Sprintf("%d servers were running at once, for %s", len(running), text.Count(k.sessionsPerKey(), "key")),
+				running[:min(len(running), context)]...)
+		}
+	}
+}
+
+func byTime(a, b journal.Event) int { return cmp.Compare(a.At, b.At) }
+
+func (k *noProcessLeak) conclude() results.Check {
+	switch {
+	case k.scan == nil:
+		return unfinished
+	case k.scan.N == 0:
+		return skipped("%s", cmp.Or(k.scan.Text, "no process was started"))
+	}
+	return pass("%s started; no descendant or zombie was left", text.Count(k.scan.N, "process"))
+}
+
+type noFDLeak struct {
+	base
+	baseline, closed *journal.Event
+	// outages holds the latest run of counts in which each is above the last.
+	outages []journal.Event
+	counted int64
+}
+
+func newNoFDLeak(l *ledger) check { return &noFDLeak{base: base{ledger: l}} }
+
+// idleSlack is the growth that idle sockets and a runtime's own files can explain.
+const idleSlack = 8
+
+func (k *noFDLeak) observe(e *journal.Event, _ *call) {
+	if e.Kind != journal.Descriptors {
+		return
+	}
+	switch e.Text {
+	case journal.Baseline:
+		k.baseline = new(*e)
+	case journal.AfterClose:
+		k.closed = new(*e)
+		if k.baseline != nil && e.N > k.baseline.N {
+			k.flag(fmt.Sprintf("%s open after close, against %s before", text.Count(e.N, "descriptor"), text.Number(k.baseline.N)), *k.baseline, *e)
+		}
+	case journal.InOutage:
+		// With its upstream down, a subject holds none of the sockets that come and go with load.
+		k.counted++
+		if n := len(k.outages); n > 0 && e.N <= k.outages[n-1].N {
+			k.outages = nil
+		}
+		k.outages = append(k.outages, *e)
+		if grown := e.N - k.outages[0].N; grown > int64(idleSlack+k.FrontSockets) && k.count == 0 {
+			k.flag(fmt.Sprintf("descriptors grew by %s over %s", text.Number(grown), text.Count(len(k.outages), "outage")), k.outages...)
+		}
+	}
+}
+
+func (k *noFDLeak) conclude() results.Check {
+	switch {
+	case k.baseline != nil && k.closed != nil:
+		return pass("%s before, %s after close", text.Count(k.baseline.N, "descriptor"), text.Number(k.closed.N))
+	case k.counted >= 2:
+		return pass("no growth beyond %d descriptors over %s", idleSlack+k.FrontSockets, text.Count(k.counted, "outage"))
+	case k.Foreign:
+		return skipped("growth is measured from one outage to the next, and there were not two")
+	case k.finished:
+		return skipped("descriptors cannot be counted on this system")
+	}
+	return unfinished
+}
+
+type noSessionLeak struct {
+	base
+	deleted int64
+}
+
+func newNoSessionLeak(l *ledger) check { return &noSessionLeak{base: base{ledger: l}} }
+
+func (k *noSessionLeak) sessionGone(s *session) {
+	if s.closed && !s.multiplexed {
+		k.deleted++
+	}
+}
+
+func (k *noSessionLeak) observe(e *journal.Event, _ *call) {
+	if e.Kind != journal.ArmEnded || !k.finished {
+		return
+	}
+	held := slices.SortedFunc(maps.Values(k.sessions), func(a, b *session) int { return byTime(a.opened, b.opened) })
+	for _, s := range held {
+		// A fault may have taken the DELETE, or the reply that named the session.
+		if !s.gone() && !s.multiplexed && !k.upstreams[s.key.upstream].struck.overlaps(s.lastUsed-spanGap, s.lastUsed+noticing) {
+			k.flag(fmt.Sprintf("session %d, last used at %s, was never deleted", s.opened.Session, text.Duration(s.lastUsed)), s.opened)
+		}
+	}
+}
+
+func (k *noSessionLeak) conclude() results.Check {
+	switch {
+	case !slices.ContainsFunc(k.upstreams, func(u *upstream) bool { return u.issuesIDs }):
+		return skipped("the upstream issued no session id to delete")
+	case !k.finished:
+		return unfinished
+	case k.deleted == 0:
+		return skipped("the faults ended every session, so none was left to delete")
+	}
+	return pass("%s deleted, and none left behind", text.Count(k.deleted, "session"))
+}

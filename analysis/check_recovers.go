@@ -1,0 +1,103 @@
+package analysis
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+// recovers judges every fault, so it is also where a missed one keeps the run from passing.
+type recovers struct {
+	base
+	// failures counts each user's failed calls since the upstream's last fault.
+	failures map[*user]int
+	// condemned holds, for each upstream, the end of the fault that it did not recover from.
+	condemned map[*upstream]time.Duration
+	// worked holds the upstreams that had served a call before their first fault.
+	worked map[*upstream]bool
+}
+
+func newRecovers(l *ledger) check {
+	return &recovers{base{ledger: l}, map[*user]int{}, map[*upstream]time.Duration{}, map[*upstream]bool{}}
+}
+
+func (k *recovers) observe(e *journal.Event, c *call) {
+	switch {
+	case e.Kind == journal.SubjectExited:
+		k.flag("the subject ended unasked: "+text.Line(e.Text, 300), *e)
+	case e.Kind == journal.FaultEnded:
+		clear(k.failures)
+	case e.Kind == journal.CallEnded && c != nil && c.outcome == journal.OK:
+		k.worked[c.upstream] = true
+		k.succeeded(c)
+	case e.Kind == journal.CallEnded && c != nil && c.failed():
+		k.failed(c)
+	}
+}
+
+// succeeded catches a client that held a call, rather than failing it, for longer than the bound.
+func (k *recovers) succeeded(c *call) {
+	h := &c.upstream.healing
+	if h.firstOK == c.ended && h.active == 0 && c.sent.At > max(c.started, h.since)+k.bound(c.upstream) {
+		k.condemn(c, fmt.Sprintf("the first call after the fault was only sent after %s", text.Duration(c.sent.At-h.since)))
+	}
+}
+
+func (k *recovers) failed(c *call) {
+	h := &c.upstream.healing
+	began, trying := h.trying[c.userIndex]
+	if !trying || len(h.open) == 0 || h.active > 0 || c.started < h.since || !k.worked[c.upstream] {
+		return
+	}
+	// Once others succeed, an error that the upstream itself gave is the tool's, not the fault's.
+	if h.firstOK != 0 && c.reply.Outcome == journal.Errored {
+		return
+	}
+	k.failures[c.user]++
+	if c.ended > began+k.bound(c.upstream) && (k.failures[c.user] >= 3 || h.firstOK == 0) {
+		k.condemn(c, fmt.Sprintf("%s after the %s ended, calls still fail with %s",
+			text.Duration(c.ended-h.since), h.open[len(h.open)-1].began.Fault, quote(c)))
+	}
+}
+
+func (k *recovers) condemn(c *call, what string) {
+	if since := c.upstream.healing.since; k.condemned[c.upstream] != since {
+		k.condemned[c.upstream] = since
+		k.flag(what, c.history...)
+	}
+}
+
+// waiting allows a little past the bound, for a call to fail in.
+func (k *recovers) waiting() bool {
+	for _, u := range k.upstreams {
+		h := &u.healing
+		if len(h.open) > 0 && k.worked[u] && k.condemned[u] != h.since && k.now < h.since+k.bound(u)+time.Second {
+			return true
+		}
+	}
+	return false
+}
+
+func (k *recovers) conclude() results.Check {
+	if miss := k.faults.firstMiss; miss.Kind != "" {
+		return inconclusive("the %s at %s missed: %s", miss.Fault, text.Duration(miss.At), text.Line(miss.Text, 200))
+	}
+	var judged int64
+	var slowest float64
+	for _, f := range k.faults.kept {
+		switch {
+		case f.recovery != nil:
+			judged++
+			slowest = max(slowest, *f.recovery)
+		case f.ended.Kind != "" && (!k.Foreign || f.began.Fault != "shutdown"):
+			return inconclusive("no call had succeeded after the %s at %s when the load ended", f.began.Fault, text.Duration(f.began.At))
+		}
+	}
+	if judged == 0 {
+		return skipped("no fault to recover from was scheduled")
+	}
+	return pass("%s; the slowest recovery took %s (bound %s)", text.Count(judged, "fault"), text.Millis(slowest), k.RecoverWithin)
+}

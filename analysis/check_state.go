@@ -1,0 +1,151 @@
+package analysis
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+// subscriptionsSurvive counts an update only if it comes after a call has
+// succeeded again; an earlier one may have been on its way before the fault.
+type subscriptionsSurvive struct {
+	base
+	subscribers map[int64]*subscriber
+	subscribed  map[key]*session
+	resumed     int64
+}
+
+type subscriber struct {
+	upstream *upstream
+	last     journal.Event
+	// pace is its shortest gap between updates.
+	pace time.Duration
+	// judged is the end of the latest fault that it has been judged on.
+	judged time.Duration
+}
+
+func newSubscriptionsSurvive(l *ledger) check {
+	return &subscriptionsSurvive{base: base{ledger: l}, subscribers: map[int64]*subscriber{}, subscribed: map[key]*session{}}
+}
+
+func (k *subscriptionsSurvive) observe(e *journal.Event, c *call) {
+	switch {
+	case e.Kind == journal.Updated:
+		k.updated(e)
+	case e.Kind != journal.Request || k.Subscribers == 0:
+	case e.Method == "resources/subscribe":
+		k.subscribed[k.keyOf(e)] = k.sessionOf(e)
+	case c != nil && c.session != nil && k.Policy == Shared:
+		if s := k.subscribed[c.session.key]; s != nil && s != c.session && inUse(s) && inUse(c.session) {
+			k.flag("a subscription and a call used two sessions at once", s.opened, *e)
+		}
+	}
+}
+
+func inUse(s *session) bool { return !s.gone() && !s.retired }
+
+func (k *subscriptionsSurvive) updated(e *journal.Event) {
+	u := k.upstreams[e.Upstream]
+	s := k.subscribers[e.N]
+	if s == nil {
+		k.subscribers[e.N] = &subscriber{upstream: u, last: *e, judged: u.healing.since}
+		return
+	}
+	if gap := e.At - s.last.At; s.pace == 0 || gap < s.pace {
+		s.pace = gap
+	}
+	s.last = *e
+	if s.due() {
+		s.judged = u.healing.since
+		k.resumed++
+	}
+}
+
+// due is true while the subscriber owes an update for a fault that calls have recovered from.
+func (s *subscriber) due() bool {
+	h := &s.upstream.healing
+	return s.judged != h.since && h.firstOK != 0
+}
+
+func (k *subscriptionsSurvive) tick() {
+	for id, s := range k.subscribers {
+		h := &s.upstream.healing
+		if k.loading && s.due() && h.active == 0 && k.now > h.firstOK+k.bound(s.upstream)+s.pace {
+			s.judged = h.since
+			k.flag(fmt.Sprintf("subscriber %d had no update in the %s after calls recovered", id, text.Duration(k.now-h.firstOK)), s.last)
+		}
+	}
+	for of, s := range k.subscribed {
+		if s == nil || s.gone() {
+			delete(k.subscribed, of)
+		}
+	}
+}
+
+func (k *subscriptionsSurvive) waiting() bool {
+	for _, s := range k.subscribers {
+		if s.due() && s.upstream.healing.active == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (k *subscriptionsSurvive) conclude() results.Check {
+	switch {
+	case k.Subscribers == 0:
+		return skipped("the scenario has no subscription")
+	case len(k.subscribers) < k.Subscribers:
+		return inconclusive("%d of %s never got an update", k.Subscribers-len(k.subscribers), text.Count(k.Subscribers, "subscriber"))
+	case len(k.faults.kept) == 0:
+		return skipped("no fault was scheduled")
+	case k.resumed == 0 || k.waiting():
+		return inconclusive("the load ended before updates were due again")
+	}
+	return pass("%s; updates flowed again %s", text.Count(k.Subscribers, "subscriber"), text.Count(k.resumed, "time"))
+}
+
+type freshCatalogue struct {
+	base
+	// expected holds each upstream's Upgraded event until a list is judged against it.
+	expected map[int]journal.Event
+	judged   int64
+}
+
+func newFreshCatalogue(l *ledger) check {
+	return &freshCatalogue{base: base{ledger: l}, expected: map[int]journal.Event{}}
+}
+
+func (k *freshCatalogue) observe(e *journal.Event, _ *call) {
+	switch {
+	case e.Kind == journal.FaultBegan && e.Fault == "upgrade":
+		delete(k.expected, e.Upstream)
+	case e.Kind == journal.Upgraded:
+		k.expected[e.Upstream] = *e
+	case e.Kind == journal.Catalogue:
+		upgrade, ok := k.expected[e.Upstream]
+		if !ok {
+			return
+		}
+		delete(k.expected, e.Upstream)
+		k.judged++
+		if !slices.Contains(strings.Fields(e.Text), upgrade.Text) {
+			k.flag("after the upgrade, the tool list lacks "+upgrade.Text, upgrade, *e)
+		}
+	}
+}
+
+func (k *freshCatalogue) conclude() results.Check {
+	if verdict, ok := k.faults.unjudged("upgrade", "upgrade"); ok {
+		return verdict
+	}
+	if k.judged == 0 {
+		return inconclusive("the tools could not be listed after the upgrade")
+	}
+	return pass("the new tool was listed after %s", text.Count(k.judged, "upgrade"))
+}

@@ -1,0 +1,135 @@
+package analysis
+
+import (
+	"time"
+
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+// call joins what the driver and the tap saw of one call.
+type call struct {
+	id       int64
+	upstream *upstream
+	user     *user
+	// userIndex and grant are whose call it is, and their newest grant when it began.
+	userIndex, grant int
+	idempotent       bool
+
+	started, cancelled, ended time.Duration
+	outcome                   journal.Outcome
+	text                      string
+	echo                      int64
+	// overtaken is true if, before it ended, a call that began well after it had succeeded.
+	overtaken bool
+	// draining is true if the upstream had it when a shutdown began.
+	draining bool
+
+	// requests counts its deliveries; unrun those that were refused; open those not yet answered.
+	requests, unrun, open int
+	// staleSessions counts the different dead sessions that it was sent on.
+	staleSessions int
+	// sent and reply are its last Request and Reply.
+	sent, reply journal.Event
+	session     *session
+	history     []journal.Event
+}
+
+// historyLimit keeps a call that is retried without end from growing.
+const historyLimit = 10
+
+func (l *ledger) enterCall(u *upstream, e *journal.Event) *call {
+	if e.Call == 0 {
+		return nil
+	}
+	c := l.calls[e.Call]
+	if e.Kind == journal.CallStarted {
+		c = l.openCall(u, e)
+	}
+	if c == nil {
+		return nil
+	}
+	c.history = append(c.history[:min(len(c.history), historyLimit-1)], *e)
+	wasOnWire := c.onWire()
+	switch e.Kind {
+	case journal.CallCancelled:
+		c.cancelled = e.At
+	case journal.Request:
+		c.requests++
+		c.open++
+		c.sent = *e
+	case journal.Reply:
+		c.open--
+		if neverRan(e) {
+			c.unrun++
+		}
+		if e.Outcome == journal.Stale && (c.reply.Outcome != journal.Stale || c.reply.Session != e.Session) {
+			c.staleSessions++
+		}
+		c.reply = *e
+	case journal.CallEnded:
+		l.endCall(c, e)
+	}
+	c.upstream.onWire += c.onWire() - wasOnWire
+	c.user.onWire += c.onWire() - wasOnWire
+	return c
+}
+
+func (c *call) onWire() int64 {
+	if c.open > 0 && c.outcome == "" {
+		return 1
+	}
+	return 0
+}
+
+func (c *call) failed() bool { return c.outcome != journal.OK && c.outcome != journal.Cancelled }
+
+// neverRan is true of a reply which tells the client that its request was not carried out.
+func neverRan(e *journal.Event) bool {
+	switch e.Outcome {
+	case journal.Stale, journal.Unauthorized, journal.Rejected:
+		return true
+	}
+	return e.Status/100 == 4 || e.Status == 503
+}
+
+func (l *ledger) openCall(u *upstream, e *journal.Event) *call {
+	var c *call
+	if n := len(l.spare); n > 0 {
+		c, l.spare = l.spare[n-1], l.spare[:n-1]
+	} else {
+		c = &call{history: make([]journal.Event, 0, 5)}
+	}
+	who := u.user(e.User)
+	*c = call{id: e.Call, upstream: u, user: who, userIndex: e.User, grant: who.grant,
+		idempotent: e.N == 1, started: e.At, history: c.history[:0]}
+	l.calls[e.Call] = c
+	u.inFlight++
+	who.inFlight++
+	u.healing.attempt(c)
+	return c
+}
+
+func (l *ledger) endCall(c *call, e *journal.Event) {
+	c.ended, c.outcome, c.text, c.echo = e.At, e.Outcome, e.Text, e.Echo
+	c.upstream.inFlight--
+	c.user.inFlight--
+	c.overtaken = c.user.newestOK > max(c.started, c.reply.At)+l.grace()
+	if c.outcome == journal.OK {
+		c.user.newestOK = max(c.user.newestOK, c.started, 1)
+		l.heal(c)
+	}
+}
+
+// spareLimit bounds the records kept for reuse after a burst of failures.
+const spareLimit = 4096
+
+func (l *ledger) closeCall(c *call) {
+	l.onCallClosed(c)
+	delete(l.calls, c.id)
+	if c.session != nil {
+		c.session.calls--
+	}
+	if len(l.spare) < spareLimit {
+		l.spare = append(l.spare, c)
+	}
+}

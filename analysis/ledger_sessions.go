@@ -1,0 +1,132 @@
+package analysis
+
+import (
+	"time"
+
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+type sessionID struct {
+	upstream int
+	number   int64
+}
+
+// session is one MCP session, as the wire shows it.
+type session struct {
+	key    key
+	opened journal.Event
+	// multiplexed is true of stdio and HTTP+SSE, where the session is a stream and has no id to delete.
+	multiplexed bool
+	// lost is true once the upstream no longer holds it, and closed once the client has ended it.
+	lost, closed     bool
+	goneAt, closedAt time.Duration
+	// faulted is true if a fault, not the process's own doing, ended it.
+	faulted bool
+	// retired is true once the host has replaced its entry, so that it only drains.
+	retired  bool
+	lastUsed time.Duration
+	// idleFor is how long it had been unused when the client closed it.
+	idleFor time.Duration
+	// calls counts the ledger's calls that were last sent on it.
+	calls int
+	// answered is true once its initialize has a result, and ready once the client has acknowledged that.
+	answered, ready bool
+}
+
+func (s *session) gone() bool { return s.lost || s.closed }
+
+func (l *ledger) sessionOf(e *journal.Event) *session {
+	if e.Session == 0 {
+		return nil
+	}
+	return l.sessions[sessionID{e.Upstream, e.Session}]
+}
+
+func (l *ledger) enterSession(u *upstream, e *journal.Event, c *call) {
+	switch {
+	case e.Kind == journal.SessionsLost:
+		l.eachSession(e.Upstream, func(s *session) {
+			s.faulted = s.faulted || !s.gone()
+			l.lose(s)
+		})
+	case retires(e):
+		for _, s := range l.sessions {
+			s.retired = s.retired || e.Fault != "reconfigure" && e.Kind != journal.Reconfigured || s.key.upstream == e.Upstream
+		}
+	case e.Session == 0:
+	case e.Kind == journal.Spawned || e.Kind == journal.SessionOpened:
+		l.openSession(e).multiplexed = true
+	case e.Kind == journal.Reply && e.Method == initialize && e.Outcome == journal.OK:
+		s := l.sessionOf(e)
+		if s == nil || !s.multiplexed {
+			s, u.issuesIDs = l.openSession(e), true
+		}
+		s.answered, s.lastUsed, u.stateful = true, e.At, true
+	}
+	if s := l.sessionOf(e); s != nil {
+		l.useSession(u, s, e, c)
+	}
+}
+
+// retires is true of the events that bracket a change which the host makes to its entries.
+func retires(e *journal.Event) bool {
+	return e.Kind == journal.Reconfigured || e.Kind == journal.ShutdownBegan ||
+		e.Kind == journal.FaultEnded && (e.Fault == "reconfigure" || e.Fault == "shutdown")
+}
+
+func (l *ledger) openSession(e *journal.Event) *session {
+	s := &session{key: l.keyOf(e), opened: *e, lastUsed: e.At}
+	l.sessions[sessionID{e.Upstream, e.Session}] = s
+	return s
+}
+
+func (l *ledger) useSession(u *upstream, s *session, e *journal.Event, c *call) {
+	switch {
+	case e.Kind == journal.Request && (e.Method == "DELETE" || e.Method == "EOF"),
+		e.Kind == journal.SessionEnded && e.Outcome == journal.HungUp:
+		l.close(s)
+	case e.Kind == journal.SessionEnded:
+		u.struck.addIf(!s.closed, e.At)
+		l.lose(s)
+	case e.Kind == journal.Reply && e.Outcome == journal.Stale:
+		l.lose(s)
+	case e.Kind == journal.Request || e.Kind == journal.Reply:
+		s.lastUsed = e.At
+		s.ready = s.ready || e.Method == initialized
+		if e.Kind == journal.Reply && u.Stdio && u.startup == 0 {
+			u.startup = e.At - s.opened.At
+		}
+	}
+	if c != nil && e.Kind == journal.Request {
+		if c.session != nil {
+			c.session.calls--
+		}
+		c.session = s
+		s.calls++
+	}
+}
+
+func (l *ledger) eachSession(upstream int, do func(*session)) {
+	for id, s := range l.sessions {
+		if id.upstream == upstream {
+			do(s)
+		}
+	}
+}
+
+func (l *ledger) lose(s *session) {
+	wasGone := s.gone()
+	s.lost = true
+	if !wasGone {
+		s.goneAt = l.now
+		l.onSessionGone(s)
+	}
+}
+
+func (l *ledger) close(s *session) {
+	if s.gone() {
+		return
+	}
+	s.closed, s.closedAt, s.goneAt, s.idleFor = true, l.now, l.now, l.now-s.lastUsed
+	l.onSessionGone(s)
+}

@@ -1,0 +1,126 @@
+package tap
+
+import (
+	"bytes"
+	"hash/crc32"
+	"strings"
+	"sync/atomic"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+const (
+	initialize = "initialize"
+	cancelled  = "notifications/cancelled"
+	// quoted bounds the server's words that an event keeps.
+	quoted = 300
+)
+
+// exchange is one message from the client, until it is answered or lost.
+type exchange struct {
+	tap *Tap
+	// event is the Request, which the Reply repeats.
+	event journal.Event
+	// id is the JSON-RPC id as written, or "" if no reply is due.
+	id string
+	// withdraws is the id that a cancellation names.
+	withdraws string
+	ended     atomic.Bool
+}
+
+// messages calls each for the JSON-RPC message in data, or for those of a batch.
+func messages(data []byte, each func(message []byte)) {
+	data = bytes.TrimSpace(data)
+	if len(data) > 0 && data[0] == '[' {
+		for _, member := range gjson.ParseBytes(data).Array() {
+			each([]byte(member.Raw))
+		}
+	} else if len(data) > 0 {
+		each(data)
+	}
+}
+
+// begin records a client's message. base has what its transport knows about it.
+func (t *Tap) begin(base journal.Event, message []byte) *exchange {
+	x := &exchange{tap: t, event: base}
+	x.event.Kind = journal.Request
+	if method := gjson.GetBytes(message, "method"); method.Exists() {
+		x.event.Method = method.Str
+		x.id = gjson.GetBytes(message, "id").Raw
+	}
+	switch x.event.Method {
+	case cancelled:
+		x.withdraws = gjson.GetBytes(message, "params.requestId").Raw
+	case "tools/call", "resources/read":
+		x.event.Call = t.opts.Marker.Find(message)
+	}
+	if id := x.id + x.withdraws; id != "" {
+		x.event.RPC = crc32.ChecksumIEEE([]byte(id))
+	}
+	if x.event.Call != 0 {
+		t.inFlight.Add(1)
+	}
+	t.opts.Record(x.event)
+	return x
+}
+
+// end records the exchange's Reply, unless it has one.
+func (x *exchange) end(outcome journal.Outcome, status int, text string) {
+	x.endWith(journal.Event{Outcome: outcome, Status: status, Text: text})
+}
+
+func (x *exchange) endWith(reply journal.Event) {
+	if x.ended.Swap(true) {
+		return
+	}
+	if x.event.Call != 0 {
+		x.tap.inFlight.Add(-1)
+	}
+	e := x.event
+	e.Kind, e.Outcome, e.Status, e.Echo = journal.Reply, reply.Outcome, reply.Status, reply.Echo
+	e.Text = reply.Text[:min(len(reply.Text), quoted)]
+	if reply.Session != 0 {
+		e.Session = reply.Session
+	}
+	x.tap.opts.Record(e)
+}
+
+// replyID returns the id of a JSON-RPC response, or "" for any other message.
+func replyID(message []byte) string {
+	id := gjson.GetBytes(message, "id").Raw
+	// Most replies need no second scan to show that they are not requests.
+	if id != "" && bytes.Contains(message, []byte(`"method"`)) && gjson.GetBytes(message, "method").Exists() {
+		return ""
+	}
+	return id
+}
+
+// read says what a JSON-RPC response means for the exchange.
+func (x *exchange) read(message []byte) journal.Event {
+	reply := journal.Event{Outcome: journal.OK}
+	if x.event.Call != 0 {
+		reply.Echo = x.tap.opts.Marker.Find(message)
+	}
+	if x.event.Method == initialize {
+		reply.Text = gjson.GetBytes(message, "result.protocolVersion").Str
+	}
+	if !bytes.Contains(message, []byte(`rror"`)) {
+		return reply
+	}
+	if problem := gjson.GetBytes(message, "error"); problem.IsObject() {
+		reply.Outcome, reply.Text = journal.Errored, problem.Get("message").String()
+	} else if gjson.GetBytes(message, "result.isError").Bool() {
+		reply.Outcome, reply.Text = journal.Errored, gjson.GetBytes(message, "result.content.0.text").String()
+	}
+	return reply
+}
+
+// complaint returns the words of an HTTP error's body.
+func complaint(body []byte) string {
+	if message := gjson.GetBytes(body, "error.message"); message.Exists() {
+		return message.String()
+	}
+	return strings.TrimSpace(string(body[:min(len(body), quoted)]))
+}

@@ -1,0 +1,205 @@
+package tap
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"strconv"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+// headerRoom is also the limit on a message's headers, which fasthttp parses in place.
+const headerRoom = 16 << 10
+
+// serveHTTP1 keeps a read waiting on both halves, so that either peer's close is seen at once.
+func (p *proxy) serveHTTP1(l *link, client, server net.Conn) {
+	// The capacity lets a request be forwarded while the reply before it is still being flushed.
+	sent := make(chan *post, 2)
+	p.workers.Go(func() { l.end(p.returnReplies(sent, client, server)) })
+	l.end(p.forwardRequests(l, sent, client, server))
+}
+
+// forwardRequests runs until the link ends, and says who ended it.
+func (p *proxy) forwardRequests(l *link, sent chan<- *post, client, server net.Conn) journal.Outcome {
+	in := bufio.NewReaderSize(client, headerRoom)
+	var req fasthttp.Request
+	var wire []byte
+	for {
+		if err := readRequest(&req, in, client); err != nil {
+			return journal.HungUp
+		}
+		h := &req.Header
+		forward, own := p.admit(l, l.gone, request{string(h.Method()), h.RequestURI(), h.Peek(sessionHeader),
+			h.Peek("Authorization"), h.Peek(versionHeader), req.Body()})
+		if own != nil {
+			if _, err := io.WriteString(client, own.http1()); err != nil {
+				return journal.HungUp
+			}
+			continue
+		}
+		if forward == nil {
+			return journal.Lost
+		}
+		select {
+		case sent <- forward:
+		case <-l.gone:
+			return journal.Lost
+		}
+		h.SetHost(p.upstream.URL.Host)
+		// The tap must be able to read the reply.
+		h.Del("Accept-Encoding")
+		wire = append(h.AppendBytes(wire[:0]), req.Body()...)
+		if _, err := server.Write(wire); err != nil {
+			return journal.Lost
+		}
+	}
+}
+
+func readRequest(req *fasthttp.Request, in *bufio.Reader, client io.Writer) error {
+	if err := req.ReadLimitBody(in, largest); err != nil {
+		return err
+	}
+	if req.MayContinue() {
+		_, _ = io.WriteString(client, "HTTP/1.1 100 Continue\r\n\r\n")
+		req.Header.Del("Expect")
+		if err := req.ContinueReadBody(in, largest); err != nil {
+			return err
+		}
+	}
+	req.Header.SetNoDefaultContentType(true)
+	if n := len(req.Body()); n > 0 {
+		req.Header.SetContentLength(n)
+	}
+	return nil
+}
+
+func (a *answer) http1() string {
+	head := "HTTP/1.1 " + strconv.Itoa(a.status) + " " + http.StatusText(a.status) + "\r\n"
+	for _, field := range a.header {
+		head += field[0] + ": " + field[1] + "\r\n"
+	}
+	return head + "Content-Length: " + strconv.Itoa(len(a.body)) + "\r\n\r\n" + a.body
+}
+
+// returnReplies runs until the link ends, and says who ended it.
+func (p *proxy) returnReplies(sent <-chan *post, client, server net.Conn) journal.Outcome {
+	in := bufio.NewReaderSize(server, headerRoom)
+	out := &http1Sink{client: client}
+	var scratch bytes.Buffer
+	for {
+		h := &out.header
+		if err := h.Read(in); err != nil {
+			return journal.Lost
+		}
+		if h.StatusCode() < http.StatusOK {
+			continue
+		}
+		var answered *post
+		select {
+		case answered = <-sent:
+		default:
+			// Servers send an unasked 408 before they close an idle connection.
+			return journal.Lost
+		}
+		h.SetNoDefaultContentType(true)
+		if h.StatusCode()/100 == 3 {
+			h.Set("Location", p.relocate(string(h.Peek("Location"))))
+		}
+		length, closes := h.ContentLength(), h.ConnectionClose()
+		r := response{h.StatusCode(), string(h.Peek(sessionHeader)), isEventStream(string(h.ContentType())), bodyOf(h, in, answered.verb)}
+		err := p.relay(answered, r, out, &scratch)
+		if err == nil {
+			err = out.finish()
+		}
+		if errors.Is(err, errAbandoned) {
+			return journal.HungUp
+		}
+		if err != nil || closes || length == chunked && h.ReadTrailer(in) != nil {
+			return journal.Lost
+		}
+	}
+}
+
+// fasthttp's content length for a chunked body.
+const chunked = -1
+
+func bodyOf(h *fasthttp.ResponseHeader, in *bufio.Reader, verb string) io.Reader {
+	switch length := h.ContentLength(); {
+	case verb == http.MethodHead || h.StatusCode() == http.StatusNoContent || h.StatusCode() == http.StatusNotModified:
+		return http.NoBody
+	case length == chunked:
+		return httputil.NewChunkedReader(in)
+	case length < 0:
+		return in
+	default:
+		return &exactly{in, length}
+	}
+}
+
+// exactly is io.LimitReader, except that a body cut short is an error.
+type exactly struct {
+	from io.Reader
+	left int
+}
+
+func (e *exactly) Read(p []byte) (int, error) {
+	if e.left == 0 {
+		return 0, io.EOF
+	}
+	n, err := e.from.Read(p[:min(len(p), e.left)])
+	if e.left -= n; e.left == 0 {
+		return n, io.EOF
+	}
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
+}
+
+type http1Sink struct {
+	client    net.Conn
+	header    fasthttp.ResponseHeader
+	pending   []byte
+	streaming bool
+}
+
+func (s *http1Sink) whole(body []byte) {
+	s.header.SetContentLength(len(body))
+	s.pending = append(s.header.AppendBytes(s.pending), body...)
+}
+
+func (s *http1Sink) openStream() {
+	s.header.SetContentLength(chunked)
+	s.pending, s.streaming = s.header.AppendBytes(s.pending), true
+}
+
+func (s *http1Sink) event(raw []byte) {
+	s.pending = append(strconv.AppendInt(s.pending, int64(len(raw)), 16), "\r\n"...)
+	s.pending = append(append(s.pending, raw...), "\r\n"...)
+}
+
+func (s *http1Sink) finish() error {
+	if s.streaming {
+		s.pending, s.streaming = append(s.pending, "0\r\n\r\n"...), false
+	}
+	return s.flush()
+}
+
+func (s *http1Sink) flush() error {
+	if len(s.pending) == 0 {
+		return nil
+	}
+	_, err := s.client.Write(s.pending)
+	s.pending = s.pending[:0]
+	if err != nil {
+		return errAbandoned
+	}
+	return nil
+}
