@@ -101,7 +101,9 @@ func entriesIn(path string, data []byte) (map[string]json.RawMessage, error) {
 
 // entry holds the keys that hosts share. Any other is ignored.
 type entry struct {
-	Type, Transport         string
+	Type string
+	// Transport is another name for Type in some hosts, and an object in others.
+	Transport               any
 	Command, Cwd            string
 	Args                    []scalar
 	Env, Headers            map[string]scalar
@@ -150,7 +152,8 @@ func readEntry(path string, raw json.RawMessage) (Server, error) {
 func (e entry) url() string { return cmp.Or(e.HTTPURL, e.URL, e.ServerURL) }
 
 func (e entry) transport() (transport string, err error) {
-	switch written := cmp.Or(e.Type, e.Transport); {
+	otherName, _ := e.Transport.(string)
+	switch written := cmp.Or(e.Type, otherName); {
 	case written != "":
 		if transport, err = yamlfile.Keyword("type", written, "stdio", "http", "streamable-http", "sse"); err != nil {
 			return "", err

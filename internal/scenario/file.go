@@ -65,19 +65,23 @@ func (b *builder) liftOnlyUpstream() error {
 func (b *builder) dropUnused() {
 	d := reflect.ValueOf(b.document).Elem()
 	for _, field := range yamlfile.Fields(d.Type()) {
-		users := fileOnly[field.Key]
-		for _, o := range options {
-			if isNamed(field, o.name) {
-				users |= o.verbs
-			}
-		}
-		if field.Key == "faults" {
-			users &^= capacity // It has one fault of its own, which only the flag turns off.
-		}
 		value := d.FieldByIndex(field.Index)
-		if key := value.Interface().(given); key.Given() && users&b.verb == 0 {
+		if key := value.Interface().(given); key.Given() && verbsUsing(field)&b.verb == 0 {
 			b.note(key, "not used by "+b.Verb)
 			value.SetZero()
 		}
 	}
+}
+
+func verbsUsing(field yamlfile.Field) verbs {
+	using := fileOnly[field.Key]
+	for _, o := range options {
+		if isNamed(field, o.name) {
+			using |= o.verbs
+		}
+	}
+	if field.Key == "faults" {
+		using &^= capacity // It has one fault of its own, which only the flag turns off.
+	}
+	return using
 }

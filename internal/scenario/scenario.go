@@ -139,7 +139,7 @@ type Operation struct {
 	Upstream int
 	Tool     string
 	// Args is a compact JSON object, or nil when not given.
-	Args     json.RawMessage
+	Args     json.RawMessage `json:",omitempty"`
 	Resource string
 	// Weight is positive.
 	Weight     float64

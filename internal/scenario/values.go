@@ -89,7 +89,7 @@ func readCount[N ~int | ~int64](into *N, s []byte, limit int64) error {
 }
 
 func (v *rate) UnmarshalText(s []byte) error {
-	return readPositive(v, strings.TrimSuffix(strings.ToLower(string(s)), "/s"), minRate, MaxRate)
+	return readPositive(v, strings.TrimSuffix(string(s), "/s"), minRate, MaxRate)
 }
 
 func (v *weight) UnmarshalText(s []byte) error {

@@ -3,6 +3,7 @@ package yamlfile
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"regexp"
 	"strings"
 
@@ -20,7 +21,8 @@ func (o *Object) DecodeNode(n Node) error {
 	}
 	var source []byte
 	var err error
-	switch path, inFile := strings.CutPrefix(n.yaml.Value, "@"); {
+	path, inFile := strings.CutPrefix(n.yaml.Value, "@")
+	switch {
 	case !n.IsScalar():
 		if source, err = n.JSON(); err != nil {
 			return err
@@ -33,6 +35,10 @@ func (o *Object) DecodeNode(n Node) error {
 		source = []byte(n.yaml.Value)
 	}
 	const remedy = `write an object like '{"message":"hi"}'`
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(source, new(json.RawMessage))); ok && inFile {
+		line := 1 + bytes.Count(source[:max(syntax.Offset-1, 0)], []byte("\n"))
+		return n.Errorf("%s:%d: not valid JSON: %w; write one object, with no comments or trailing commas", path, line, syntax)
+	}
 	var compact bytes.Buffer
 	if err := json.Compact(&compact, source); err != nil {
 		return n.Errorf("not valid JSON: %w; %s", err, remedy)

@@ -3,6 +3,7 @@ package yamlfile
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -126,7 +127,7 @@ func (n Node) Pairs() ([]Pair, error) {
 		return nil, nil
 	}
 	if !n.IsMapping() {
-		return nil, n.Errorf("expected lines of the form `key: value`, with a space after the colon")
+		return nil, n.Errorf("expected lines of the form `key: value`, with a plain space after the colon")
 	}
 	var pairs, merged []Pair
 	lines := map[string]int{}
@@ -136,6 +137,10 @@ func (n Node) Pairs() ([]Pair, error) {
 		value := n.child(n.yaml.Content[i+1], name)
 		if !key.IsScalar() {
 			return nil, key.Errorf(`a key must be plain text; put quotes around text that starts with {, as in "{{id}}"`)
+		}
+		if key.InFile() && key.yaml.Style == 0 && strings.TrimSpace(name) != name {
+			// YAML takes such indentation for part of the key, and so puts it a level too high.
+			return nil, key.Errorf("the key %s has an odd space beside it; %s", Quote(name), plainSpaces)
 		}
 		if line, seen := lines[name]; seen {
 			return nil, duplicate(key, line)

@@ -81,10 +81,20 @@ func parse(path string, data []byte) (Node, error) {
 	}
 }
 
-var (
-	libraryPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	tabIndent     = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
-)
+var libraryPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+const plainSpaces = "replace the no-break or wide spaces, which come with text copied from a page, with plain ones"
+
+// slips are the causes of a syntax error that are hard to see in an editor, or
+// to guess from the parser's words.
+var slips = []struct {
+	pattern *regexp.Regexp
+	remedy  string
+}{
+	{regexp.MustCompile("(?m)^```"), "remove the ``` lines of the Markdown around it"},
+	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`(?m)(^ *-?|:)[^\PZ ]`), plainSpaces},
+}
 
 func syntaxError(path string, data []byte, err error) error {
 	cause, remedy := err.Error(), "check the indentation, and put quotes around text with : # { or @ in it"
@@ -92,8 +102,11 @@ func syntaxError(path string, data []byte, err error) error {
 		cause = cause[len(match[0]):]
 		path = strings.TrimSuffix(path+":"+match[1], ":")
 	}
-	if tabIndent.Match(data) {
-		remedy = "indent with spaces, not tabs"
+	for _, slip := range slips {
+		if slip.pattern.Match(data) {
+			remedy = slip.remedy
+			break
+		}
 	}
 	return fmt.Errorf("%s: not valid YAML: %s; %s", path, text.Line(cause, 200), remedy)
 }
