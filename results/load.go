@@ -15,13 +15,14 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/mcpquake/mcpquake/internal/hist"
+	"github.com/mcpquake/mcpquake/internal/text"
 )
 
 const (
-	maxResultBytes = 32 << 20
+	maxResultBytes = 64 << 20
 	maxArms        = 64
-	// maxObjects bounds memory, since "{}," takes 3 bytes on disk and hundreds once read.
-	maxObjects = 250_000
+	// maxValues bounds memory, since "{}," takes 3 bytes on disk and a whole struct once read.
+	maxValues = 1_000_000
 )
 
 // LoadOne reads one run, from its folder or its result.json.
@@ -75,13 +76,13 @@ func exists(path string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// runsIn lists the subfolders that hold a result.
+// runsIn lists the subfolders that hold a result, or that a run claimed for one.
 func runsIn(dir string) []string {
 	entries, _ := os.ReadDir(dir)
 	var runs []string
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
-		if info, err := os.Stat(path); err == nil && info.IsDir() && exists(filepath.Join(path, resultFile)) {
+		if info, err := os.Stat(path); err == nil && info.IsDir() && (exists(filepath.Join(path, resultFile)) || exists(filepath.Join(path, claimFile))) {
 			runs = append(runs, path)
 		}
 	}
@@ -100,8 +101,8 @@ func noResult(dir string) error {
 
 // decode words its errors to follow the file's name.
 func decode(data []byte) (*Result, error) {
-	if len(data) > maxResultBytes || bytes.Count(data, []byte("{")) > maxObjects {
-		return nil, fmt.Errorf("is larger than a result may be (%d MiB, %d objects)", maxResultBytes>>20, maxObjects)
+	if len(data) > maxResultBytes || bytes.Count(data, []byte(",")) > maxValues {
+		return nil, fmt.Errorf("is larger than a result may be (%d MiB, %s)", maxResultBytes>>20, text.Count(maxValues, "value"))
 	}
 	errForeign := errors.New("is not an mcpquake result")
 	switch start := bytes.TrimSpace(data); {

@@ -30,6 +30,7 @@ func Merge(parts []*Result) (*Result, error) {
 	merged := &Result{Format: Format, Seed: first.Seed, Verb: first.Verb, Version: first.Version, Repeat: first.Repeat,
 		Started: first.Started, Machine: first.Machine, Workload: first.Workload}
 	var ended time.Time
+	worst := first.Verdict
 	var partial, reasons, names []string
 	for _, p := range named {
 		if p.Started.Before(merged.Started) {
@@ -40,7 +41,15 @@ func Merge(parts []*Result) (*Result, error) {
 		}
 		merged.DurationMS = max(merged.DurationMS, p.DurationMS)
 		partial = append(partial, when(p.Partial != "", p.name+": "+p.Partial))
-		reasons = append(reasons, when(p.givenReason() != "", p.name+": "+p.Reason))
+		if reason := p.trouble(); reason != "" {
+			reasons = append(reasons, p.name+": "+reason)
+		}
+		if p.Verdict.severity() > worst.severity() {
+			worst, merged.Repeat = p.Verdict, p.Repeat
+		}
+		if p.Workload.Upstream != first.Workload.Upstream {
+			merged.Notes = appendNew(merged.Notes, "some of the load went to another upstream: "+p.Workload.Upstream)
+		}
 		merged.Notes = appendNew(merged.Notes, p.Notes...)
 		for _, arm := range p.Arms {
 			names = appendNew(names, arm.Name)
@@ -88,6 +97,14 @@ func (p part) shard() Shard { return *cmp.Or(p.Shard, &Shard{}) }
 
 // whole is false for a part that ended early, and so may not know all of its workload.
 func (p part) whole() bool { return p.Partial == "" && p.givenReason() == "" && len(p.Arms) > 0 }
+
+// trouble is what makes a part inconclusive, and would be lost in the sum.
+func (p part) trouble() string {
+	if given := p.givenReason(); given != "" || p.Partial != "" {
+		return given
+	}
+	return p.idleness()
+}
 
 // traits are what parts must agree on. One that is "" was never learned.
 func (p part) traits() []fact {

@@ -30,7 +30,7 @@ func mergeArm(name string, parts []part) (Arm, error) {
 	merged := Arm{Name: name, Calling: first.Calling, Load: Load{Arrivals: first.Load.Arrivals, Stages: first.Load.Stages},
 		LatencyBasis: sharedBasis(first.LatencyBasis, shares), ThroughputBasis: sharedBasis(first.ThroughputBasis, shares),
 		Errors: mergeErrors(shares), Generator: mergeGenerators(shares), Faults: mergeFaults(shares),
-		Checks: mergeChecks(shares), Timeline: mergeTimelines(shares)}
+		Checks: mergeChecks(shares), Timeline: mergeTimelines(shares), Resources: mergeResources(shares)}
 	for _, s := range shares {
 		merged.Load.RatePerS += s.Load.RatePerS
 		merged.Load.Concurrency += s.Load.Concurrency
@@ -41,9 +41,6 @@ func mergeArm(name string, parts []part) (Arm, error) {
 		if w := s.Wire; w != nil {
 			sum := cmp.Or(merged.Wire, &Wire{})
 			merged.Wire = &Wire{sum.Initializes + w.Initializes, sum.Connections + w.Connections, sum.Processes + w.Processes}
-		}
-		for _, series := range s.Resources {
-			merged.Resources = append(merged.Resources, Series{series.Who + when(len(shares) > 1, ", "+s.part), slices.Clone(series.Samples)})
 		}
 	}
 	return merged, merged.mergeHistograms(shares)
@@ -236,4 +233,26 @@ func mergeTimelines(shares []share) []Point {
 		}
 	}
 	return slices.SortedFunc(maps.Values(cells), func(a, b Point) int { return cmp.Compare(a.AtMS, b.AtMS) })
+}
+
+// mergeResources keeps each part's series apart, thinned so that a large fleet's result still loads.
+func mergeResources(shares []share) []Series {
+	const mostSamples = 20_000
+	total := 0
+	for _, s := range shares {
+		for _, series := range s.Resources {
+			total += len(series.Samples)
+		}
+	}
+	var merged []Series
+	for _, s := range shares {
+		for _, series := range s.Resources {
+			thinned := Series{Who: series.Who + when(len(shares) > 1, ", "+s.part)}
+			for stretch := range slices.Chunk(series.Samples, total/mostSamples+1) {
+				thinned.Samples = append(thinned.Samples, stretch[len(stretch)-1])
+			}
+			merged = append(merged, thinned)
+		}
+	}
+	return merged
 }

@@ -40,6 +40,8 @@ const (
 	whyNoCall   = "no successful call in arm "
 	whyNoCase   = "no contract case was judged"
 	whyUnjudged = "no clear answer from "
+	// besides carries a caller's reason along with a failure, which judging again may lift.
+	besides = "; and besides, "
 )
 
 // Decide sets Verdict and Reason from the checks, the calls and Partial. A
@@ -48,14 +50,7 @@ const (
 func (r *Result) Decide() {
 	given := r.givenReason()
 	if failed := r.checkNames(Fail); failed != "" {
-		failed += " failed"
-		switch {
-		case given != "":
-			failed += "; " + given
-		case r.Verdict == Fail && strings.HasPrefix(r.Reason, failed+"; "):
-			failed = r.Reason
-		}
-		r.Verdict, r.Reason = Fail, failed
+		r.Verdict, r.Reason = Fail, failed+" failed"+when(given != "", besides+given)
 		return
 	}
 	r.Verdict, r.Reason = Inconclusive, given
@@ -69,6 +64,10 @@ func (r *Result) Decide() {
 
 // givenReason is the caller's account of why the run could not be made.
 func (r *Result) givenReason() string {
+	if r.Verdict == Fail {
+		_, given, _ := strings.Cut(r.Reason, besides)
+		return given
+	}
 	own := slices.ContainsFunc([]string{whyPartial, whyNoArm, whyNoCall, whyNoCase, whyUnjudged},
 		func(prefix string) bool { return strings.HasPrefix(r.Reason, prefix) })
 	if own || r.Verdict != Inconclusive {
@@ -82,6 +81,17 @@ func (r *Result) doubt() string {
 	if r.Partial != "" {
 		return whyPartial + r.Partial
 	}
+	if idle := r.idleness(); idle != "" {
+		return idle
+	}
+	if names := r.checkNames(Inconclusive); names != "" {
+		return whyUnjudged + names
+	}
+	return ""
+}
+
+// idleness says which part of the run did no work that could be judged.
+func (r *Result) idleness() string {
 	if len(r.Arms) == 0 {
 		return whyNoArm
 	}
@@ -93,9 +103,6 @@ func (r *Result) doubt() string {
 		} else if arm.Calls.OK <= 0 {
 			return whyNoCall + arm.Name
 		}
-	}
-	if names := r.checkNames(Inconclusive); names != "" {
-		return whyUnjudged + names
 	}
 	return ""
 }

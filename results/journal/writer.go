@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"sync"
@@ -15,9 +16,10 @@ const (
 	format = 1
 	// maxFile is the size at which a journal is set aside as NAME.1, in place of the last.
 	maxFile = 32 << 20
-	// maxText cuts an event's Text, so that even when all of it is escaped it fits maxLine.
-	maxText = 128 << 10
-	maxLine = 1 << 20
+	// The fields that a subject words are cut, so that even when escaped they fit maxLine.
+	maxText   = 128 << 10
+	maxMethod = 4 << 10
+	maxLine   = 1 << 20
 )
 
 // Writer saves events, one JSON object a line, in at most two files of 32 MiB.
@@ -46,23 +48,22 @@ func (w *Writer) open() error {
 	if err != nil {
 		return err
 	}
-	info, err := file.Stat()
-	if err == nil && info.Size() == 0 {
-		_, err = fmt.Fprintf(file, "{\"mcpquake_journal\":%d}\n", format)
+	// Read takes a format line anywhere, so one is written whether or not the file is new.
+	_, err = fmt.Fprintf(file, "{\"mcpquake_journal\":%d}\n", format)
+	if err == nil {
+		w.size, err = file.Seek(0, io.SeekEnd)
 	}
 	if err != nil {
 		file.Close()
 		return err
 	}
-	w.file, w.buffer, w.size = file, bufio.NewWriterSize(file, 64<<10), info.Size()
+	w.file, w.buffer = file, bufio.NewWriterSize(file, 64<<10)
 	return nil
 }
 
 // Write adds an event. It reaches the disk by the next Flush or Close.
 func (w *Writer) Write(e Event) error {
-	if len(e.Text) > maxText {
-		e.Text = strings.ToValidUTF8(e.Text[:maxText], "") + "…"
-	}
+	e.Text, e.Method = cut(e.Text, maxText), cut(e.Method, maxMethod)
 	line, err := json.Marshal(e)
 	if err != nil {
 		return unsaved(err)
@@ -82,6 +83,13 @@ func (w *Writer) Write(e Event) error {
 	w.size += int64(len(line))
 	_, err = w.buffer.Write(line)
 	return unsaved(err)
+}
+
+func cut(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:limit], "") + "…"
 }
 
 func (w *Writer) rotate() error {

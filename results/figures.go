@@ -1,0 +1,188 @@
+package results
+
+// This file chooses what each of the page's charts shows.
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcpquake/mcpquake/internal/hist"
+	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/results/internal/chart"
+)
+
+const (
+	fullWidth = 940
+	halfWidth = 460
+)
+
+// figure is a chart and its caption.
+type figure struct {
+	Title, About string
+	chart.Chart
+}
+
+var (
+	latencyAxis = chart.Axis{Log: true, Fine: true, Label: roundTime}
+	countAxis   = chart.Axis{Label: func(v float64) string { return text.Number(int64(v)) }, Steps: []float64{1}}
+	bytesAxis   = chart.Axis{Label: size}
+	secondsAxis = chart.Axis{Label: roundSeconds,
+		Steps: []float64{0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800, 604800}}
+)
+
+func roundSeconds(s float64) string {
+	switch {
+	case s >= 3600 && math.Mod(s, 1800) == 0:
+		return fmt.Sprintf("%.6g h", s/3600)
+	case s >= 60 && math.Mod(s, 30) == 0:
+		return fmt.Sprintf("%.6g min", s/60)
+	}
+	return fmt.Sprintf("%.6g s", s)
+}
+
+// colour is the class of the nth series.
+func colour(n int) string { return "c" + strconv.Itoa(n%5) }
+
+func (r *Result) armColour(name string) string {
+	return colour(slices.IndexFunc(r.Arms, func(a Arm) bool { return a.Name == name }))
+}
+
+func (r *Result) latencyFigures() []figure {
+	const bins = 90
+	histogram := chart.Chart{Width: halfWidth, Height: 260, X: chart.Axis{Log: true, Label: roundTime}, Y: chart.Axis{Label: percent}}
+	d := distribute(r.timed(), bins)
+	edge := func(bin int) float64 { return math.Pow(10, float64(d.low)+float64(bin*(d.high-d.low))/bins) }
+	for _, arm := range d.arms {
+		line := chart.Line{Name: arm.name, Class: r.armColour(arm.name), Filled: true}
+		for bin, share := range arm.shares {
+			line.Points = append(line.Points, chart.Point{X: edge(bin), Y: share}, chart.Point{X: edge(bin + 1), Y: share})
+		}
+		histogram.Lines = append(histogram.Lines, line)
+	}
+
+	// On this axis n stands for the slowest call in n, so 100 is the 99th percentile.
+	oneIn := chart.Axis{Log: true, Label: func(n float64) string { return fmt.Sprintf("p%.9g", 100-100/n) }}
+	curve := chart.Chart{Width: halfWidth, Height: 260, X: oneIn, Y: latencyAxis}
+	for _, arm := range r.Arms {
+		h, err := hist.Decode(arm.Histograms.Latency)
+		if err != nil {
+			continue
+		}
+		line := chart.Line{Name: arm.Name, Class: r.armColour(arm.Name)}
+		for n := 1.01; n <= float64(h.TotalCount()); n *= 1.1 {
+			line.Points = append(line.Points, chart.Point{X: n, Y: hist.Millis(h, 100-100/n)})
+		}
+		curve.Lines = append(curve.Lines, line)
+	}
+	return []figure{
+		{"Distribution", "share of calls at each latency, log scale", histogram},
+		{"Percentiles", "as far as the samples reach, log scale", curve},
+	}
+}
+
+func (a *Arm) timelineFigures() []figure {
+	if len(a.Timeline) < 2 {
+		return nil
+	}
+	p50, p99 := chart.Line{Name: "p50", Class: colour(0)}, chart.Line{Name: "p99", Class: colour(3)}
+	ok, failed := chart.Line{Name: "ok", Class: colour(2), Filled: true}, chart.Line{Name: "failed", Class: "bad", Filled: true}
+	var handshakes []float64
+	for _, p := range a.Timeline {
+		from, to := p.AtMS/1000, (p.AtMS+p.ForMS)/1000
+		level := func(line *chart.Line, y float64) {
+			line.Points = append(line.Points, chart.Point{X: from, Y: y}, chart.Point{X: to, Y: y})
+		}
+		level(&p50, p.P50MS)
+		level(&p99, p.P99MS)
+		level(&ok, float64(p.OK)/(to-from))
+		level(&failed, float64(p.Failed)/(to-from))
+		if p.Handshakes > 0 {
+			handshakes = append(handshakes, (from+to)/2)
+		}
+	}
+	var faults, unnamed []chart.Band
+	for _, f := range a.Faults {
+		if !f.Missed {
+			band := chart.Band{From: f.AtMS / 1000, To: (f.AtMS + f.ForMS) / 1000}
+			unnamed = append(unnamed, band)
+			band.Label = when(len(a.Faults) <= pageFaults, text.Line(f.Kind, 20))
+			faults = append(faults, band)
+		}
+	}
+	calls := []chart.Line{ok}
+	if a.Calls.Failed > 0 {
+		calls = append(calls, failed)
+	}
+	return []figure{
+		{"Latency over time", "successful calls, log scale",
+			chart.Chart{Width: fullWidth, Height: 200, X: secondsAxis, Y: latencyAxis, Lines: []chart.Line{p50, p99}, Bands: faults, Pins: handshakes}},
+		{"Calls a second", "by when they ended",
+			chart.Chart{Width: fullWidth, Height: 160, X: secondsAxis, Y: countAxis, Lines: calls, Bands: unnamed}},
+	}
+}
+
+// resourceFigures has a chart for each resource that was seen. A line breaks where its process was replaced.
+func (a *Arm) resourceFigures() []figure {
+	resources := []struct {
+		title string
+		axis  chart.Axis
+		of    func(Sample) int64
+	}{
+		{"Resident memory", bytesAxis, func(s Sample) int64 { return s.RSSBytes }},
+		{"Open descriptors", countAxis, func(s Sample) int64 { return s.Descriptors }},
+		{"Heap", bytesAxis, func(s Sample) int64 { return s.HeapBytes }},
+		{"Goroutines", countAxis, func(s Sample) int64 { return s.Goroutines }},
+		{"Threads", countAxis, func(s Sample) int64 { return s.Threads }},
+		{"Child processes", countAxis, func(s Sample) int64 { return s.Children }},
+	}
+	// The same role has one name and colour in every part of a merged run.
+	var roles []string
+	var figures []figure
+	for _, resource := range resources {
+		c := chart.Chart{Width: halfWidth, Height: 170, X: secondsAxis, Y: resource.axis}
+		for _, series := range a.Resources {
+			if len(series.Samples) < 2 || !slices.ContainsFunc(series.Samples, func(s Sample) bool { return resource.of(s) > 0 }) {
+				continue
+			}
+			role, _, _ := strings.Cut(series.Who, ",")
+			roles = appendNew(roles, role)
+			line := chart.Line{Name: role, Class: colour(slices.Index(roles, role))}
+			for i, s := range series.Samples {
+				if i > 0 && s.Lifetime != series.Samples[i-1].Lifetime {
+					line.Points = append(line.Points, chart.Gap)
+				}
+				line.Points = append(line.Points, chart.Point{X: s.AtMS / 1000, Y: float64(resource.of(s))})
+			}
+			c.Lines = append(c.Lines, line)
+		}
+		figures = append(figures, figure{Title: resource.title, Chart: c})
+	}
+	return figures
+}
+
+func (c *Capacity) figures() []figure {
+	p50, p99 := chart.Line{Name: "p50", Class: colour(0), Dots: true}, chart.Line{Name: "p99", Class: colour(3), Dots: true}
+	served, offered := chart.Line{Name: "served", Class: colour(2), Dots: true}, chart.Line{Name: "offered", Class: "ideal"}
+	for _, s := range c.steps() {
+		p50.Points = append(p50.Points, chart.Point{X: s.RatePerS, Y: s.P50MS})
+		p99.Points = append(p99.Points, chart.Point{X: s.RatePerS, Y: s.P99MS})
+		served.Points = append(served.Points, chart.Point{X: s.RatePerS, Y: s.ThroughputPerS})
+		offered.Points = append(offered.Points, chart.Point{X: s.RatePerS, Y: s.RatePerS})
+	}
+	var marks []chart.Band
+	if c.KneePerS > 0 {
+		marks = append(marks, chart.Band{From: c.KneePerS, To: c.KneePerS, Label: "knee"})
+	}
+	if c.MaxRatePerS > 0 {
+		marks = append(marks, chart.Band{From: c.MaxRatePerS, To: max(c.MaxRatePerS, c.FailsAtPerS), Label: "capacity"})
+	}
+	return []figure{
+		{"Latency against load", "by calls offered a second, log scale",
+			chart.Chart{Width: halfWidth, Height: 240, X: countAxis, Y: latencyAxis, Lines: []chart.Line{p50, p99}, Bands: marks}},
+		{"Throughput against load", "calls a second",
+			chart.Chart{Width: halfWidth, Height: 240, X: countAxis, Y: countAxis, Lines: []chart.Line{offered, served}, Bands: marks}},
+	}
+}

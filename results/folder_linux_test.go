@@ -1,0 +1,25 @@
+package results
+
+import (
+	"syscall"
+	"testing"
+)
+
+// A limit on the size of files stands in for a full disk: a write stops part way.
+func TestFullDiskLeavesTheLastCheckpointWhole(t *testing.T) {
+	f := create(t, t.TempDir())
+	must(t, f.Checkpoint(&Result{Verdict: Inconclusive, Seed: 1}))
+
+	var before syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &before))
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 2048, Max: before.Max}))
+	err := f.Checkpoint(fullRun())
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &before))
+
+	refused(t, err, "cannot save")
+	last, err := LoadOne(f.Path())
+	must(t, err)
+	if names := namesIn(t, f.Path()); last.Seed != 1 || names != "result.json" {
+		t.Fatalf("seed %d, files %s", last.Seed, names)
+	}
+}

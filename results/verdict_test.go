@@ -1,0 +1,63 @@
+package results
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestDecide(t *testing.T) {
+	judged := func(verdicts ...Verdict) []Arm {
+		arm := Arm{Name: "chaos", Calls: Calls{Scheduled: 1, OK: 1}}
+		for _, v := range verdicts {
+			arm.Checks = append(arm.Checks, Check{Name: "is-" + string(v), Verdict: v})
+		}
+		return []Arm{arm}
+	}
+	contract := func(v Verdict) []Arm { return []Arm{{Name: "contract", Checks: []Check{{Name: "case", Verdict: v}}}} }
+	for name, c := range map[string]struct {
+		result Result
+		exit   int
+		reason string
+	}{
+		"passes and skips":       {Result{Arms: judged(Pass, Skipped)}, 0, ""},
+		"a failure outranks all": {Result{Arms: judged(Inconclusive, Fail), Partial: "interrupted"}, 1, "is-fail failed"},
+		"an inconclusive check":  {Result{Arms: judged(Pass, Inconclusive)}, 3, "is-inconclusive"},
+		"a check never judged":   {Result{Arms: judged("")}, 3, "is-"},
+		"a nameless failure":     {Result{Arms: []Arm{{Checks: []Check{{Verdict: Fail}}}}}, 1, "failed"},
+		"no arm":                 {Result{}, 3, "no arm"},
+		"one arm without a call": {Result{Arms: append(judged(Pass), Arm{Name: "per-call"})}, 3, "no successful call in arm per-call"},
+		"partial":                {Result{Arms: judged(Pass), Partial: "interrupted"}, 3, "interrupted"},
+		"a contract's cases":     {Result{Arms: contract(Pass)}, 0, ""},
+		"a contract all skipped": {Result{Arms: contract(Skipped)}, 3, "no contract case"},
+		"could not run":          {Result{Arms: judged(Pass), Verdict: Inconclusive, Reason: "the server exited"}, 3, "the server exited"},
+		"failed, then broke":     {Result{Arms: judged(Fail), Verdict: Inconclusive, Reason: "the disk is full"}, 1, "the disk is full"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := c.result
+			for range 2 {
+				r.Decide()
+				if r.Verdict.ExitCode() != c.exit || !strings.Contains(r.Reason, c.reason) || (c.exit == 0) != (r.Reason == "") {
+					t.Fatalf("got %s (%q), want exit %d with %q", r.Verdict, r.Reason, c.exit, c.reason)
+				}
+			}
+		})
+	}
+}
+
+func TestDecideAgainForgetsOnlyItsOwnReasons(t *testing.T) {
+	r := typicalRun()
+	r.Partial = "still running"
+	r.Decide()
+	r.Partial = ""
+	if r.Decide(); r.Verdict != Pass {
+		t.Fatalf("a checkpoint's verdict stuck: %s", r.Reason)
+	}
+
+	check := &r.arm("chaos").Checks[0]
+	r.Verdict, r.Reason, check.Verdict = Inconclusive, "the driver died", Fail
+	r.Decide()
+	check.Verdict = Pass
+	if r.Decide(); r.Verdict != Inconclusive || r.Reason != "the driver died" {
+		t.Fatalf("lifting a failure lost the caller's reason: %s (%q)", r.Verdict, r.Reason)
+	}
+}
