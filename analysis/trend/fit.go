@@ -1,6 +1,7 @@
 package trend
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -76,12 +77,9 @@ func blocksOf(life []reading, quantile float64) (blocks []reading, span float64)
 	life = life[from:]
 	count := min(len(life), mostBlocks)
 	for i := range count {
-		var times, values []float64
-		for _, r := range life[i*len(life)/count : (i+1)*len(life)/count] {
-			times, values = append(times, r.at), append(values, r.value)
-		}
-		slices.Sort(values)
-		blocks = append(blocks, reading{at: stat.Mean(times, nil), value: stat.Quantile(quantile, stat.Empirical, values, nil)})
+		block := slices.Clone(life[i*len(life)/count : (i+1)*len(life)/count])
+		slices.SortStableFunc(block, func(a, b reading) int { return cmp.Compare(a.value, b.value) })
+		blocks = append(blocks, block[int(quantile*float64(len(block)))])
 	}
 	return blocks, last - life[0].at
 }
