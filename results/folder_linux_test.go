@@ -1,6 +1,7 @@
 package results
 
 import (
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -10,10 +11,12 @@ func TestFullDiskLeavesTheLastCheckpointWhole(t *testing.T) {
 	f := create(t, t.TempDir())
 	must(t, f.Checkpoint(&Result{Verdict: Inconclusive, Seed: 1}))
 
+	// The limit binds the whole process, so it leaves room for the log that go test keeps.
+	const limit = 2 << 20
 	var before syscall.Rlimit
 	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &before))
-	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 2048, Max: before.Max}))
-	err := f.Checkpoint(fullRun())
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: limit, Max: before.Max}))
+	err := f.Checkpoint(&Result{Notes: []string{strings.Repeat("x", limit)}})
 	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &before))
 
 	refused(t, err, "cannot save")

@@ -1,12 +1,13 @@
 package results
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Render writes r as html, markdown, junit, csv, hgrm or json.
@@ -44,12 +45,16 @@ func writeJSON(w io.Writer, r *Result) error {
 	if err := encoder.Encode(saved); err != nil {
 		return err
 	}
-	// JSON allows these characters as they are, but a terminal would act on them.
-	unsafe := regexp.MustCompile(`[\x7f-\x{9f}\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
-	_, err := io.WriteString(w, unsafe.ReplaceAllStringFunc(encoded.String(), func(s string) string {
-		return fmt.Sprintf(`\u%04x`, []rune(s)[0])
-	}))
-	return err
+	out := bufio.NewWriter(w)
+	for _, c := range encoded.String() {
+		// JSON allows these characters as they are, but a terminal would act on them.
+		if c > '~' && unicode.In(c, unicode.Cc, unicode.Bidi_Control) {
+			fmt.Fprintf(out, `\u%04x`, c)
+		} else {
+			_, _ = out.WriteRune(c) // Flush reports the error
+		}
+	}
+	return out.Flush()
 }
 
 func orEmpty[T any](list []T) []T {
