@@ -95,6 +95,18 @@ func TestFlagsWin(t *testing.T) {
 	equal(t, "stages and mix", []any{len(sc.Stages), sc.Rate, sc.Mix}, []any{0, 3.0, []Operation{{Tool: "b", Weight: 1}}})
 }
 
+func TestAFilesTransportStaysUnlessAFlagContradictsIt(t *testing.T) {
+	inFolder(t, "sse.yaml", "transport: sse", "stdio.yaml", "transport: stdio")
+	for line, want := range map[string]string{
+		"run sse.yaml --url http://localhost:1/e":   SSE,
+		"audit sse.yaml -- gw {upstream_url}":       SSE,
+		"run sse.yaml -- srv":                       Stdio,
+		"run stdio.yaml --url http://localhost:1/e": HTTP,
+	} {
+		equal(t, line, typed(t, line).Upstreams[0].Transport, want)
+	}
+}
+
 func TestPathsAndVariablesInAFile(t *testing.T) {
 	t.Setenv("KEY", "k")
 	dir := inFolder(t, "sub/ca.pem", certificate(), "sub/a.json", `{"a": 1}`, "sub/s.yaml",

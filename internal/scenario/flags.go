@@ -174,7 +174,7 @@ func (f *Flags) apply(d *document, commandWords []string) error {
 		}
 		d.Command = at[command]{Value: command{words: commandWords, written: shellLine(commandWords)}, Node: node}
 	}
-	d.preferFlags(f.verb&(audit|gate) != 0)
+	d.preferFlags(f.verb)
 	return nil
 }
 

@@ -16,24 +16,27 @@ import (
 )
 
 // preferFlags drops what the file says about a server that the flags replace.
-func (s *server) preferFlags(keepsCommand bool) {
+func (s *server) preferFlags(verb verbs) {
 	if byFlag(s.Config) {
 		drop(&s.Command)
 		drop(&s.URL)
 		drop(&s.Entry)
+		drop(&s.Transport)
 	}
 	if byFlag(s.URL) || byFlag(s.Command) {
 		drop(&s.Config)
 		drop(&s.Entry)
 	}
-	if byFlag(s.URL) && !keepsCommand && !strings.Contains(s.URL.Value.url, portMark) {
-		drop(&s.Command)
-	}
-	if byFlag(s.URL) && !s.Command.Given() && !keepsCommand {
-		drop(&s.Env)
-	}
 	if byFlag(s.URL) || byFlag(s.Command) || byFlag(s.Config) {
 		drop(&s.TLS)
+	}
+	// An audit and a gate always start a command, whatever the URL.
+	if byFlag(s.URL) && !byFlag(s.Command) && verb&(audit|gate) == 0 && !strings.Contains(s.URL.Value.url, portMark) {
+		drop(&s.Command)
+		drop(&s.Env)
+	}
+	contradicted := byFlag(s.URL) && s.Transport.Value == Stdio || byFlag(s.Command) && !s.URL.Given()
+	if contradicted && verb != audit {
 		drop(&s.Transport)
 	}
 	if byFlag(s.TokenEnv) {

@@ -122,7 +122,7 @@ func (b *budget) spend(root, n Node, depth int) error {
 	case depth > MaxDepth:
 		return n.Errorf("nested deeper than the limit of %d levels", MaxDepth)
 	case b.values > MaxValues || b.bytes > maxExpanded:
-		return fmt.Errorf("%s: with its aliases expanded, the file is over the limit of %s values or %d MiB",
+		return fmt.Errorf("%s: over the limit of %s values or %d MiB, counting what aliases expand to",
 			root.origin, text.Number(MaxValues), maxExpanded>>20)
 	case n.yaml.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.yaml.ShortTag(), "!!"):
 		return n.Errorf("the YAML tag %s means nothing here; put quotes around text that starts with !", Quote(n.yaml.Tag))

@@ -103,8 +103,8 @@ func TestRefusals(t *testing.T) {
 		{"args: {n: .inf}", "no JSON number"},
 		{"any: &a [*a]", "limit of 100 levels"},
 		{"any: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "limit of 100 levels"},
-		{bomb, "with its aliases expanded"},
-		{wide, "with its aliases expanded"},
+		{bomb, "counting what aliases expand to"},
+		{wide, "counting what aliases expand to"},
 		{strings.Repeat("#", MaxBytes+1), "over the limit of 4 MiB"},
 	} {
 		if err := Decode("f.yaml", []byte(c[0]), new(sample)); err == nil || !strings.Contains(err.Error(), c[1]) {
