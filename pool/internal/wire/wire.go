@@ -1,0 +1,91 @@
+// Package wire carries the messages of one MCP session: over streamable HTTP,
+// over HTTP+SSE, or over a stream with stdio framing.
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/mcpquake/mcpquake/pool/internal/httpx"
+	"github.com/mcpquake/mcpquake/pool/internal/rpc"
+)
+
+// Wire is one session's transport. Its errors are *rpc.Error or *Failure.
+type Wire interface {
+	// Call sends a request, at most once, and appends its result to buf. If
+	// ctx ends first, the server is told.
+	Call(ctx context.Context, call Call, buf []byte) ([]byte, error)
+	// Send delivers a notification or a reply, and waits until it is accepted.
+	Send(ctx context.Context, message []byte) error
+	// Speak sets the revision of the messages that follow.
+	Speak(version string)
+	// Listen makes sure that messages the server sends unasked can arrive, and
+	// waits until they can. It keeps trying after ctx has ended.
+	Listen(ctx context.Context) error
+	// Close ends the session, politely until ctx ends. No Call may be under way.
+	Close(ctx context.Context)
+}
+
+// Call is one request. The wire keeps none of it.
+type Call struct {
+	ID     int64
+	Method string
+	Params []byte
+	Meta   []byte // members to add to the "_meta" of Params
+	// Name and Header are for the HTTP headers of 2026-07-28.
+	Name   string
+	Header []httpx.Field
+	// Opening marks a request of the handshake. It is never withdrawn, and
+	// outlasts Config.Abort, so that the session it makes can be deleted.
+	Opening bool
+}
+
+// Sink hears what a wire learns outside calls. Its methods must not block.
+type Sink interface {
+	// Receive gets a request or a notification, which is valid until it returns.
+	Receive(rpc.Message)
+	// Lost says that the session is over.
+	Lost(error)
+	// Deaf says that notifications may have been missed.
+	Deaf()
+}
+
+// Config is what every wire needs.
+type Config struct {
+	Sink       Sink
+	MaxMessage int
+	// Abort ends every call, as if its caller had given up.
+	Abort context.Context
+}
+
+// Failure is a message that got no JSON-RPC reply.
+type Failure struct {
+	Status     int
+	MayHaveRun bool
+	// Stale means that the session is over and the request did not run.
+	Stale bool
+	// Reply is the JSON-RPC error in the body of an HTTP refusal, if any.
+	Reply *rpc.Error
+	Err   error
+}
+
+func (f *Failure) Error() string { return f.Err.Error() }
+func (f *Failure) Unwrap() error { return f.Err }
+
+var (
+	// ErrTooLarge is a message over Config.MaxMessage.
+	ErrTooLarge = errors.New("the server's message is over the size limit")
+	// ErrNoStream is Listen's error if the server will never send unasked.
+	ErrNoStream = errors.New("the server offers no stream for notifications")
+
+	errClosed = errors.New("the session is closed")
+)
+
+func tooLarge(limit int) error { return fmt.Errorf("%w of %d bytes", ErrTooLarge, limit) }
+
+// Modern reports whether a revision is one without initialize and sessions.
+func Modern(version string) bool { return version >= "2026-07-28" }
+
+// maxPooled is the largest buffer worth keeping for another message.
+const maxPooled = 256 << 10

@@ -1,0 +1,201 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/oauth2"
+)
+
+// farewellGrace is how long Shutdown goes on cancelling calls, deleting sessions
+// and ending children after its context has ended.
+const farewellGrace = 2 * time.Second
+
+// Pool holds sessions with MCP servers. Create one with New, and end it with Shutdown.
+type Pool struct {
+	opts  Options
+	epoch time.Time // of the monotonic times in entries
+
+	// abort ends the calls that Shutdown gave up on; hurry ends the farewells after that.
+	abort, hurry         context.Context
+	abortCalls, endGrace context.CancelCauseFunc
+	running              sync.WaitGroup // entries, subscriptions and token refreshes
+
+	nextSweep   atomic.Int64
+	revocations atomic.Int64 // makes every Client look at its credential again
+
+	hits, misses, handshakes, recoveries, evictions, fallbacks, inFlight atomic.Int64
+
+	mu          sync.RWMutex // a Client that knows its entry does not take it
+	closed      bool
+	servers     map[string]*upstream
+	credentials map[Peer]*credential
+	levels      map[Peer]string
+	entries     map[Peer]*entry
+	topics      map[topicKey]*topic
+}
+
+// New returns an empty pool. It starts no goroutine. An option that is zero or
+// negative takes its default.
+func New(opts Options) *Pool {
+	opts.IdleTTL = cmp.Or(max(opts.IdleTTL, 0), 300*time.Second)
+	opts.MaxEntries = cmp.Or(max(opts.MaxEntries, 0), 16384)
+	opts.HandshakeTimeout = cmp.Or(max(opts.HandshakeTimeout, 0), 30*time.Second)
+	opts.MaxMessageBytes = cmp.Or(min(max(opts.MaxMessageBytes, 0), 1<<30), 64<<20)
+	opts.History = cmp.Or(max(opts.History, 0), 256)
+	opts.Client.Name = cmp.Or(opts.Client.Name, "mcpquake-pool")
+	opts.Client.Version = cmp.Or(opts.Client.Version, "1")
+	p := &Pool{
+		opts: opts, epoch: time.Now(),
+		servers: map[string]*upstream{}, credentials: map[Peer]*credential{}, levels: map[Peer]string{},
+		entries: map[Peer]*entry{}, topics: map[topicKey]*topic{},
+	}
+	p.abort, p.abortCalls = context.WithCancelCause(context.Background())
+	p.hurry, p.endGrace = context.WithCancelCause(context.Background())
+	return p
+}
+
+// SetServer adds a server or reconfigures it, without connecting. Entries made
+// under the old settings finish their calls and close; credentials and
+// subscriptions carry over.
+func (p *Pool) SetServer(id string, s Server) error {
+	up, err := newUpstream(s, p.opts)
+	if err != nil {
+		return fmt.Errorf("pool: server %q: %w", id, err)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		up.release()
+		return ErrClosed
+	}
+	p.dropServer(id)
+	p.servers[id] = up
+	return nil
+}
+
+// RemoveServer forgets a server and its credentials. Its entries finish their
+// calls and close, and its subscriptions end with ErrUnknownServer.
+func (p *Pool) RemoveServer(id string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.endTopics(unknownServer(id), func(who Peer) bool { return who.Server == id })
+	p.dropServer(id)
+	for who := range p.credentials {
+		if who.Server == id {
+			delete(p.credentials, who)
+		}
+	}
+	for key := range p.levels {
+		if key.Server == id {
+			delete(p.levels, key)
+		}
+	}
+}
+
+func unknownServer(id string) error { return fmt.Errorf("%w %q", ErrUnknownServer, id) }
+
+func (p *Pool) dropServer(id string) {
+	up := p.servers[id]
+	if up == nil {
+		return
+	}
+	delete(p.servers, id)
+	for key, e := range p.entries {
+		if key.Server == id {
+			p.retire(e)
+		}
+	}
+	up.release()
+}
+
+// SetToken gives a user a bearer token, or none if it is empty. A different
+// token is a rotation: new calls get a new session, and the old one closes when
+// its calls have finished. A stdio server's child is left alone.
+func (p *Pool) SetToken(server, user, token string) {
+	p.setCredential(Peer{server, user}, fixedCredential(token))
+}
+
+// SetTokenSource makes src the user's identity, as a rotation does. The pool
+// keeps src's token until it expires or meets a 401, and then asks once for all
+// callers, keeping the session. So src must fetch a new token each time: a
+// source that caches would hand back the refused one. Shutdown waits for a
+// call of Token that is under way.
+func (p *Pool) SetTokenSource(server, user string, src oauth2.TokenSource) {
+	p.setCredential(Peer{server, user}, p.sourcedCredential(src))
+}
+
+// Revoke closes the user's session once its calls have finished. The user's
+// subscriptions and later calls fail with ErrRevoked, until a new credential is set.
+func (p *Pool) Revoke(server, user string) {
+	p.setCredential(Peer{server, user}, revoked)
+}
+
+func (p *Pool) setCredential(who Peer, c *credential) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	old := cmp.Or(p.credentials[who], anonymous)
+	if old.same(c) {
+		return
+	}
+	p.credentials[who] = c
+	if c == revoked {
+		p.revocations.Add(1)
+		p.endTopics(ErrRevoked, func(owner Peer) bool { return owner == who })
+	} else if old != anonymous && old != revoked {
+		old.successor.Store(c)
+	}
+	if e := p.entries[who]; e != nil && e.upstream.endpoint != nil {
+		p.retire(e)
+	}
+}
+
+// Client returns a handle for one user's calls to one server. It is cheap, need
+// not be closed, and always uses the current settings and credential. Keep it:
+// a handle that has found its entry takes no pool-wide lock.
+func (p *Pool) Client(server, user string) *Client {
+	return &Client{pool: p, who: Peer{server, user}}
+}
+
+// Shutdown refuses new calls, ends subscriptions, and waits for the calls under
+// way. If ctx ends first they fail with ErrClosed, and Shutdown returns ctx's
+// error about two seconds later at most. Either way it deletes the HTTP sessions
+// and ends the children. It may be called more than once.
+func (p *Pool) Shutdown(ctx context.Context) error {
+	p.mu.Lock()
+	p.closed = true
+	p.endTopics(ErrClosed, func(Peer) bool { return true })
+	for _, e := range p.entries {
+		p.retire(e)
+	}
+	for id := range p.servers {
+		p.dropServer(id)
+	}
+	p.mu.Unlock()
+
+	inTime := context.AfterFunc(ctx, func() {
+		p.abortCalls(ErrClosed)
+		time.AfterFunc(farewellGrace, func() { p.endGrace(ErrClosed) })
+	})
+	p.running.Wait()
+	if !inTime() {
+		return ctx.Err()
+	}
+	return nil
+}
+
+// Stats returns the pool's counters.
+func (p *Pool) Stats() Stats {
+	p.sweepIfDue()
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return Stats{
+		Hits: p.hits.Load(), Misses: p.misses.Load(), Handshakes: p.handshakes.Load(),
+		Recoveries: p.recoveries.Load(), Evictions: p.evictions.Load(), Fallbacks: p.fallbacks.Load(),
+		InFlight: p.inFlight.Load(), Entries: int64(len(p.entries)),
+	}
+}
