@@ -79,7 +79,9 @@ func (e *examination) run(ctx context.Context) finding {
 	if e.Derive == nil || *e.Derive {
 		e.derived(ctx)
 	} else if e.Args != nil {
-		e.expect(ctx, probe{change: "args", args: decode(e.Args), valid: true})
+		if e.expect(ctx, probe{change: "the args in the file", args: decode(e.Args), valid: true}); e.accepted > 0 {
+			e.working = e.Args
+		}
 	}
 	for i, args := range e.Accepts {
 		e.expect(ctx, probe{change: fmt.Sprintf("entry %d of accepts", i+1), args: decode(args), valid: true})
@@ -231,6 +233,10 @@ func (e *examination) expect(ctx context.Context, p probe) bool {
 	switch {
 	case r.outcome == crashed:
 		e.note(failed("HTTP 500 for a call: %s", p.change).because(r.String()))
+	case r.outcome == unanswered && !p.valid && e.working != nil && e.send(ctx, p.args).outcome == unanswered:
+		// Twice, with a call that works in between, is no accident.
+		e.note(failed("crashes or hangs on an invalid call: %s", p.change).because(r.String()))
+		return false
 	case !r.answered():
 		e.note(unclear("no answer to a call: %s", p.change).because(r.String()))
 		return false

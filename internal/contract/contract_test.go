@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -95,6 +96,7 @@ func TestEachDefectIsCaughtAndNothingElseIsAccused(t *testing.T) {
 		{"refuses objects", derived, doubt, "made-up value: with range"},
 		{"refuses objects", `arguments: {tool: search, args: {query: a, range: {from: 5}}}`, fail, "refused a valid call"},
 		{"arrays as strings", derived, fail, "only as a string"},
+		{"panics", derived, fail, "crashes or hangs on an invalid call: without ids"},
 		{"other default", derived, fail, "leaving out limit"},
 		{"invalid schema", derived, fail, "not valid JSON Schema"},
 		{"foreign schema", derived, doubt, "cannot be read"},
@@ -181,6 +183,17 @@ func TestRateLimits(t *testing.T) {
 				t.Errorf("%d calls came after %d quiet windows", len(s.called), waits)
 			}
 		})
+	}
+}
+
+func TestSecretsAreMasked(t *testing.T) {
+	target := Target{Token: "tok", Server: pool.Server{
+		URL:    "http://127.0.0.1/mcp?v=1&key=in-the-query",
+		Header: http.Header{"X-Api-Key": {"in-a-header"}, "Authorization": {"Basic after-a-scheme"}},
+		Env:    []string{"KEY=in-a-variable", "PORT=3000"},
+	}}
+	if got := target.mask("tok in-the-query in-a-header after-a-scheme in-a-variable 3000 1"); got != "*** *** *** *** *** 3000 1" {
+		t.Error(got)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 
@@ -146,6 +147,11 @@ func (t Target) mask(foreign string) string {
 	}
 	for _, variable := range t.Server.Env {
 		hide(variable, "=")
+	}
+	if address, err := url.Parse(t.Server.URL); err == nil {
+		for parameter := range strings.SplitSeq(address.RawQuery, "&") {
+			hide(parameter, "=")
+		}
 	}
 	return foreign
 }

@@ -24,6 +24,12 @@ func compile(raw json.RawMessage) (*jsonschema.Schema, error) {
 	compiler.DefaultDraft(jsonschema.Draft2020) // MCP's default
 	compiler.UseLoader(nil)
 	compiler.UseRegexpEngine(compilePattern)
+	// A server need not enforce a format, so none makes a call invalid. But the
+	// library keeps a format's name only if it is asserted.
+	compiler.AssertFormat()
+	for name := range formatted {
+		compiler.RegisterFormat(&jsonschema.Format{Name: name, Validate: func(any) error { return nil }})
+	}
 	if err := compiler.AddResource(location, decode(raw)); err != nil {
 		return nil, err
 	}
@@ -128,10 +134,14 @@ func offered(s *jsonschema.Schema, _ int) (samples []sample) {
 	return samples
 }
 
+// formatted has a value for each format that the library knows. None names a real host.
 var formatted = map[string]string{
-	"date": "2024-01-31", "date-time": "2024-01-31T12:00:00Z", "time": "12:00:00Z", "duration": "PT1S",
-	"email": "someone@example.invalid", "hostname": "example.invalid", "uri": "https://example.invalid/",
-	"uuid": "6f1c2f0e-8a4b-4c55-9d27-3b1e5a7c9d10",
+	"date": "2024-01-31", "date-time": "2024-01-31T12:00:00Z", "time": "12:00:00Z",
+	"duration": "PT1S", "period": "2024-01-31T12:00:00Z/PT1S",
+	"email": "someone@example.invalid", "hostname": "example.invalid", "ipv4": "192.0.2.1", "ipv6": "2001:db8::1",
+	"uri": "https://example.invalid/", "iri": "https://example.invalid/", "uri-template": "https://example.invalid/",
+	"uri-reference": "text", "iri-reference": "text", "json-pointer": "/text", "relative-json-pointer": "0",
+	"uuid": "6f1c2f0e-8a4b-4c55-9d27-3b1e5a7c9d10", "semver": "1.0.0",
 }
 
 func invented(s *jsonschema.Schema, depth int) (samples []sample) {

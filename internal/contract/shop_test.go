@@ -162,6 +162,9 @@ func (s *shop) batch(_ context.Context, args map[string]any) (*mcp.CallToolResul
 	if s.defect == "arrays as strings" {
 		_, ok = args["ids"].(string)
 	}
+	if !ok && s.defect == "panics" {
+		panic(http.ErrAbortHandler)
+	}
 	if !ok {
 		return nil, errors.New("bad ids")
 	}

@@ -1,0 +1,59 @@
+package contract
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+)
+
+// The schemas are in the forms that zod, pydantic and hand-written servers give.
+func TestProbesOfRealSchemaForms(t *testing.T) {
+	for _, c := range []struct {
+		property       string
+		valid, invalid string // one probe of each, as the value of x
+	}{
+		{`{"type":["string","null"]}`, `null`, `1`},
+		{`{"anyOf":[{"type":"integer","exclusiveMinimum":9},{"type":"null"}],"default":null}`, `10`, `1.5`},
+		{`{"type":"number","exclusiveMinimum":0,"exclusiveMaximum":1}`, `0.5`, `"text"`},
+		{`{"type":"string","format":"email","pattern":"^(?!\\.)[\\w.]+@[a-z.]+$"}`, `"someone@example.invalid"`, `null`},
+		{`{"type":"string","minLength":6,"pattern":"^[0-9]+$"}`, `"111111"`, `"text"`},
+		{`{"enum":["a","b"]}`, `"a"`, `"text"`},
+		{`{"type":"array","minItems":2,"items":{"type":"boolean"}}`, `[false,false]`, `["text",false]`},
+		{`{"allOf":[{"$ref":"#/$defs/Node"}]}`, `{"id":1}`, `{"id":1,"next":{"id":"text"}}`},
+		{`{"type":"object","additionalProperties":{"type":"string"}}`, `{}`, `[]`},
+	} {
+		schema, err := compile(json.RawMessage(`{"type":"object","properties":{"x":` + c.property + `},
+			"$defs":{"Node":{"type":"object","required":["id"],"properties":{"id":{"type":"integer"},"next":{"$ref":"#/$defs/Node"}}}}}`))
+		must(t, err)
+		probes := derive(schema, map[string]any{}, nil)
+		for value, valid := range map[string]bool{c.valid: true, c.invalid: false} {
+			if !slices.ContainsFunc(probes, func(p probe) bool { return p.valid == valid && string(encode(p.args)) == `{"x":`+value+`}` }) {
+				t.Errorf("%s: no probe has %s with valid=%v", c.property, value, valid)
+			}
+		}
+	}
+}
+
+func TestAFormatMakesNoCallInvalid(t *testing.T) {
+	for name := range formatted {
+		schema, err := compile(json.RawMessage(`{"$schema":"http://json-schema.org/draft-07/schema#","type":"string","format":"` + name + `"}`))
+		must(t, err)
+		if made, _ := sampleOf(schema, 0); made.value != formatted[name] || schema.Validate("not ~ one") != nil {
+			t.Errorf("%s: made %v; %v", name, made.value, schema.Validate("not ~ one"))
+		}
+	}
+}
+
+func TestASchemaThatNothingFitsGivesNoSample(t *testing.T) {
+	for _, raw := range []string{
+		`{"type":"object","required":["x"],"properties":{"x":{"$ref":"#"}}}`,
+		`{"type":"object","required":["x"],"properties":{"x":{"type":"string","minLength":1000000000}}}`,
+		`{"type":"object","required":["x"],"properties":{"x":false}}`,
+	} {
+		schema, err := compile(json.RawMessage(raw))
+		must(t, err)
+		if made, ok := sampleOf(schema, 0); ok {
+			t.Errorf("%s: made %v", raw, made.value)
+		}
+	}
+}
