@@ -171,7 +171,7 @@ func (k *noSessionLeak) observe(e *journal.Event, _ *call) {
 	for _, s := range held {
 		// A fault may have taken the DELETE, or the reply that named the session.
 		if !s.gone() && !s.multiplexed && !k.upstreams[s.key.upstream].struck.overlaps(s.lastUsed-spanGap, s.lastUsed+noticing) {
-			k.flag(fmt.Sprintf("session %d, last used at %s, was never deleted", s.opened.Session, text.Duration(s.lastUsed)), s.opened)
+			k.flag(fmt.Sprintf("session %d, last used at %s, was never deleted", s.opened.Session, k.when(s.lastUsed)), s.opened)
 		}
 	}
 }

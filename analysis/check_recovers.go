@@ -83,7 +83,7 @@ func (k *recovers) waiting() bool {
 
 func (k *recovers) conclude() results.Check {
 	if miss := k.faults.firstMiss; miss.Kind != "" {
-		return inconclusive("the %s at %s missed: %s", miss.Fault, text.Duration(miss.At), text.Line(miss.Text, 200))
+		return inconclusive("the %s at %s missed: %s", miss.Fault, k.when(miss.At), text.Line(miss.Text, 200))
 	}
 	var judged int64
 	var slowest float64
@@ -93,7 +93,7 @@ func (k *recovers) conclude() results.Check {
 			judged++
 			slowest = max(slowest, *f.recovery)
 		case f.ended.Kind != "" && (!k.Foreign || f.began.Fault != "shutdown"):
-			return inconclusive("no call had succeeded after the %s at %s when the load ended", f.began.Fault, text.Duration(f.began.At))
+			return inconclusive("no call had succeeded after the %s at %s when the load ended", f.began.Fault, k.when(f.began.At))
 		}
 	}
 	if judged == 0 {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mcpquake/mcpquake/internal/text"
 	"github.com/mcpquake/mcpquake/results/journal"
@@ -48,7 +49,7 @@ func (l *ledger) around(events []journal.Event) []string {
 	var lines []string
 	for i, e := range all {
 		if !slices.Contains(all[:i], e) {
-			lines = append(lines, fmt.Sprintf("%8.3f s  %s", e.At.Seconds(), describe(e)))
+			lines = append(lines, fmt.Sprintf("%8.3f s  %s", (e.At - l.loadBegan).Seconds(), describe(e)))
 		}
 	}
 	return lines
@@ -75,6 +76,9 @@ func describe(e journal.Event) string {
 	add(e.Text != "" && e.Kind != journal.Request, "%s", text.Line(e.Text, 160))
 	return strings.Join(words, " ")
 }
+
+// when words a moment of the journal for the user.
+func (l *ledger) when(at time.Duration) string { return text.Duration(at - l.loadBegan) }
 
 // quote words what a failed call was told.
 func quote(c *call) string {

@@ -142,7 +142,7 @@ type Report struct {
 
 // Report may be asked for at any time. Before the last event, a check that needs the end is inconclusive.
 func (j *Judge) Report() Report {
-	report := Report{Notes: j.notes.lines(), Faults: j.ledger.faults.list()}
+	report := Report{Notes: j.notes.lines(), Faults: j.ledger.faults.list(j.ledger.loadBegan)}
 	for i, k := range j.checks {
 		verdict := k.conclude()
 		if found := k.found(); found.count > 0 {

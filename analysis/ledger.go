@@ -15,6 +15,8 @@ const linger = 2 * time.Second
 type ledger struct {
 	Setup
 	now time.Duration
+	// loadBegan is the zero of every time that a user sees, as it is of the faults' schedule.
+	loadBegan time.Duration
 	// loading is true between LoadBegan and LoadEnded; finished after an uninterrupted ArmEnded.
 	loading, loaded, finished bool
 
@@ -106,7 +108,7 @@ func (l *ledger) enter(e *journal.Event) *call {
 	u := l.upstreams[e.Upstream]
 	switch e.Kind {
 	case journal.LoadBegan:
-		l.loading = true
+		l.loading, l.loadBegan = true, e.At
 	case journal.LoadEnded:
 		l.loading, l.loaded = false, true
 	case journal.Rotated:

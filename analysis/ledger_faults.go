@@ -92,10 +92,10 @@ func (log *faultLog) unjudged(what string, kinds ...string) (results.Check, bool
 	}
 }
 
-func (log *faultLog) list() []results.Fault {
+func (log *faultLog) list(origin time.Duration) []results.Fault {
 	list := []results.Fault{}
 	for _, f := range log.kept {
-		entry := results.Fault{Kind: f.began.Fault, AtMS: millis(f.began.At), RecoveryMS: f.recovery,
+		entry := results.Fault{Kind: f.began.Fault, AtMS: millis(f.began.At - origin), RecoveryMS: f.recovery,
 			Missed: f.ended.Outcome == journal.Missed, Detail: f.ended.Text}
 		if f.ended.Kind != "" {
 			entry.ForMS = millis(f.ended.At - f.began.At)

@@ -69,6 +69,13 @@ func shortTempDir() string {
 // Dir is a private temporary folder with a short path. It goes with the Keeper.
 func (k *Keeper) Dir() string { return k.dir }
 
+// Marker is the K=V pair that makes a process the owner's, for one that something else starts.
+func (k *Keeper) Marker(owner string) string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.family.marker(k.family.number(owner))
+}
+
 // A Leftover is a descendant that is still in the process table.
 type Leftover struct {
 	PID    int

@@ -1,0 +1,104 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"golang.org/x/oauth2"
+
+	"github.com/mcpquake/mcpquake/pool"
+)
+
+// closing bounds the close that follows each call.
+const closing = 10 * time.Second
+
+// perCall is the naive host: connect or spawn, shake hands, call, close. It uses
+// a new pool each time, so the two arms differ in reuse and in nothing else.
+type perCall struct {
+	options pool.Options
+	servers []pool.Server
+	sources sync.Map
+	// children holds a token for each stdio server that is running.
+	children chan struct{}
+	// busy is read-locked by each session until it has closed.
+	busy sync.RWMutex
+}
+
+func newPerCall(options pool.Options, servers []pool.Server) *perCall {
+	return &perCall{options: options, servers: servers, children: make(chan struct{}, min(4*runtime.NumCPU(), 32))}
+}
+
+func (c *perCall) with(ctx context.Context, upstream, user int, use func(*pool.Client) error) error {
+	if !c.busy.TryRLock() {
+		return pool.ErrClosed
+	}
+	release := c.busy.RUnlock
+	if server := c.servers[upstream]; server.URL == "" {
+		select {
+		case c.children <- struct{}{}:
+			release = func() { <-c.children; c.busy.RUnlock() }
+		case <-ctx.Done():
+			release()
+			return ctx.Err()
+		}
+	}
+	p := pool.New(c.options)
+	err := p.SetServer("server", c.servers[upstream])
+	if source, ok := c.sources.Load([2]int{upstream, user}); ok {
+		p.SetTokenSource("server", "user", source.(func() oauth2.TokenSource)())
+	}
+	if err == nil {
+		err = use(p.Client("server", "user"))
+	}
+	closed := make(chan struct{})
+	// Close waits for this goroutine, which outlives a call that is cancelled.
+	go func() {
+		defer release()
+		defer close(closed)
+		deadline, cancel := context.WithTimeout(context.Background(), closing)
+		defer cancel()
+		_ = p.Shutdown(deadline)
+	}()
+	select {
+	case <-closed:
+	case <-ctx.Done():
+	}
+	return err
+}
+
+func (c *perCall) Discover(ctx context.Context, upstream, user int, tools bool) (info pool.Info, list []mcp.Tool, err error) {
+	err = c.with(ctx, upstream, user, func(client *pool.Client) error {
+		info, list, err = discover(ctx, client, tools, false)
+		return err
+	})
+	return info, list, err
+}
+
+func (c *perCall) Do(ctx context.Context, upstream, user int, req pool.Request, buf []byte) ([]byte, error) {
+	err := c.with(ctx, upstream, user, func(client *pool.Client) (err error) {
+		buf, err = client.Do(ctx, req, buf)
+		return err
+	})
+	return buf, err
+}
+
+func (c *perCall) Listen(context.Context, int, int, string, func()) error {
+	return errors.ErrUnsupported
+}
+
+func (c *perCall) SetCredential(upstream, user int, source func() oauth2.TokenSource) {
+	c.sources.Store([2]int{upstream, user}, source)
+}
+
+// Reconfigure has nothing to close: every call reads the configuration afresh.
+func (c *perCall) Reconfigure(int, bool) error { return nil }
+
+// Close never unlocks, so later calls are refused.
+func (c *perCall) Close(context.Context) error {
+	c.busy.Lock()
+	return nil
+}
