@@ -122,6 +122,21 @@ func TestEscapedDescendantsAreFoundAndEnded(t *testing.T) {
 	}
 }
 
+func TestAMarkerAdoptsAProcessThatOtherCodeStarts(t *testing.T) {
+	t.Parallel()
+	k := keeper(t)
+	cmd := exec.Command("sleep", "300")
+	cmd.Env = []string{k.Marker("direct")}
+	must(t, cmd.Start())
+	eventually(t, "it is seen", func() bool { return len(leftovers(t, k, "direct")) == 1 })
+	must(t, k.End("direct"))
+	if Alive(cmd.Process.Pid) {
+		t.Error("it outlived End")
+		must(t, cmd.Process.Kill())
+	}
+	_ = cmd.Wait() // End has reaped it
+}
+
 func TestAZombieCountsOnlyAgainstALivingParent(t *testing.T) {
 	t.Parallel()
 	k := keeper(t)

@@ -58,12 +58,12 @@ func runContract(ctx context.Context, file *contract.File, sc *scenario.Scenario
 		return nil, blame(err)
 	}
 	defer direct.Close()
-	target := contract.Target{Server: direct.Server, Token: direct.Token, Timeout: sc.Timeout}
+	target := contract.Target{Server: direct.Server, Token: direct.Token, Timeout: sc.Timeout, Scrub: direct.Scrub}
 	result, err := contract.Run(ctx, file, target, func(name string) func() { return display.Begin(name, 0).Done })
 	if err != nil {
 		return nil, err
 	}
 	result.Seed, result.Version, result.Repeat = sc.Seed, run.Version(), sc.Repeat
-	result.Workload.Upstream, result.Workload.Transport = sc.Upstreams[0].Shown, sc.Upstreams[0].Transport
+	result.Workload.Upstream, result.Workload.Transport = direct.Workload.Upstream, direct.Workload.Transport
 	return result, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -20,7 +19,10 @@ import (
 	"github.com/mcpquake/mcpquake/targets/reference"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// regexp2's clock ends by itself, two seconds after the last match.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/dlclark/regexp2.runClock"))
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -37,10 +39,13 @@ func write(t *testing.T, content string) string {
 
 func quietly(string) func() { return func() {} }
 
+func scrub(s string) string { return strings.ReplaceAll(s, shopToken, "***") }
+
 func run(t *testing.T, path string, update bool, target Target) *results.Result {
 	t.Helper()
 	f, err := Load(path, update)
 	must(t, err)
+	target.Scrub = scrub
 	result, err := Run(t.Context(), f, target, quietly)
 	must(t, err)
 	return result
@@ -186,17 +191,6 @@ func TestRateLimits(t *testing.T) {
 	}
 }
 
-func TestSecretsAreMasked(t *testing.T) {
-	target := Target{Token: "tok", Server: pool.Server{
-		URL:    "http://127.0.0.1/mcp?v=1&key=in-the-query",
-		Header: http.Header{"X-Api-Key": {"in-a-header"}, "Authorization": {"Basic after-a-scheme"}},
-		Env:    []string{"KEY=in-a-variable", "PORT=3000"},
-	}}
-	if got := target.mask("tok in-the-query in-a-header after-a-scheme in-a-variable 3000 1"); got != "*** *** *** *** *** 3000 1" {
-		t.Error(got)
-	}
-}
-
 func TestSnapshot(t *testing.T) {
 	path := write(t, `discovery: {snapshot: saved/tools.json}`)
 	against := func(defect string, update bool) *results.Result {
@@ -225,6 +219,7 @@ func TestAServerThatCannotBeReachedIsAnError(t *testing.T) {
 		"no-such-program": {Server: pool.Server{Command: []string{"no-such-program"}}, Timeout: time.Minute},
 		"401":             wrongToken,
 	} {
+		target.Scrub = scrub
 		if result, err := Run(t.Context(), f, target, quietly); result != nil || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -237,6 +232,7 @@ func TestAnInterruptedRunJudgesNothingFurther(t *testing.T) {
 	_, target := openShop(t, "hangs")
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
+	target.Scrub = scrub
 	result, err := Run(ctx, f, target, func(string) func() { return cancel })
 	must(t, err)
 	expect(t, result, doubt, "deadline: report: not judged")

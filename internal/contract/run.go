@@ -1,11 +1,8 @@
 package contract
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"net/url"
-	"strings"
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/text"
@@ -25,6 +22,8 @@ type Target struct {
 	Token string
 	// Timeout bounds connecting, and each call that has no deadline of its own.
 	Timeout time.Duration
+	// Scrub hides secrets in text that the server wrote. It must be set.
+	Scrub func(string) string
 
 	after func(time.Duration) <-chan time.Time // time.After, unless a test skips the wait
 }
@@ -125,33 +124,5 @@ func (s *session) report(name, rule string, f finding) results.Check {
 	return check
 }
 
-// clean masks credentials, which a server may quote, before it shortens the text.
-func (s *session) clean(foreign string) string { return text.Line(s.mask(foreign), maxLine) }
-
-func (t Target) mask(foreign string) string {
-	// A shorter value, such as a port, is no secret and would match by chance.
-	const shortest = 8
-	if t.Token != "" {
-		foreign = strings.ReplaceAll(foreign, t.Token, "***")
-	}
-	hide := func(entry, separator string) {
-		_, after, _ := strings.Cut(entry, separator)
-		if secret := cmp.Or(after, entry); len(secret) >= shortest {
-			foreign = strings.ReplaceAll(foreign, secret, "***")
-		}
-	}
-	for _, values := range t.Server.Header {
-		for _, value := range values {
-			hide(value, " ")
-		}
-	}
-	for _, variable := range t.Server.Env {
-		hide(variable, "=")
-	}
-	if address, err := url.Parse(t.Server.URL); err == nil {
-		for parameter := range strings.SplitSeq(address.RawQuery, "&") {
-			hide(parameter, "=")
-		}
-	}
-	return foreign
-}
+// clean hides credentials, which a server may quote, before it shortens the text.
+func (s *session) clean(foreign string) string { return text.Line(s.Scrub(foreign), maxLine) }

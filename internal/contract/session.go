@@ -74,7 +74,7 @@ func connect(ctx context.Context, target Target) (*session, error) {
 	}
 	if err != nil {
 		s.close()
-		return nil, fmt.Errorf("no case was run: %s", target.mask(err.Error()))
+		return nil, fmt.Errorf("no case was run: %s", target.Scrub(err.Error()))
 	}
 	return s, nil
 }
