@@ -53,9 +53,8 @@ func (s *service) Load(load Load, totals *Totals) error {
 	s.mu.Lock()
 	s.made += t.Scheduled
 	s.mu.Unlock()
-	*totals = Totals{t, hist.Encode(t.Latency), hist.Encode(t.Service), hist.Encode(t.FailedLatency), hist.Encode(t.Lag)}
-	counts := &totals.Counts
-	counts.Latency, counts.Service, counts.FailedLatency, counts.Lag = nil, nil, nil, nil
+	*totals = Totals{t.Scheduled, t.OK, t.Failed, t.Cancelled, t.Shed, t.PeakInFlight, t.Elapsed, t.Errors,
+		hist.Encode(t.Latency), hist.Encode(t.Service), hist.Encode(t.FailedLatency), hist.Encode(t.Lag)}
 	return nil
 }
 
@@ -66,8 +65,7 @@ func (s *service) note(e journal.Event) {
 }
 
 func (s *service) keepInterval(i loadgen.Interval) {
-	kept := Interval{i, hist.Encode(i.Latency)}
-	kept.Counts.Latency = nil
+	kept := Interval{i.At, i.Length, i.Scheduled, i.OK, i.Failed, i.Cancelled, i.Shed, i.InFlight, hist.Encode(i.Latency)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.intervals = append(s.intervals, kept)

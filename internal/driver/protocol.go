@@ -96,14 +96,17 @@ type Load struct {
 
 // Totals is loadgen.Totals, with its histograms encoded.
 type Totals struct {
-	Counts                               loadgen.Totals
-	Latency, Service, FailedLatency, Lag string
+	Scheduled, OK, Failed, Cancelled, Shed, PeakInFlight int64
+	Elapsed                                              time.Duration
+	Errors                                               map[string]int64
+	Latency, Service, FailedLatency, Lag                 string
 }
 
 // Interval is loadgen.Interval, with its histogram encoded.
 type Interval struct {
-	Counts  loadgen.Interval
-	Latency string
+	At, Length                                       time.Duration
+	Scheduled, OK, Failed, Cancelled, Shed, InFlight int64
+	Latency                                          string
 }
 
 // News is all that has happened since the last poll.

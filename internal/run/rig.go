@@ -210,7 +210,8 @@ func (r *Rig) poll() error {
 		}
 	}
 	for _, encoded := range news.Intervals {
-		i := encoded.Counts
+		i := loadgen.Interval{At: encoded.At, Length: encoded.Length, Scheduled: encoded.Scheduled, OK: encoded.OK,
+			Failed: encoded.Failed, Cancelled: encoded.Cancelled, Shed: encoded.Shed, InFlight: encoded.InFlight}
 		var err error
 		if i.Latency, err = hist.Decode(encoded.Latency); err != nil {
 			return fmt.Errorf("from the driver: %w", err)

@@ -29,7 +29,8 @@ type Slice struct {
 }
 
 func decodeTotals(encoded driver.Totals) (loadgen.Totals, error) {
-	t := encoded.Counts
+	t := loadgen.Totals{Scheduled: encoded.Scheduled, OK: encoded.OK, Failed: encoded.Failed, Cancelled: encoded.Cancelled,
+		Shed: encoded.Shed, PeakInFlight: encoded.PeakInFlight, Elapsed: encoded.Elapsed, Errors: encoded.Errors}
 	var errs [4]error
 	t.Latency, errs[0] = hist.Decode(encoded.Latency)
 	t.Service, errs[1] = hist.Decode(encoded.Service)

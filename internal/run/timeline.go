@@ -25,8 +25,7 @@ type point struct {
 }
 
 func (t *timeline) add(i driver.Interval, handshakes int64) {
-	c := i.Counts
-	next := point{results.Point{AtMS: millis(c.At), ForMS: millis(c.Length), OK: c.OK, Failed: c.Failed + c.Shed, Handshakes: handshakes}, i.Latency, 1}
+	next := point{results.Point{AtMS: millis(i.At), ForMS: millis(i.Length), OK: i.OK, Failed: i.Failed + i.Shed, Handshakes: handshakes}, i.Latency, 1}
 	if n := len(t.points); n > 0 && t.points[n-1].intervals < t.each {
 		t.points[n-1] = join(t.points[n-1], next)
 		return
