@@ -76,7 +76,7 @@ func (p *Pool) find(who Peer, mayBeTemporary bool) (*entry, error) {
 func (p *Pool) lookUp(who Peer) (*entry, *upstream, error) {
 	up := p.servers[who.Server]
 	switch {
-	case p.closed:
+	case p.closed.Load():
 		return nil, nil, ErrClosed
 	case up == nil:
 		return nil, nil, unknownServer(who.Server)

@@ -172,7 +172,7 @@ func (h *handshake) connect(ctx context.Context, era int32, probing bool) error 
 	s := h.newSession()
 	defer close(s.wired)
 	h.s, h.previous = s, s.wireDone
-	cfg := wire.Config{Sink: s, MaxMessage: p.opts.MaxMessageBytes, Abort: p.abort}
+	cfg := wire.Config{Sink: s, MaxMessage: p.opts.MaxMessageBytes, Abort: p.abort, Leaving: &p.closed}
 	switch {
 	case era == eraSSE:
 		if probing && h.known != eraSSE {

@@ -25,13 +25,13 @@ type Pool struct {
 	abortCalls, endGrace context.CancelCauseFunc
 	running              sync.WaitGroup // entries, subscriptions and token refreshes
 
+	closed      atomic.Bool // written under mu
 	nextSweep   atomic.Int64
 	revocations atomic.Int64 // makes every Client look at its credential again
 
 	hits, misses, handshakes, recoveries, evictions, fallbacks, inFlight atomic.Int64
 
 	mu          sync.RWMutex // a Client that knows its entry does not take it
-	closed      bool
 	servers     map[string]*upstream
 	credentials map[Peer]*credential
 	levels      map[Peer]string
@@ -69,7 +69,7 @@ func (p *Pool) SetServer(id string, s Server) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed {
+	if p.closed.Load() {
 		up.release()
 		return ErrClosed
 	}
@@ -167,7 +167,7 @@ func (p *Pool) Client(server, user string) *Client {
 // and ends the children. It may be called more than once.
 func (p *Pool) Shutdown(ctx context.Context) error {
 	p.mu.Lock()
-	p.closed = true
+	p.closed.Store(true)
 	p.endTopics(ErrClosed, func(Peer) bool { return true })
 	for _, e := range p.entries {
 		p.retire(e)

@@ -50,7 +50,7 @@ type topic struct {
 func (c *Client) Subscribe(ctx context.Context, uri string) (*Subscription, error) {
 	p, key := c.pool, topicKey{c.who, uri}
 	p.mu.Lock()
-	if p.closed {
+	if p.closed.Load() {
 		p.mu.Unlock()
 		return nil, ErrClosed
 	}

@@ -112,6 +112,9 @@ func (c *Client) Do(ctx context.Context, req *Request) (resp Response, sent bool
 			turn.Abandon()
 			return nil, sent, ended
 		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = fmt.Errorf("connecting took too long: %s", err.Error()) // wrapped, it would pass for the caller's deadline
+		}
 		if sent {
 			err = fmt.Errorf("connection lost before a reply: %w", err)
 		}
@@ -130,6 +133,9 @@ func (c *Client) Do(ctx context.Context, req *Request) (resp Response, sent bool
 		}
 	}
 }
+
+// Down reports whether the origin is known to be unreachable.
+func (c *Client) Down() bool { return c.gate.Down() }
 
 // Close ends every connection. No request may be under way.
 func (c *Client) Close() { c.transport.close() }

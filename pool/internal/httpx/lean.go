@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -85,11 +84,7 @@ func (t *lean) dial(ctx, stop context.Context, turn *retry.Turn) (*conn, error) 
 	limit, cancelLimit := context.WithTimeout(context.WithoutCancel(ctx), t.dialTimeout)
 	defer cancelLimit()
 	defer context.AfterFunc(ctx, cancelLimit)()
-	c, err := t.connect(limit)
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = errors.New("no connection to " + t.address + " within " + t.dialTimeout.String())
-	}
-	return c, err
+	return t.connect(limit)
 }
 
 func (t *lean) connect(ctx context.Context) (*conn, error) {

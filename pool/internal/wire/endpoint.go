@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -31,6 +32,7 @@ type Endpoint struct {
 	authorization string // for a user without a token
 	secrets       []string
 	chores        chan struct{}
+	failedChores  atomic.Int64
 }
 
 // NewEndpoint checks the settings and connects to nothing. Its errors quote no secret.

@@ -23,10 +23,8 @@ import (
 )
 
 const (
-	choreTimeout  = 5 * time.Second  // for one cancellation or DELETE
-	choreLifetime = 30 * time.Second // for the same, with its queueing and retries
-	maxRedirects  = 3
-	maxRefusal    = 16 << 10 // bytes read of an error's body
+	maxRedirects = 3
+	maxRefusal   = 16 << 10 // bytes read of an error's body
 )
 
 // Auth supplies one user's Authorization header.
@@ -56,7 +54,6 @@ type link struct {
 	stop, chores        context.Context
 	endCalls, endChores context.CancelCauseFunc
 	choring             sync.WaitGroup
-	closing             atomic.Bool
 }
 
 func (l *link) init(endpoint *Endpoint, auth Auth, cfg Config) {
@@ -226,68 +223,6 @@ func readBody(buf []byte, body io.Reader, limit int) ([]byte, error) {
 			return buf, fmt.Errorf("the reply broke off: %w", err)
 		}
 	}
-}
-
-// chore runs a request that no caller waits for. It is safe to repeat, so it is
-// tried again if it is lost. After a rotation the old token may be refused, and
-// then the new one serves.
-func (l *link) chore(ctx context.Context, send func(context.Context, Auth) *Failure) *Failure {
-	ctx, cancel := context.WithTimeout(ctx, choreLifetime)
-	defer cancel()
-	var backoff retry.Backoff
-	for auth, tries := l.auth, 1; ; tries++ {
-		select {
-		case l.endpoint.chores <- struct{}{}:
-		case <-ctx.Done():
-			return &Failure{Err: ctx.Err()}
-		}
-		try, cancelTry := context.WithTimeout(ctx, choreTimeout)
-		f := send(try, auth)
-		timedOut := try.Err() != nil
-		cancelTry()
-		<-l.endpoint.chores
-		switch {
-		case f == nil:
-			return nil
-		case f.Status == http.StatusUnauthorized && auth.Successor() != nil:
-			auth = auth.Successor()
-		case !f.passing(), l.closing.Load() && (timedOut || tries >= 3 || tries > 1 && f.Status == 0 && !f.MayHaveRun):
-			return f
-		case retry.Sleep(ctx, backoff.Next()) != nil:
-			return f
-		}
-	}
-}
-
-// passing reports whether the same request may fare better later.
-func (f *Failure) passing() bool {
-	switch f.Status {
-	case 0, http.StatusRequestTimeout, http.StatusTooManyRequests,
-		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return true
-	}
-	return false
-}
-
-// withdraw sends the cancellation of a request, in the background.
-func (l *link) withdraw(id int64, post func(context.Context, Auth, []byte) *Failure) {
-	l.choring.Go(func() {
-		message := rpc.Cancellation(id)
-		f := l.chore(l.chores, func(ctx context.Context, auth Auth) *Failure { return post(ctx, auth, message) })
-		if f != nil && f.Status == 0 && l.closing.Load() {
-			l.endChores(f) // the rest would only fail more slowly
-		}
-	})
-}
-
-// finishChores waits for the cancellations, which must precede the session's end.
-func (l *link) finishChores(ctx context.Context) {
-	l.closing.Store(true)
-	unhook := context.AfterFunc(ctx, func() { l.endChores(errClosed) })
-	l.choring.Wait()
-	unhook()
-	l.endChores(errClosed)
-	l.endCalls(errClosed)
 }
 
 // broken is the failure of a request that the server has, and did not answer.

@@ -89,10 +89,11 @@ func (w *SSE) read(x *exchange, resp httpx.Response) {
 
 func (w *SSE) lose(err error) {
 	w.loss.Do(func() {
+		closing := w.life.Err() != nil
 		w.end(err)
 		w.Sink.Lost(err)
 		w.calls.close(err)
-		if !w.closing.Load() {
+		if !closing {
 			time.AfterFunc(postGrace, func() { w.endCalls(err) })
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"sync/atomic"
 
@@ -165,7 +166,12 @@ func (w *Streamable) readStream(ctx context.Context, x *exchange, resp httpx.Res
 				a.take(x.events.data, w.Sink)
 			}
 		}
-		if resp.Release(); a.found {
+		if a.found || errors.Is(err, io.EOF) {
+			resp.Release()
+		} else {
+			resp.Abort()
+		}
+		if a.found {
 			return nil
 		}
 		if errors.Is(err, ErrTooLarge) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/mcpquake/mcpquake/pool/internal/httpx"
 	"github.com/mcpquake/mcpquake/pool/internal/rpc"
@@ -57,6 +58,8 @@ type Config struct {
 	MaxMessage int
 	// Abort ends every call, as if its caller had given up.
 	Abort context.Context
+	// Leaving is set when the host waits for Close, which then does not sit out an outage.
+	Leaving *atomic.Bool
 }
 
 // Failure is a message that got no JSON-RPC reply.
