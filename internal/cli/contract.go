@@ -1,5 +1,3 @@
-//go:build withrun
-
 package cli
 
 import (

@@ -86,7 +86,8 @@ func (s *session) close() {
 }
 
 func (s *session) discover(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	// The pool's own limit comes first, since its error has the tail of stderr.
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout+closeWithin)
 	defer cancel()
 	if s.info, err = s.client.Info(ctx); errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("the server did not answer within %s (--timeout): %w", s.Timeout, err)
