@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../docs/scenario.schema.json
 #
 # Every fault at once, on 5,000 calls in flight for 50 users. It needs about
-# 20,000 file descriptors: see docs/limits.md.
+# 12,000 file descriptors: see docs/limits.md.
 arms: [chaos]
 mix:
   - tool: wait

@@ -1,0 +1,14 @@
+// Command mcpquake is a benchmark and chaos suite for MCP connection handling.
+package main
+
+import (
+	"os"
+
+	"github.com/mcpquake/mcpquake/internal/cli"
+	"github.com/mcpquake/mcpquake/internal/run"
+)
+
+func main() {
+	run.Reexec()
+	os.Exit(cli.Main())
+}

@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/mcpquake/mcpquake/internal/run"
+)
+
+func auditVerb() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "audit [SCENARIO.yaml] [flags] -- COMMAND...",
+		Short: "Check how a gateway, proxy or client handles its connections",
+		Example: `# A stdio front, before an HTTP upstream
+mcpquake audit -- my-bridge '{upstream_url}'
+
+# An HTTP front, before a stdio upstream that is killed twice
+mcpquake audit --url 'http://127.0.0.1:{port}/mcp' --fault kill,count=2 \
+  -- my-gateway --port '{port}' --stdio '{upstream_cmd}'
+
+# A subject that reads a configuration file
+mcpquake audit --template gateway.json -- my-gateway --config '{config}'`,
+		Long: `mcpquake calls the subject's front, and stands behind it as the built-in server. These are filled in, in the command, in --env and in the template:
+
+  {upstream_url}    the built-in server, over HTTP
+  {upstream_cmd}    a program, with no arguments, that runs it over stdio
+  {upstream_token}  its bearer token; it asks for one only if this is used
+  {port}            a free port for the subject's front
+  {config}          the path of the filled-in template`,
+	}
+	Drive(cmd, run.Run)
+	return cmd
+}
