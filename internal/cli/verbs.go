@@ -11,7 +11,7 @@ var verbs = []func() *cobra.Command{
 	runVerb,
 	initVerb,
 	auditVerb,
-	// contractVerb, once contract.go drops its withrun tag: internal/run is here.
+	contractVerb,
 	gateVerb,
 	compareVerb,
 	soakVerb,
