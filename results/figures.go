@@ -113,7 +113,7 @@ func (a *Arm) timelineFigures() []figure {
 		}
 	}
 	calls := []chart.Line{ok}
-	if a.Calls.Failed > 0 {
+	if slices.ContainsFunc(a.Timeline, func(p Point) bool { return p.Failed > 0 }) {
 		calls = append(calls, failed)
 	}
 	return []figure{

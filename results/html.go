@@ -97,7 +97,8 @@ func (r *Result) document() document {
 		d.Sections = append(d.Sections, armSection{
 			Name:  a.Name,
 			Score: when(len(a.Checks) > 0, score(a.Checks)),
-			Facts: stated(fact{"Calls", a.Calls.words()}, fact{"Peak", when(a.PeakInFlight > 0, text.Count(a.PeakInFlight, "call")+" in flight")},
+			Facts: stated(fact{"Calling", when(a.Calling != r.calling(), a.Calling)}, fact{"Calls", a.Calls.words()},
+				fact{"Peak", when(a.PeakInFlight > 0, text.Count(a.PeakInFlight, "call")+" in flight")},
 				fact{"Wire", a.Wire.words()}, fact{"Generator", a.Generator.words()}),
 			Faults: faultLines(a.Faults, pageFaults),
 			Checks: slices.SortedStableFunc(slices.Values(a.Checks), func(a, b Check) int {

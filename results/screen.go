@@ -15,7 +15,8 @@ import (
 const (
 	screenFaults   = 8
 	screenErrors   = 3
-	screenEvidence = 12
+	screenError    = 160
+	screenEvidence = 14
 	screenFailures = 10
 	screenText     = 600
 )
@@ -166,10 +167,13 @@ func (s *screen) arm(r *Result, a *Arm) {
 		return
 	}
 	s.heading(a.Name, a.Calls.words())
-	s.facts("  ", stated(fact{"Load", when(a.observed() && a.PeakInFlight > 0, text.Count(a.PeakInFlight, "call")+" in flight at the peak")},
+	if a.Calling != r.calling() {
+		s.Line(faint("  "+term.Pad("Calling", 10)), plain(a.Calling))
+	}
+	s.facts("  ", stated(fact{"Peak", when(a.observed() && a.PeakInFlight > 0, text.Count(a.PeakInFlight, "call")+" in flight")},
 		fact{"Wire", a.Wire.words()}))
 	for i, e := range commonest(a.Errors, screenErrors) {
-		s.Line(faint("  "+term.Pad(when(i == 0, "Errors"), 10)), plain(text.Number(e.Count)+"× "+e.Text))
+		s.Hang(raw(text.Line(e.Text, screenError)), faint("  "+term.Pad(when(i == 0, "Errors"), 10)), raw(text.Number(e.Count)+"× "))
 	}
 	s.faults(a.Faults)
 	if r.Verb == "audit" && len(checks) > 0 {
@@ -238,12 +242,25 @@ func (s *screen) failures(r *Result) {
 	}
 }
 
+// evidence leaves out the middle of what is long: a list of events ends in the violation.
 func (s *screen) evidence(evidence []string) {
 	lines := strings.FieldsFunc(strings.Join(evidence, "\n"), func(r rune) bool { return r == '\n' })
-	for i, line := range lines[:min(len(lines), screenEvidence)] {
-		s.Hang(plain(line), faint("  "+term.Pad(when(i == 0, "Evidence"), 10)))
+	if more := len(lines) - screenEvidence; more > 1 {
+		lines = slices.Replace(lines, screenEvidence/2, screenEvidence/2+more, fmt.Sprintf("… %s in %s", text.Count(more, "more line"), reportFile))
 	}
-	if more := len(lines) - screenEvidence; more > 0 {
-		s.Line(faint(fmt.Sprintf("%12s… and %s in %s", "", text.Count(more, "more line"), reportFile)))
+	if len(lines) > 0 {
+		s.Line(faint("  Evidence"))
+	}
+	for _, line := range lines {
+		if term.Width(line) <= term.Columns-4 {
+			s.Line(raw("    " + line))
+			continue
+		}
+		// Lines are often in columns, so a long one wraps under its last.
+		lead := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+		if first, _, found := strings.Cut(line[len(lead):], "  "); found && len(first) < 20 {
+			lead += first + "  "
+		}
+		s.Hang(plain(line[len(lead):]), raw("    "+lead))
 	}
 }

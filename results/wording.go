@@ -63,19 +63,21 @@ func (r *Result) title() string {
 // facts say what was run.
 func (r *Result) facts() []fact {
 	w := r.Workload
-	var calling []string
-	for _, arm := range r.Arms {
-		if !slices.Contains(calling, arm.Calling) {
-			calling = append(calling, arm.Calling)
-		}
-	}
 	return stated(
 		fact{"Subject", w.Subject},
 		fact{"Upstream", join(" ", w.Upstream, when(w.Server != "", "("+w.Server+")"))},
-		fact{"Calling", join(", ", join("; ", calling...), when(w.Transport != "", "over "+w.Transport),
+		fact{"Calling", join(", ", r.calling(), when(w.Transport != "", "over "+w.Transport),
 			when(w.Protocol != "", "MCP "+w.Protocol), when(w.Users > 1, text.Count(w.Users, "user")))},
 		fact{"Partial", r.Partial},
 	)
+}
+
+// calling is what the first arm calls. An arm that calls something else says so itself.
+func (r *Result) calling() string {
+	if len(r.Arms) == 0 {
+		return ""
+	}
+	return r.Arms[0].Calling
 }
 
 func (m Machine) words() string {
@@ -196,8 +198,9 @@ func (r *Result) bases() []string {
 		if latency != throughput {
 			latency = join("; ", when(latency != "", "latency "+latency), when(throughput != "", "calls/s "+throughput))
 		}
-		if latency != "" {
-			arms.add(latency, arm.Name)
+		basis := join(", ", latency, when(len(arm.Faults) > 0, "under faults"), when(arm.Calling != r.calling(), "with other calls"))
+		if basis != "" {
+			arms.add(basis, arm.Name)
 		}
 	}
 	var lines []string

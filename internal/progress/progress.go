@@ -140,7 +140,7 @@ func (b *Bar) fraction(s Status) float64 {
 func (b *Bar) figures(width int) string {
 	s := b.status.Load()
 	line := s.Elapsed.Round(time.Second).String()
-	if b.total > 0 {
+	if b.total > 0 && s.Elapsed <= b.total {
 		line += "/" + b.total.Round(time.Second).String()
 	}
 	add := func(when bool, part string) {

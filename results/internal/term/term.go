@@ -67,9 +67,12 @@ func (p *Page) Line(spans ...Span) {
 // Hang writes body after lead, wrapped to line up under its own beginning.
 func (p *Page) Hang(body Span, lead ...Span) { p.hang(body, lead, widthOf(lead)) }
 
-// Item writes a mark, a name and what is said of it, wrapped a little inside the name.
+// Item writes a mark, a name and what is said of it, in columns. A long name
+// pushes only the first line aside.
 func (p *Page) Item(mark, name, body Span) {
-	p.hang(body, []Span{mark, name, {Text: "  "}}, Width(mark.Text)+2)
+	const nameWidth = 21
+	gap := strings.Repeat(" ", max(nameWidth-Width(name.Text), 2))
+	p.hang(body, []Span{mark, name, {Text: gap}}, Width(mark.Text)+nameWidth)
 }
 
 func (p *Page) hang(body Span, lead []Span, indent int) {
