@@ -27,8 +27,8 @@ type cancelIsolated struct {
 	// recentCancels is when contexts were being cancelled.
 	recentCancels spans
 
-	queued, connecting, flying, heard, unheard int64
-	slowest                                    time.Duration
+	queued, connecting, heard, unheard int64
+	slowest                            time.Duration
 }
 
 type requestID struct {
@@ -51,8 +51,7 @@ func (k *cancelIsolated) observe(e *journal.Event, c *call) {
 	case e.Kind == journal.CallCancelled && c != nil && c.outcome == "":
 		k.recentCancels.add(e.At, e.At)
 		switch {
-		case c.open > 0:
-			k.flying++
+		case c.open > 0: // The ledger counts these.
 		case c.upstream.shaking > 0:
 			k.connecting++
 		default:
@@ -144,10 +143,10 @@ func (k *cancelIsolated) conclude() results.Check {
 	if verdict, ok := k.faults.unjudged("cancel", "cancel"); ok {
 		return verdict
 	}
-	total := k.queued + k.connecting + k.flying
-	if k.heard == 0 && len(k.notices) == 0 && k.flying == 0 || k.unheard > k.heard {
+	total := k.queued + k.connecting + k.cancelledInFlight
+	if k.heard == 0 && len(k.notices) == 0 && k.cancelledInFlight == 0 || k.unheard > k.heard {
 		return inconclusive("%s cancelled, but too few while the upstream had them", text.Count(total, "call"))
 	}
 	return pass("%s cancelled (%s in flight, %s connecting, %s waiting); the upstream heard of %s; the slowest returned in %s",
-		text.Number(total), text.Number(k.flying), text.Number(k.connecting), text.Number(k.queued), text.Number(k.heard), text.Duration(k.slowest))
+		text.Number(total), text.Number(k.cancelledInFlight), text.Number(k.connecting), text.Number(k.queued), text.Number(k.heard), text.Duration(k.slowest))
 }

@@ -124,6 +124,9 @@ func (j *Judge) Rested() bool {
 	return true
 }
 
+// CancelledInFlight counts the calls that were cancelled while the upstream had them.
+func (j *Judge) CancelledInFlight() int64 { return j.ledger.cancelledInFlight }
+
 // Violations counts what the checks have found so far.
 func (j *Judge) Violations() int { return j.ledger.violations }
 

@@ -30,6 +30,8 @@ type ledger struct {
 
 	wire       results.Wire
 	violations int
+	// cancelledInFlight counts the calls that were cancelled while the upstream had them.
+	cancelledInFlight int64
 
 	onCallClosed  func(*call)
 	onSessionGone func(*session)

@@ -53,6 +53,7 @@ func (l *ledger) enterCall(u *upstream, e *journal.Event) *call {
 	switch e.Kind {
 	case journal.CallCancelled:
 		c.cancelled = e.At
+		l.cancelledInFlight += wasOnWire
 	case journal.Request:
 		c.requests++
 		c.open++

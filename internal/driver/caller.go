@@ -101,12 +101,8 @@ func outcomeOf(ctx context.Context, err error) journal.Outcome {
 	return journal.Broken
 }
 
-const (
-	// intoHandshake is within the time for which the tap holds a handshake.
-	intoHandshake = 15 * time.Millisecond
-	// latestCancel is well within the time for which the tap holds a doomed call's reply.
-	latestCancel = 100 * time.Millisecond
-)
+// intoHandshake is within the time for which the tap holds a handshake.
+const intoHandshake = 15 * time.Millisecond
 
 // doom says whether, and how soon, to cancel a call.
 func (c *caller) doom(e journal.Event) (after time.Duration, doomed bool) {
@@ -120,7 +116,7 @@ func (c *caller) doom(e journal.Event) (after time.Duration, doomed bool) {
 		return 0, false
 	}
 	// A fifth go at once, before they can have been sent.
-	return max(0, time.Duration((1.25*marker.Draw(e.Call, ^window.Salt)-0.25)*float64(latestCancel))), true
+	return max(0, time.Duration((1.25*marker.Draw(e.Call, ^window.Salt)-0.25)*float64(window.Latest))), true
 }
 
 // cancelWindow is a Cancellation in progress.

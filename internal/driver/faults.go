@@ -24,7 +24,7 @@ func (s *service) Rotate(c Credential, _ *None) error {
 }
 
 // stretch bounds how far a cancellation window grows under a light load.
-const stretch = 8 * time.Second
+const stretch = 3 * time.Second
 
 // Cancel returns the number of calls that it hit.
 func (s *service) Cancel(c Cancellation, hits *int64) error {
@@ -39,7 +39,7 @@ func (s *service) Cancel(c Cancellation, hits *int64) error {
 	s.window.Store(nil)
 	*hits = window.hits.Load()
 	// The tap goes on holding replies until this returns, and the last doomed calls have yet to be cancelled.
-	pause(s.ctx, latestCancel)
+	pause(s.ctx, c.Latest)
 	return nil
 }
 

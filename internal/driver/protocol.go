@@ -125,6 +125,8 @@ type Cancellation struct {
 	Share  float64
 	Salt   int64
 	Window time.Duration
+	// Latest is the longest that a call runs before it is cancelled.
+	Latest time.Duration
 }
 
 // Picks reports whether the call is one to cancel.

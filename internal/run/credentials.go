@@ -78,7 +78,7 @@ func (c *credentials) fixed(u *upstream) (*credentials, error) {
 // users apart, or tokens change. Made-up ones mean nothing to it, and the tap enforces them.
 func (u *upstream) needsMadeUpTokens() bool {
 	sc := u.site.sc
-	if sc.Audit != nil || slices.ContainsFunc(u.Headers, func(line string) bool {
+	if sc.Verb == "audit" || slices.ContainsFunc(u.Headers, func(line string) bool {
 		return strings.HasPrefix(strings.ToLower(line), "authorization")
 	}) {
 		return false

@@ -215,12 +215,26 @@ type host struct {
 	cancels  atomic.Int64
 }
 
-func (h *host) Cancel(_ context.Context, share float64, window time.Duration, hold func(func(int64) bool)) (int, error) {
+// Cancel goes again, cancelling later each time, until the wire shows that some calls were hit in flight.
+func (h *host) Cancel(ctx context.Context, share float64, window time.Duration, hold func(func(int64) bool)) (total int, err error) {
+	const enough, soonest, latest = 3, 100 * time.Millisecond, 1600 * time.Millisecond
+	o := h.trial.observer
 	order := driver.Cancellation{Share: share, Salt: h.trial.sc.Seed + h.cancels.Add(1), Window: window}
-	hold(func(call int64) bool { return call != 0 && order.Picks(call) })
-	var hits int64
-	err := h.trial.rig.driver.call("Cancel", order, &hits)
-	return int(hits), err
+	picks := order.Picks
+	hold(func(call int64) bool { return call != 0 && picks(call) })
+	var before, hit int64
+	o.look(func() { before = o.judge.CancelledInFlight() })
+	for order.Latest = soonest; order.Latest <= latest && hit < enough; order.Latest *= 2 {
+		var hits int64
+		if err := h.trial.rig.driver.call("Cancel", order, &hits); err != nil {
+			return total, err
+		}
+		total += int(hits)
+		if !o.until(ctx, func() bool { hit = o.judge.CancelledInFlight() - before; return true }) {
+			break
+		}
+	}
+	return total, nil
 }
 
 func (h *host) Reconfigure(_ context.Context, remove bool) error {

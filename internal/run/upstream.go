@@ -111,7 +111,8 @@ func (u *upstream) describeBuiltIn() (signingKey string, err error) {
 		u.Command = append(u.Command, "--tls", "--cert", cert, "--key", key)
 		u.URL, u.CACert = "https"+strings.TrimPrefix(u.URL, "http"), cert
 	}
-	if audit := u.site.sc.Audit; audit == nil || usesPlaceholder(audit, tokenPlaceholder) {
+	// Someone else's client is asked for a token only if it was handed one.
+	if sc := u.site.sc; sc.Verb != "audit" || sc.Audit != nil && usesPlaceholder(sc.Audit, tokenPlaceholder) {
 		signingKey = rand.Text()
 	}
 	u.Env = append(u.Env, "MCPQUAKE_TOKEN_SECRET="+signingKey)

@@ -27,7 +27,10 @@ type exchange struct {
 	id string
 	// withdraws is the id that a cancellation names.
 	withdraws string
-	ended     atomic.Bool
+	// posting is true while an HTTP+SSE message's POST is unanswered. That answer,
+	// not the end of the stream, then says whether the message can have run.
+	posting atomic.Bool
+	ended   atomic.Bool
 }
 
 // messages calls each for the JSON-RPC message in data, or for those of a batch.

@@ -171,13 +171,26 @@ type http1Sink struct {
 }
 
 func (s *http1Sink) whole(body []byte) {
-	s.header.SetContentLength(len(body))
-	s.pending = append(s.header.AppendBytes(s.pending), body...)
+	s.head()
+	s.pending = strconv.AppendInt(append(s.pending, "Content-Length: "...), int64(len(body)), 10)
+	s.pending = append(append(s.pending, "\r\n\r\n"...), body...)
+}
+
+// head writes the upstream's headers, less those that frame the body. fasthttp's
+// own writer would start a goroutine, to keep a Date header fresh, that never ends.
+func (s *http1Sink) head() {
+	s.pending = strconv.AppendInt(append(s.pending, "HTTP/1.1 "...), int64(s.header.StatusCode()), 10)
+	s.pending = append(append(append(s.pending, ' '), s.header.StatusMessage()...), "\r\n"...)
+	for name, value := range s.header.All() {
+		if string(name) != "Content-Length" && string(name) != "Transfer-Encoding" {
+			s.pending = append(append(append(append(s.pending, name...), ": "...), value...), "\r\n"...)
+		}
+	}
 }
 
 func (s *http1Sink) openStream() {
-	s.header.SetContentLength(chunked)
-	s.pending, s.streaming = s.header.AppendBytes(s.pending), true
+	s.head()
+	s.pending, s.streaming = append(s.pending, "Transfer-Encoding: chunked\r\n\r\n"...), true
 }
 
 func (s *http1Sink) event(raw []byte) {

@@ -9,7 +9,7 @@ import (
 
 // track notes a client's message on a session whose replies share one stream.
 func (s *session) track(x *exchange) {
-	if x.id != "" && !s.await(x) && s.id == "" {
+	if x.id != "" && !s.await(x) && !x.posting.Load() {
 		x.end(journal.Lost, 0, "")
 	}
 	// A cancelled request need never be answered, so it is not kept for ever.

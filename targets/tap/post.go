@@ -88,6 +88,7 @@ func (t *Tap) admit(l *link, gone <-chan struct{}, r request) (*post, *answer) {
 	}
 	if p.session != nil && p.session.multiplexed {
 		for _, x := range p.exchanges {
+			x.posting.Store(true)
 			p.session.track(x)
 		}
 	}

@@ -119,9 +119,10 @@ func (t *Tap) settle(p *post, r response, message []byte) {
 // and requests are lost unless they are to be answered elsewhere.
 func (p *post) finish(status int, answeredElsewhere bool) {
 	for _, x := range p.exchanges {
+		x.posting.Store(false)
 		if x.id == "" {
 			x.end(journal.OK, status, "")
-		} else if !answeredElsewhere {
+		} else if !answeredElsewhere || p.session.ended() {
 			x.end(journal.Lost, status, "the reply ended without a result")
 		}
 	}

@@ -118,6 +118,12 @@ func (s *session) await(x *exchange) bool {
 	return s.waiting != nil
 }
 
+func (s *session) ended() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.waiting == nil
+}
+
 func (s *session) waiter(id string) *exchange {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -145,7 +151,9 @@ func (t *Tap) endSession(s *session, outcome journal.Outcome) {
 	t.opts.Record(journal.Event{Kind: journal.SessionEnded, Session: s.number, Outcome: outcome,
 		User: s.owner.User, Grant: s.owner.Grant})
 	for _, x := range waiting {
-		x.end(outcome, 0, "")
+		if !x.posting.Load() {
+			x.end(outcome, 0, "")
+		}
 	}
 }
 

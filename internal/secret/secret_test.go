@@ -1,0 +1,36 @@
+package secret
+
+import (
+	"fmt"
+	"testing"
+)
+
+func TestScrub(t *testing.T) {
+	var s Set
+	s.Add("Bearer sk-live-0123456789abcdef", "hunter2", "on", "")
+	for text, want := range map[string]string{
+		"bad token sk-live-0123456789abcdef, sorry":           "bad token [redacted], sorry",
+		"sk-live-0123456789abcdefsk-live-0123456789abcdef":    "[redacted][redacted]",
+		"cut short: sk-live-012":                              "cut short: [redacted]",
+		"cut short: sk-live-012… (the call may have run)":     "cut short: [redacted]… (the call may have run)",
+		"sk-live-0 is how other keys start too":               "sk-live-0 is how other keys start too",
+		"password hunter2 refused on a Bearer scheme request": "password [redacted] refused on a Bearer scheme request",
+	} {
+		if got := s.Scrub(text); got != want {
+			t.Errorf("Scrub(%q) = %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestOldSecretsAreLetGo(t *testing.T) {
+	var s Set
+	for i := range kept + 10 {
+		s.Add(fmt.Sprintf("%08d-token", i))
+	}
+	if len(s.byStem) != kept {
+		t.Errorf("holds %d secrets, want %d", len(s.byStem), kept)
+	}
+	if newest := fmt.Sprintf("%08d-token", kept+9); s.Scrub(newest) != mask {
+		t.Errorf("the newest secret shows: %q", s.Scrub(newest))
+	}
+}
