@@ -28,8 +28,9 @@ func mergeArm(name string, parts []part) (Arm, error) {
 	}
 	first := shares[0]
 	merged := Arm{Name: name, Calling: first.Calling, Load: Load{Arrivals: first.Load.Arrivals, Stages: first.Load.Stages},
-		LatencyBasis: sharedBasis(first.LatencyBasis, shares), ThroughputBasis: sharedBasis(first.ThroughputBasis, shares),
-		Errors: mergeErrors(shares), Generator: mergeGenerators(shares), Faults: mergeFaults(shares),
+		LatencyBasis:    sharedBasis(shares, func(s share) string { return s.LatencyBasis }),
+		ThroughputBasis: sharedBasis(shares, func(s share) string { return s.ThroughputBasis }),
+		Errors:          mergeErrors(shares), Generator: mergeGenerators(shares), Faults: mergeFaults(shares),
 		Checks: mergeChecks(shares), Timeline: mergeTimelines(shares), Resources: mergeResources(shares)}
 	for _, s := range shares {
 		merged.Load.RatePerS += s.Load.RatePerS
@@ -55,8 +56,15 @@ func (c *Calls) add(other Calls) {
 }
 
 // sharedBasis keeps one generator's load from reading as the load of them all.
-func sharedBasis(basis string, shares []share) string {
-	return basis + when(basis != "" && len(shares) > 1, fmt.Sprintf(" (%s, one of %d generators)", shares[0].part, len(shares)))
+func sharedBasis(shares []share, basisOf func(share) string) string {
+	basis, who := basisOf(shares[0]), "each"
+	if basis == "" || len(shares) == 1 {
+		return basis
+	}
+	if slices.ContainsFunc(shares, func(s share) bool { return basisOf(s) != basis }) {
+		who = shares[0].part
+	}
+	return fmt.Sprintf("from %d generators, %s %s", len(shares), who, basis)
 }
 
 func (a *Arm) mergeHistograms(shares []share) error {

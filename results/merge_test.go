@@ -58,6 +58,7 @@ func TestMergeAddsCountersAndLeavesItsPartsAlone(t *testing.T) {
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
+	contains(t, merged.arm("pooled").LatencyBasis, "from 2 generators, each at 400 calls/s")
 	if a.Shard = nil; !reflect.DeepEqual(a, typicalRun()) {
 		t.Error("a part was changed")
 	}
