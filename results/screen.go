@@ -157,12 +157,6 @@ func (s *screen) histograms(arms []Arm) {
 // arm says nothing of an arm that was only timed, unless something went wrong in it.
 func (s *screen) arm(r *Result, a *Arm) {
 	checks := a.Checks
-	if r.Comparison != nil {
-		// The comparison's table gives the verdict on each metric.
-		checks = slices.DeleteFunc(slices.Clone(checks), func(c Check) bool {
-			return slices.ContainsFunc(r.Comparison.Metrics, func(d Difference) bool { return d.Metric == c.Name && c.Verdict == Pass })
-		})
-	}
 	if !a.observed() && len(checks) == 0 && a.Calls.OK == a.Calls.Scheduled && a.Calls.OK > 0 {
 		return
 	}

@@ -105,6 +105,11 @@ func TestScreenExplainsAFailureAndTheJobs(t *testing.T) {
 		"190 calls/s within p99<100ms", "at least 95.0 calls/s", "9 instances", "FAIL no-stale-token failed")
 }
 
+func TestErrorsAreComparedInPercentagePoints(t *testing.T) {
+	r := &Result{Comparison: &Comparison{Metrics: []Difference{{Metric: "errors", Unit: "share", Base: 0.001, Head: 0.021, Change: 0.02, Low: new(0.015)}}}}
+	contains(t, view(t, r, "screen"), "errors 0.1% 2.1% +2.00 pt +1.50 pt to –")
+}
+
 func TestScreenKeepsBothEndsOfLongEvidence(t *testing.T) {
 	r := &Result{Arms: []Arm{{Checks: []Check{{Verdict: Fail, Evidence: []string{"the cause", strings.Repeat("noise\n", 112), "the violation"}}}}}}
 	contains(t, view(t, r, "screen"), "Evidence the cause noise", "… 100 more lines in report.html", "noise the violation")

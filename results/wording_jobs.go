@@ -29,14 +29,12 @@ func (c *Comparison) table() table {
 }
 
 func (d Difference) value(v float64) string {
-	switch {
-	case d.Unit == "ms":
+	switch d.Unit {
+	case "ms":
 		return text.Millis(v)
-	case d.Unit == "%":
-		return text.Figure(v) + "%"
-	case d.Metric == "errors":
+	case "share":
 		return percent(v)
-	case d.Unit == "calls/s":
+	case "calls/s":
 		return text.Figure(v) + "/s"
 	}
 	return join(" ", text.Figure(v), d.Unit)
@@ -44,7 +42,7 @@ func (d Difference) value(v float64) string {
 
 // change is in percentage points for errors, whose change is a share of all calls.
 func (d Difference) change(fraction float64) string {
-	if d.Metric == "errors" {
+	if d.Unit == "share" {
 		return fmt.Sprintf("%+.2f pt", fraction*100)
 	}
 	return fmt.Sprintf("%+.1f%%", fraction*100)
