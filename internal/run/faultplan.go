@@ -139,6 +139,7 @@ func (t *trial) conduct(ctx context.Context, plan faultPlan) error {
 			t.taps[u.index].Gather(t.gatherWindow())
 		}
 	}
+	t.share(ctx, &arena)
 	last := plan.Plan
 	if t.subject != nil {
 		final := func(s chaos.Spec) bool { return s.Kind == "shutdown" }

@@ -17,6 +17,8 @@ type follower struct {
 	// calls is the arm's length if it is counted in calls, and ended how many of them have.
 	calls, ended int64
 	faults       func() int
+	// relay, if set, gets each status too.
+	relay func(progress.Status)
 	// err is the log's first failure.
 	err error
 }
@@ -27,6 +29,9 @@ func (r *runner) follow(arm string, stages []loadgen.Stage) (f *follower, err er
 		if f.log, err = r.Folder.IntervalLog(arm, time.Now()); err != nil {
 			return nil, err
 		}
+	}
+	if r.Fleet != nil {
+		f.relay = func(s progress.Status) { r.Fleet.Status(arm, lengthOf(stages), s) }
 	}
 	f.bar = r.Progress.Begin(arm, lengthOf(stages))
 	return f, nil
@@ -48,6 +53,9 @@ func (f *follower) interval(i loadgen.Interval) {
 		s.Fraction = float64(f.ended) / float64(f.calls)
 	}
 	f.bar.Update(*s)
+	if f.relay != nil {
+		f.relay(*s)
+	}
 }
 
 func (f *follower) close() error {

@@ -14,6 +14,9 @@ const saturated = 0.8
 
 // Limit says how the generator or a shared CPU held the slice's figures down, or returns "".
 func (s Slice) Limit() string {
+	if s.limit != nil {
+		return *s.limit
+	}
 	for words := range s.Errors {
 		if strings.Contains(words, "too many open files") {
 			return "the generator ran out of descriptors; raise ulimit -n"

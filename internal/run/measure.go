@@ -31,7 +31,7 @@ type contender struct {
 
 // measure runs the arms against the same upstream processes, with no tap.
 func (r *runner) measure(ctx context.Context, arms []string) (err error) {
-	s, err := openSite(ctx, r.sc)
+	s, err := r.Fleet.openSite(ctx, r.sc)
 	if err != nil {
 		return err
 	}

@@ -38,6 +38,8 @@ type Options struct {
 	Process chaos.Process
 	// Ready, if set, is called before each stretch of load, so that shards can start together.
 	Ready func(context.Context) error
+	// Fleet, if set, shares the HTTP upstreams and their process faults with other shards.
+	Fleet *Fleet
 }
 
 // Run executes the scenario's arms. Once any load has run it returns a result,

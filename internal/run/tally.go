@@ -26,6 +26,8 @@ type Slice struct {
 	DriverRSS, UpstreamRSS int64
 	// Timeline's times count from the slice's start.
 	Timeline []results.Point
+	// limit is set in a sum over machines, which this machine's CPU says nothing about.
+	limit *string
 }
 
 func decodeTotals(encoded driver.Totals) (loadgen.Totals, error) {

@@ -43,7 +43,7 @@ type trial struct {
 
 func (r *runner) observe(ctx context.Context, arm string) (err error) {
 	t := &trial{runner: r, arm: arm, stages: trialStages(r.sc, arm)}
-	if t.site, err = openSite(ctx, r.sc); err != nil {
+	if t.site, err = r.Fleet.openSite(ctx, r.sc); err != nil {
 		return err
 	}
 	defer func() { err = t.site.scrubbed(errors.Join(err, t.dismantle())) }()
@@ -159,7 +159,7 @@ func (t *trial) tap(u *upstream) (driver.Server, error) {
 	}
 
 	u.started = func(pid int) { record(journal.Event{Kind: journal.Spawned, PID: pid}) }
-	if process, _ := u.running(); process != nil {
+	if process, _ := u.running(); process != nil && u.lender == nil {
 		u.started(process.PID())
 	}
 	behind := tap.Upstream{URL: u.address, HTTP2: u.HTTP2}
@@ -299,6 +299,7 @@ func (t *trial) armOf(slice Slice) (results.Arm, []string) {
 	arm.Resources = t.sampler.list()
 	var report analysis.Report
 	t.observer.look(func() { report, arm.Wire = t.observer.judge.Report(), new(t.observer.judge.Wire()) })
+	arm.Wire.Processes += t.site.lentProcesses()
 	arm.Checks, arm.Faults = report.Checks, report.Faults
 	return arm, report.Notes
 }

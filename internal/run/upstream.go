@@ -40,6 +40,8 @@ type upstream struct {
 	credentials *credentials
 	// buildFile holds the further arguments of the built-in server's next start.
 	buildFile string
+	// lender is the same server at a fleet's Host, if that is in this process.
+	lender *upstream
 
 	mu sync.Mutex // guards the fields below
 	// process is the HTTP server, while we have one running.
@@ -231,6 +233,9 @@ func (u *upstream) take() *targets.Process {
 }
 
 func (u *upstream) running() (process *targets.Process, starts int) {
+	if u.lender != nil {
+		return u.lender.running()
+	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return u.process, u.starts
