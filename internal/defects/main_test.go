@@ -1,0 +1,134 @@
+//go:build linux
+
+package defects
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/mcpquake/mcpquake/internal/cli"
+	"github.com/mcpquake/mcpquake/internal/driver"
+	"github.com/mcpquake/mcpquake/internal/run"
+	"github.com/mcpquake/mcpquake/results"
+)
+
+const (
+	// clientEnv names the client that the driver holds.
+	clientEnv = "MCPQUAKE_TEST_CLIENT"
+	// seedsEnv is the number of seeds to try, from 1.
+	seedsEnv = "MCPQUAKE_SEEDS"
+)
+
+// TestMain also makes this binary mcpquake itself, with a driver that can hold any client of this package.
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == run.DriverRole {
+		driver.Main(defect(os.Getenv(clientEnv)).newClient)
+		return
+	}
+	run.Reexec()
+	if len(os.Args) > 1 && os.Args[1] == "run" {
+		os.Exit(cli.Main())
+	}
+	// Runs mostly wait, so more fit than there are cores. A -parallel on the command line still wins.
+	_ = flag.Set("test.parallel", "6")
+	goleak.VerifyTestMain(m)
+}
+
+func seeds(t *testing.T) int {
+	given := os.Getenv(seedsEnv)
+	if given == "" {
+		return 1
+	}
+	n, err := strconv.Atoi(given)
+	if err != nil || n < 1 {
+		t.Fatalf("%s=%q is not a number of seeds", seedsEnv, given)
+	}
+	return n
+}
+
+// trial is a finished run of one chaos arm.
+type trial struct {
+	results.Arm
+	verdict  results.Verdict
+	workload results.Workload
+	exitCode int
+}
+
+// try runs a scenario, in which SELF stands for this binary. A test that fails keeps the run's folder.
+func try(t *testing.T, client defect, seed int, scenario string) trial {
+	t.Helper()
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	folder, err := os.MkdirTemp("", "mcpquake-defects")
+	if err != nil {
+		t.Fatal(err)
+	}
+	file := filepath.Join(folder, "scenario.yaml")
+	if err := os.WriteFile(file, []byte(strings.ReplaceAll(scenario, "SELF", self)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cmd := exec.Command(self, "run", file, "--arms", "chaos", "--seed", strconv.Itoa(seed), "--json", "--out", filepath.Join(folder, "run"))
+	// By default, each process of a race build sleeps for a second as it exits.
+	cmd.Env = append(os.Environ(), clientEnv+"="+string(client), "GORACE=atexit_sleep_ms=0 log_path="+filepath.Join(folder, "race"))
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the scenario and its journal are kept in %s", folder)
+		} else {
+			_ = os.RemoveAll(folder)
+		}
+	})
+	stdout, exit := cmd.Output()
+	if races, _ := filepath.Glob(filepath.Join(folder, "race.*")); len(races) > 0 {
+		t.Errorf("the race detector wrote %s", races)
+	}
+	var result results.Result
+	if err := json.Unmarshal(stdout, &result); err != nil || len(result.Arms) != 1 || result.Partial != "" {
+		t.Fatalf("no whole result (%v):\n%s", exit, &stderr)
+	}
+	return trial{result.Arms[0], result.Verdict, result.Workload, cmd.ProcessState.ExitCode()}
+}
+
+func (tr trial) check(name string) results.Check {
+	for _, check := range tr.Checks {
+		if check.Name == name {
+			return check
+		}
+	}
+	return results.Check{Name: name, Summary: "it is not in the result"}
+}
+
+// requireSound wants a pass, and one in which the named checks had something to judge.
+func (tr trial) requireSound(t *testing.T, judged ...string) {
+	t.Helper()
+	for _, check := range tr.Checks {
+		if check.Verdict != results.Pass && check.Verdict != results.Skipped {
+			t.Error(show(check))
+		}
+	}
+	for _, name := range judged {
+		if check := tr.check(name); check.Verdict == results.Skipped || check.Verdict == "" {
+			t.Error(show(check))
+		}
+	}
+	if tr.verdict != results.Pass || tr.exitCode != 0 {
+		t.Errorf("the verdict is %s, with exit code %d", tr.verdict, tr.exitCode)
+	}
+}
+
+func show(check results.Check) string {
+	return strings.TrimSpace(fmt.Sprintf("%s: %s: %s\n%s", check.Name, check.Verdict, check.Summary, strings.Join(check.Evidence, "\n")))
+}
