@@ -107,7 +107,7 @@ func (m metric) wordValue(v float64) string {
 
 func (m metric) wordChange(change float64) string {
 	if m == errorShare {
-		return fmt.Sprintf("%+.2f points", 100*change)
+		return fmt.Sprintf("%+.2f pt", 100*change)
 	}
 	return fmt.Sprintf("%+.1f%%", 100*m.fraction(change))
 }

@@ -18,9 +18,12 @@ import (
 // fewestPairs is what a signed-rank interval needs at the last look's confidence.
 const fewestPairs = 10
 
+// fewestErrorPairs is lower, because a head that hangs leaves time for few pairs.
+const fewestErrorPairs = 3
+
 // looks are the numbers of pairs at which a comparison may stop early. They
 // share half of the error rate, and the last look has the other half.
-var looks = [...]int{16, 24, 36, 54, 81}
+var looks = [...]int{16, 24, 36, 54, 100, 200}
 
 // Slice is a short stretch of load on one side.
 type Slice struct {
@@ -127,7 +130,8 @@ func (p *Paired) estimate(m metric, alpha float64) estimate {
 
 	enough := len(changes) >= fewestPairs
 	switch {
-	case enough && m == errorShare:
+	case m == errorShare && len(changes) >= fewestErrorPairs:
+		enough = true
 		// Errors come in bursts, so the pair is the sample, and a burst is no outlier to discard.
 		n := float64(len(changes))
 		mean, deviation := stat.MeanStdDev(changes, nil)

@@ -63,7 +63,7 @@ func (s *Search) Next(left time.Duration) (Trial, bool) {
 		}
 		// A trial of fewer calls says nothing.
 		length := max(short, time.Duration(min(4/rate, 1e6)*float64(time.Second)))
-		return Trial{RatePerS: rate, Length: length}, length <= left
+		return Trial{RatePerS: rate, Length: length}, length <= min(left, s.budget/3)
 	}
 	// Keep time for a second confirmation.
 	found := s.breaks > 0 && s.breaks/s.holds <= precision || s.holds >= MostPerS

@@ -43,10 +43,18 @@ func countTolerance(few float64) func(shape) (noise, settling float64) {
 // Memory is the check no-memory-growth. Stacks are memory, so it covers goroutines and threads.
 func Memory(series []results.Series) results.Check {
 	return judgeSeries("no-memory-growth", "memory does not keep growing after warm-up, in any process's lifetime", series,
-		gauge{"RSS", " MB", megabyte, func(s results.Sample) int64 { return s.RSSBytes }, heapTolerance},
+		gauge{"RSS", " MB", megabyte, residentBytes, heapTolerance},
 		gauge{"heap", " MB", megabyte, func(s results.Sample) int64 { return s.HeapBytes }, heapTolerance},
 		gauge{"goroutine count", "", 1, func(s results.Sample) int64 { return s.Goroutines }, countTolerance(100)},
 		gauge{"thread count", "", 1, func(s results.Sample) int64 { return s.Threads }, countTolerance(32)})
+}
+
+// residentBytes is 0 where the heap stands in for the RSS of a process that cannot be seen.
+func residentBytes(s results.Sample) int64 {
+	if s.RSSBytes == s.HeapBytes {
+		return 0
+	}
+	return s.RSSBytes
 }
 
 // Descriptors is the part of no-fd-leak that looks at the trend.
@@ -59,7 +67,7 @@ func Descriptors(series []results.Series) results.Check {
 func Children(series []results.Series) results.Check {
 	return judgeSeries("no-process-leak", "child processes do not keep growing after warm-up, in any process's lifetime", series,
 		// The process itself is counted in, since a reading of 0 means "not seen".
-		gauge{"process count", "", 1, func(s results.Sample) int64 { return s.Children + min(s.RSSBytes, 1) }, countTolerance(8)})
+		gauge{"process count", "", 1, func(s results.Sample) int64 { return s.Children + min(s.Threads, 1) }, countTolerance(8)})
 }
 
 // finding is the verdict on one gauge of one process.
@@ -73,7 +81,8 @@ type finding struct {
 func judgeSeries(name, rule string, series []results.Series, gauges ...gauge) results.Check {
 	var findings []finding
 	for _, s := range series {
-		for i, g := range gauges {
+		before := len(findings)
+		for _, g := range gauges {
 			var readings []reading
 			for _, sample := range s.Samples {
 				if v := g.read(sample); v > 0 {
@@ -85,9 +94,9 @@ func judgeSeries(name, rule string, series []results.Series, gauges ...gauge) re
 			switch {
 			case ok:
 				f := g.judge(subject, shape)
-				f.minor = i > 0
+				f.minor = len(findings) > before
 				findings = append(findings, f)
-			case i == 0 && len(readings) > 0:
+			case len(findings) == before && len(readings) > 0:
 				findings = append(findings, tooShort(subject))
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/analysis/ab"
 	"github.com/mcpquake/mcpquake/internal/hist"
+	"github.com/mcpquake/mcpquake/internal/run"
 	"github.com/mcpquake/mcpquake/internal/scenario"
 	"github.com/mcpquake/mcpquake/internal/text"
 	"github.com/mcpquake/mcpquake/results"
@@ -16,7 +17,7 @@ import (
 
 // Compare judges saved runs, each of which is one sample. Any error is about the input.
 func Compare(sc *scenario.Scenario, base, head []*results.Result) (*results.Result, error) {
-	result := &results.Result{Format: results.Format, Verb: "compare", Repeat: sc.Repeat, Started: time.Now()}
+	result := &results.Result{Format: results.Format, Verb: "compare", Repeat: sc.Repeat, Version: run.Version(), Started: time.Now().UTC()}
 	sides := [2][]*results.Result{base, head}
 	for i, name := range sideNames {
 		var err error

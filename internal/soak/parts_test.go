@@ -47,7 +47,7 @@ func leaking(who string) *results.Result {
 	for _, name := range []string{"driver", "upstream", "runner"} {
 		series := results.Series{Who: name}
 		for second := range int64(60) {
-			s := results.Sample{AtMS: float64(1000 * second), RSSBytes: 1e7, Descriptors: 10}
+			s := results.Sample{AtMS: float64(1000 * second), RSSBytes: 1e7, Threads: 4, Descriptors: 10}
 			if name == who {
 				s.Descriptors += 25 * second
 			}

@@ -1,0 +1,87 @@
+package gate
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/mcpquake/mcpquake/internal/run"
+	"github.com/mcpquake/mcpquake/internal/scenario"
+	"github.com/mcpquake/mcpquake/results"
+)
+
+func TestMain(m *testing.M) {
+	run.Reexec()
+	// The race detector otherwise waits a second at each child's exit.
+	os.Setenv("GORACE", "atexit_sleep_ms=0")
+	goleak.VerifyTestMain(m)
+}
+
+// between gates two built-in servers that take these times for a call.
+func between(t *testing.T, base, head string) *scenario.Scenario {
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := func(delay string) scenario.Upstream {
+		return scenario.Upstream{Name: "server", Transport: scenario.Stdio, Protocol: "auto",
+			Command: []string{self, "__serve", "--transport", "stdio", "--delay", delay}}
+	}
+	return &scenario.Scenario{
+		Verb: "gate", Arms: []string{scenario.Pooled}, Seed: 1, Timeout: time.Minute, Duration: 3 * time.Minute, Warmup: new(100 * time.Millisecond),
+		Upstreams: []scenario.Upstream{server(base)}, Gate: scenario.Gate{Head: server(head), Margin: 0.05},
+	}
+}
+
+func TestGateIsOneSided(t *testing.T) {
+	for _, c := range []struct {
+		base, head string
+		want       results.Verdict
+	}{{"10ms", "120ms", results.Fail}, {"120ms", "10ms", results.Pass}} {
+		t.Run(string(c.want), func(t *testing.T) {
+			t.Parallel()
+			sc := between(t, c.base, c.head)
+			sc.Concurrency = 40
+			got, err := Run(t.Context(), sc, run.Options{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if p50 := got.Comparison.Metrics[0]; got.Verdict != c.want || p50.Verdict != c.want || got.Comparison.HeadSamples > 100 {
+				t.Errorf("%s (%s) after %d pairs: %+v", got.Verdict, got.Reason, got.Comparison.HeadSamples, got.Arms[1].Checks)
+			}
+		})
+	}
+}
+
+func TestGateWithoutEvidenceDoesNotPass(t *testing.T) {
+	t.Parallel()
+	short, failing := between(t, "0s", "0s"), between(t, "0s", "0s")
+	short.Duration = 300 * time.Millisecond
+	failing.Mix = []scenario.Operation{{Tool: "fail", Weight: 1}}
+	for _, sc := range []*scenario.Scenario{short, failing} {
+		got, err := Run(t.Context(), sc, run.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got.Verdict != results.Inconclusive || got.Comparison.HeadSamples > hopelessAfter {
+			t.Errorf("%s after %d pairs", got.Verdict, got.Comparison.HeadSamples)
+		}
+	}
+}
+
+func TestGateNamesTheSideThatCannotRun(t *testing.T) {
+	t.Parallel()
+	if got, err := Run(t.Context(), between(t, "0s", "soon"), run.Options{}); got != nil || err == nil || !strings.HasPrefix(err.Error(), "head: ") {
+		t.Errorf("got %v, %v", got, err)
+	}
+	sc := between(t, "0s", "0s")
+	sc.Mix = []scenario.Operation{{Tool: "absent", Weight: 1}}
+	_, err := Run(t.Context(), sc, run.Options{})
+	if _, ok := errors.AsType[*run.UsageError](err); !ok {
+		t.Errorf("an unknown tool gave %v", err)
+	}
+}
