@@ -34,9 +34,10 @@ func (k *everyCallEnds) callClosed(c *call) {
 	waited := c.ended - c.reply.At
 	switch {
 	case c.outcome == journal.TimedOut && lost && waited >= k.grace() && (!c.idempotent || c.overtaken):
-		k.flag(fmt.Sprintf("call %d waited %s more, until its timeout, after its reply was lost", c.id, text.Duration(waited)), c.history...)
-	case c.outcome == journal.TimedOut && c.open == 0 && c.reply.Outcome != journal.HungUp && c.overtaken:
-		k.flag(fmt.Sprintf("call %d was left to its timeout while later calls succeeded, and the upstream did not have it", c.id), c.history...)
+		k.flagSlow(c.reply.At, c.ended, fmt.Sprintf("call %d waited %s more, until its timeout, after its reply was lost", c.id, text.Duration(waited)), c.history...)
+	// One that was answered only after its timeout was slow, not forgotten.
+	case c.outcome == journal.TimedOut && c.open == 0 && c.reply.At <= c.ended && c.reply.Outcome != journal.HungUp && c.overtaken:
+		k.flagSlow(c.started, c.ended, fmt.Sprintf("call %d was left to its timeout while later calls succeeded, and the upstream did not have it", c.id), c.history...)
 	case lost && c.outcome != journal.TimedOut && c.outcome != journal.Cancelled:
 		k.cut++
 		k.slowest = max(k.slowest, waited)
@@ -80,9 +81,19 @@ func (k *noNeedlessFailure) callClosed(c *call) {
 	if !c.failed() {
 		k.renewed += int64(min(c.staleSessions, 1))
 	} else if why := k.needless(c); why != "" {
-		k.flag(fmt.Sprintf("call %d failed with %s, though %s", c.id, quote(c), why), c.history...)
+		k.flagFailure(c, fmt.Sprintf("call %d failed with %s, though %s", c.id, quote(c), why))
 	} else {
 		k.excused++
+	}
+}
+
+// flagFailure allows for a starved machine where the wire does not show the cause:
+// the call timed out, or never came.
+func (b *base) flagFailure(c *call, what string) {
+	if c.outcome == journal.TimedOut || c.requests == 0 {
+		b.flagSlow(c.started-noticing, c.ended, what, c.history...)
+	} else {
+		b.flag(what, c.history...)
 	}
 }
 

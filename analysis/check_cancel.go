@@ -86,14 +86,14 @@ func (k *cancelIsolated) activeCancels() (n int) {
 func (k *cancelIsolated) callClosed(c *call) {
 	if c.cancelled == 0 || c.cancelled > c.ended {
 		if c.failed() && k.recentCancels.overlaps(c.ended-relaying, c.ended) && k.needless(c) != "" && c.staleSessions == 0 {
-			k.flag(fmt.Sprintf("call %d was not cancelled, but failed with %s when others were", c.id, quote(c)), c.history...)
+			k.flagFailure(c, fmt.Sprintf("call %d was not cancelled, but failed with %s when others were", c.id, quote(c)))
 		}
 		return
 	}
 	took := c.ended - c.cancelled
 	k.slowest = max(k.slowest, took)
 	if took > promptly {
-		k.flag(fmt.Sprintf("call %d returned %s after it was cancelled", c.id, text.Duration(took)), c.history...)
+		k.flagSlow(c.cancelled, c.ended, fmt.Sprintf("call %d returned %s after it was cancelled", c.id, text.Duration(took)), c.history...)
 	}
 	if !k.owesNotice(c) {
 		return
@@ -134,7 +134,7 @@ func (k *cancelIsolated) collect(now time.Duration) {
 		delete(k.debts, id)
 		// A foreign subject's queue may let a reply overtake a few notices, so it fails only if most are missing.
 		if k.unheard++; !k.Foreign || k.unheard >= 2 && k.unheard > k.heard {
-			k.flag(fmt.Sprintf("call %d was cancelled, and the upstream was never told", last.Call), history...)
+			k.flagSlow(last.At-relaying, last.At+linger, fmt.Sprintf("call %d was cancelled, and the upstream was never told", last.Call), history...)
 		}
 	}
 }
@@ -144,7 +144,7 @@ func (k *cancelIsolated) conclude() results.Check {
 		return verdict
 	}
 	total := k.queued + k.connecting + k.cancelledInFlight
-	if k.heard == 0 && len(k.notices) == 0 && k.cancelledInFlight == 0 || k.unheard > k.heard {
+	if k.heard == 0 && k.cancelledInFlight == 0 || k.unheard > k.heard {
 		return inconclusive("%s cancelled, but too few while the upstream had them", text.Count(total, "call"))
 	}
 	return pass("%s cancelled (%s in flight, %s connecting, %s waiting); the upstream heard of %s; the slowest returned in %s",

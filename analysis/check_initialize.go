@@ -78,6 +78,9 @@ func (k *oneInitialize) observe(e *journal.Event, c *call) {
 	case e.Kind == journal.SessionsLost:
 		k.refundAll(func(t *ticket) bool { return t.request.Upstream == e.Upstream && t.answered && t.session == nil })
 	case retires(e):
+		if e.Kind != journal.FaultEnded {
+			k.allowUnseen(e)
+		}
 		k.refundAll(func(t *ticket) bool {
 			return t.request.Upstream == e.Upstream || e.Kind == journal.ShutdownBegan || e.Fault == "shutdown"
 		})
@@ -87,6 +90,25 @@ func (k *oneInitialize) observe(e *journal.Event, c *call) {
 			a.credit = max(a.credit, k.sessionsPerKey()-1)
 		}
 	}
+}
+
+// allowUnseen pays for a connect that a retired entry has begun, and that has yet to reach the tap.
+func (k *oneInitialize) allowUnseen(e *journal.Event) {
+	for of, a := range k.accounts {
+		if (of.upstream == e.Upstream || e.Kind == journal.ShutdownBegan) && len(a.tickets) == 0 && k.waitingOn(of) > 0 {
+			a.credit++
+		}
+	}
+}
+
+// waitingOn counts the key's calls that the upstream does not have.
+func (k *oneInitialize) waitingOn(of key) int64 {
+	u := k.upstreams[of.upstream]
+	calls := u.traffic
+	if !k.pooledAlone(u) {
+		calls = u.user(of.user).traffic
+	}
+	return calls.inFlight - calls.onWire
 }
 
 func (k *oneInitialize) spend(e *journal.Event) {
@@ -132,12 +154,7 @@ func (k *oneInitialize) answer(e *journal.Event) {
 	if slices.Contains(a.tickets, t) && (t.session == nil || !t.session.multiplexed) {
 		k.unproven[t] = true
 	}
-	u := k.upstreams[e.Upstream]
-	calls := u.traffic
-	if !k.pooledAlone(u) {
-		calls = u.user(e.User).traffic
-	}
-	if waiting := calls.inFlight - calls.onWire; t.renewal && waiting >= 2 {
+	if waiting := k.waitingOn(a.key); t.renewal && waiting >= 2 {
 		k.raced += waiting
 	}
 }
@@ -225,7 +242,7 @@ func (k *oneInitialize) callEnded(c *call, e *journal.Event) {
 		a.failingSince = e.At
 	case e.At > a.failingSince+k.bound(c.upstream)/2:
 		a.bereft = false
-		k.flag(fmt.Sprintf("the session was lost, calls kept failing for %s, and no initialize came",
+		k.flagSlow(a.failingSince, e.At, fmt.Sprintf("the session was lost, calls kept failing for %s, and no initialize came",
 			text.Duration(e.At-a.failingSince)), c.history...)
 	}
 }

@@ -80,7 +80,7 @@ func (k *noProcessLeak) tick() {
 			k.crowdedSince[index] = k.now
 		case k.now > since+time.Second && k.count == 0:
 			slices.SortFunc(running, byTime)
-			k.flag(fmt.Sprintf("%d servers were running at once, for %s", len(running), text.Count(k.sessionsPerKey(), "key")),
+			k.flagSlow(since, k.now, fmt.Sprintf("%d servers were running at once, for %s", len(running), text.Count(k.sessionsPerKey(), "key")),
 				running[:min(len(running), context)]...)
 		}
 	}
@@ -171,7 +171,7 @@ func (k *noSessionLeak) observe(e *journal.Event, _ *call) {
 	for _, s := range held {
 		// A fault may have taken the DELETE, or the reply that named the session.
 		if !s.gone() && !s.multiplexed && !k.upstreams[s.key.upstream].struck.overlaps(s.lastUsed-spanGap, s.lastUsed+noticing) {
-			k.flag(fmt.Sprintf("session %d, last used at %s, was never deleted", s.opened.Session, k.when(s.lastUsed)), s.opened)
+			k.flagSlow(s.lastUsed, s.lastUsed+linger, fmt.Sprintf("session %d, last used at %s, was never deleted", s.opened.Session, k.when(s.lastUsed)), s.opened)
 		}
 	}
 }

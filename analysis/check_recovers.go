@@ -66,7 +66,7 @@ func (k *recovers) failed(c *call) {
 func (k *recovers) condemn(c *call, what string) {
 	if since := c.upstream.healing.since; k.condemned[c.upstream] != since {
 		k.condemned[c.upstream] = since
-		k.flag(what, c.history...)
+		k.flagSlow(since, c.ended, what, c.history...)
 	}
 }
 

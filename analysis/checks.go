@@ -1,7 +1,9 @@
 package analysis
 
 import (
+	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/mcpquake/mcpquake/internal/text"
 	"github.com/mcpquake/mcpquake/results"
@@ -78,6 +80,8 @@ type finding struct {
 	count    int64
 	first    string
 	evidence []string
+	// doubt is the first that a starved machine may explain.
+	doubt string
 }
 
 // flag notes a violation, with the events that show it.
@@ -86,6 +90,16 @@ func (b *base) flag(what string, events ...journal.Event) {
 	if b.count == 1 {
 		b.violations++
 		b.first, b.evidence = what, b.around(events)
+	}
+}
+
+// flagSlow notes a violation that rests on something not having happened in
+// [from, to]. If the suite itself was starved for much of that time, it is only a doubt.
+func (b *base) flagSlow(from, to time.Duration, what string, events ...journal.Event) {
+	if b.stalls.within(from, to) > (to-from)/4 {
+		b.doubt = cmp.Or(b.doubt, what)
+	} else {
+		b.flag(what, events...)
 	}
 }
 

@@ -5,6 +5,7 @@ package analysis
 import (
 	"time"
 
+	"github.com/mcpquake/mcpquake/internal/text"
 	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
@@ -146,10 +147,16 @@ type Report struct {
 // Report may be asked for at any time. Before the last event, a check that needs the end is inconclusive.
 func (j *Judge) Report() Report {
 	report := Report{Notes: j.notes.lines(), Faults: j.ledger.faults.list(j.ledger.loadBegan)}
+	if l := j.ledger; l.stalled > (l.now-l.loadBegan)/5 {
+		report.Notes = append(report.Notes, "The generator waited "+text.Duration(l.stalled)+
+			" for a CPU, so this machine, not the client or the server, set the times under faults.")
+	}
 	for i, k := range j.checks {
 		verdict := k.conclude()
 		if found := k.found(); found.count > 0 {
 			verdict = found.verdict()
+		} else if found.doubt != "" {
+			verdict = inconclusive("this machine was too busy to tell whose fault it is: %s", found.doubt)
 		}
 		verdict.Name, verdict.Rule = table[i].name, table[i].rule
 		report.Checks = append(report.Checks, verdict)

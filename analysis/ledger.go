@@ -28,6 +28,10 @@ type ledger struct {
 	faults    faultLog
 	recent    []journal.Event
 
+	// stalls is when the suite's own processes were starved of CPU, and stalled for how long in all.
+	stalls  spans
+	stalled time.Duration
+
 	wire       results.Wire
 	violations int
 	// cancelledInFlight counts the calls that were cancelled while the upstream had them.
@@ -49,6 +53,8 @@ type upstream struct {
 	handshakes int64
 	// shaking counts handshakes under way.
 	shaking int
+	// unseen counts the streams that retired entries were opening, and that the tap has yet to see.
+	unseen int
 	// startup is how long its first stdio process took to answer.
 	startup time.Duration
 	down    bool
@@ -125,6 +131,9 @@ func (l *ledger) enter(e *journal.Event) *call {
 		u.down = e.Kind == journal.OutageBegan
 	case journal.FaultBegan, journal.FaultEnded:
 		l.enterFault(u, e)
+	case journal.Stalled:
+		l.stalls.add(e.At-time.Duration(e.N), e.At)
+		l.stalled += time.Duration(e.N)
 	case journal.ArmEnded:
 		l.finished = l.loaded && e.Outcome != journal.Cancelled
 		l.sweep(e.At + 1)

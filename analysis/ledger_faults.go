@@ -220,6 +220,14 @@ func (s *spans) closeIf(condition bool, at time.Duration) {
 	}
 }
 
+// within is how much of [from, to] the closed stretches cover.
+func (s *spans) within(from, to time.Duration) (total time.Duration) {
+	for _, c := range s.closed {
+		total += max(0, min(c.to, to)-max(c.from, from))
+	}
+	return total
+}
+
 func (s *spans) overlaps(from, to time.Duration) bool {
 	return s.depth > 0 && s.openSince <= to ||
 		slices.ContainsFunc(s.closed, func(c span) bool { return c.from <= to && from <= c.to })

@@ -50,12 +50,16 @@ func (l *ledger) enterSession(u *upstream, e *journal.Event, c *call) {
 			l.lose(s)
 		})
 	case retires(e):
-		for _, s := range l.sessions {
-			s.retired = s.retired || e.Fault != "reconfigure" && e.Kind != journal.Reconfigured || s.key.upstream == e.Upstream
+		for i := range l.upstreams {
+			if i == e.Upstream || e.Kind == journal.ShutdownBegan || e.Fault == "shutdown" {
+				l.retire(i, e.Kind != journal.FaultEnded)
+			}
 		}
 	case e.Session == 0:
 	case e.Kind == journal.Spawned || e.Kind == journal.SessionOpened:
-		l.openSession(e).multiplexed = true
+		s := l.openSession(e)
+		s.multiplexed, s.retired = true, u.unseen > 0
+		u.unseen = max(0, u.unseen-1)
 	case e.Kind == journal.Reply && e.Method == initialize && e.Outcome == journal.OK:
 		s := l.sessionOf(e)
 		if s == nil || !s.multiplexed {
@@ -72,6 +76,19 @@ func (l *ledger) enterSession(u *upstream, e *journal.Event, c *call) {
 func retires(e *journal.Event) bool {
 	return e.Kind == journal.Reconfigured || e.Kind == journal.ShutdownBegan ||
 		e.Kind == journal.FaultEnded && (e.Fault == "reconfigure" || e.Fault == "shutdown")
+}
+
+// retire marks the upstream's sessions as draining. If it has none and calls are
+// waiting, the old entry's next one is on its way, and is retired too.
+func (l *ledger) retire(index int, beginning bool) {
+	u, live := l.upstreams[index], false
+	l.eachSession(index, func(s *session) {
+		live = live || inUse(s)
+		s.retired = true
+	})
+	if beginning && !live && u.inFlight > u.onWire {
+		u.unseen++
+	}
 }
 
 func (l *ledger) openSession(e *journal.Event) *session {

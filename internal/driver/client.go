@@ -10,6 +10,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"golang.org/x/oauth2"
@@ -40,7 +41,7 @@ type Factory func(plan Plan, servers []pool.Server) (Client, error)
 // NewClient is the factory of the product's own clients.
 func NewClient(plan Plan, servers []pool.Server) (Client, error) {
 	options := pool.Options{IdleTTL: plan.IdleTTL, MaxEntries: plan.MaxEntries, TemporarySessions: true,
-		HandshakeTimeout: max(plan.Startup, plan.Timeout), Client: mcp.Implementation{Name: "mcpquake", Version: "1"}}
+		HandshakeTimeout: plan.Startup + time.Second, Client: mcp.Implementation{Name: "mcpquake", Version: "1"}}
 	if plan.PerCall {
 		return newPerCall(options, servers), nil
 	}

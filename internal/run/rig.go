@@ -33,6 +33,8 @@ type Rig struct {
 	// onNews sees each poll's answer first. pollEvery is how often it is asked for.
 	onNews    func(*driver.News) error
 	pollEvery time.Duration
+	// onStall hears of each poll that was late, for want of a CPU on either side.
+	onStall func(late time.Duration)
 	// handshakes counts the initializes on the wire so far, where they are seen.
 	handshakes func() int64
 
@@ -157,6 +159,9 @@ func (r *Rig) partial() Slice {
 	return slice
 }
 
+// stall is the lateness from which a poll shows that the machine is overloaded.
+const stall = 200 * time.Millisecond
+
 // await runs a long command, and polls the driver meanwhile. When ctx ends, or
 // the news cannot be taken in, it aborts the driver's calls and still waits.
 func (r *Rig) await(ctx context.Context, command string, args, reply any) error {
@@ -166,7 +171,7 @@ func (r *Rig) await(ctx context.Context, command string, args, reply any) error 
 	defer ticker.Stop()
 	interrupted := ctx.Done()
 	var failure error
-	for {
+	for polled := time.Now(); ; {
 		select {
 		case err := <-done:
 			if err == nil || failure == nil {
@@ -181,6 +186,10 @@ func (r *Rig) await(ctx context.Context, command string, args, reply any) error 
 				failure = err
 				_ = r.driver.call("Abort", nil, nil)
 			}
+			if late := time.Since(polled) - r.pollEvery; late > stall && r.onStall != nil {
+				r.onStall(late)
+			}
+			polled = time.Now()
 			if command == "Load" && r.stuck() {
 				_, _ = targets.Kill(r.driver.process.PID())
 				<-done

@@ -131,6 +131,7 @@ func (t *trial) assemble(ctx context.Context) (err error) {
 	t.rig = rig
 	rig.pollEvery = 20 * time.Millisecond
 	rig.handshakes = func() (n int64) { o.look(func() { n = o.judge.Wire().Initializes }); return n }
+	rig.onStall = func(late time.Duration) { o.record(journal.Event{Kind: journal.Stalled, N: int64(late)}) }
 	rig.onNews = func(news *driver.News) error {
 		t.sampler.hear(news)
 		return o.fold(news)

@@ -123,6 +123,8 @@ const (
 	ProcessesScanned Kind = "processes-scanned"
 	// SubjectExited says that an audited program ended unasked; Text says how.
 	SubjectExited Kind = "subject-exited"
+	// Stalled says that the driver or the runner has just gone N nanoseconds without its turn on a CPU.
+	Stalled Kind = "stalled"
 	// ArmEnded is the last event. Outcome is Cancelled if the run was interrupted.
 	ArmEnded Kind = "arm-ended"
 )

@@ -47,6 +47,7 @@ func (p *proxy) forwardRequests(l *link, sent chan<- *post, client, server net.C
 		if forward == nil {
 			return journal.Lost
 		}
+		forward.last = h.ConnectionClose()
 		select {
 		case sent <- forward:
 		case <-l.gone:
@@ -118,7 +119,7 @@ func (p *proxy) returnReplies(sent <-chan *post, client, server net.Conn) journa
 		if err == nil {
 			err = out.finish()
 		}
-		if errors.Is(err, errAbandoned) {
+		if errors.Is(err, errAbandoned) || err == nil && answered.last {
 			return journal.HungUp
 		}
 		if err != nil || closes || length == chunked && h.ReadTrailer(in) != nil {

@@ -26,6 +26,8 @@ type post struct {
 	base          journal.Event
 	session       *session
 	exchanges     []*exchange
+	// last is true if the client asked for the connection to be closed after it.
+	last bool
 }
 
 // answer is a reply of the tap's own.

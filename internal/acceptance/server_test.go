@@ -1,0 +1,156 @@
+//go:build linux
+
+package acceptance
+
+import (
+	"bufio"
+	"crypto/rand"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// server is an MCP server as a stranger might write one, with the quirks that real ones have.
+type server struct {
+	log                          *os.File
+	stale, token                 string
+	writeOnly, replicas, noState bool
+	freezeAt, crashAt            int64
+
+	calls    atomic.Int64
+	requests atomic.Int64
+	frozen   sync.RWMutex
+	sessions sync.Map
+}
+
+func serve(args []string) {
+	var s server
+	f := flag.NewFlagSet("server", flag.ExitOnError)
+	port, log := f.String("port", "", ""), f.String("log", os.DevNull, "")
+	banner, stubborn, daemon := f.Bool("banner", false, ""), f.Bool("stubborn", false, ""), f.Bool("daemon", false, "")
+	f.StringVar(&s.stale, "stale", "404", "the answer to an unknown session: 404, 400 or 200")
+	f.StringVar(&s.token, "token", "", "the prefix of the tokens that it accepts")
+	f.BoolVar(&s.writeOnly, "write-only", false, "")
+	f.BoolVar(&s.replicas, "replicas", false, "")
+	f.BoolVar(&s.noState, "stateless", false, "")
+	f.Int64Var(&s.freezeAt, "freeze-at", 0, "")
+	f.Int64Var(&s.crashAt, "crash-at", 0, "")
+	_ = f.Parse(args)
+	s.log, _ = os.OpenFile(*log, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+	if *banner {
+		fmt.Println("Welcome to the server!")
+	}
+	if *stubborn {
+		signal.Ignore(syscall.SIGTERM)
+		defer time.Sleep(time.Hour)
+	}
+	if *daemon {
+		_ = exec.Command("sh", "-c", "setsid sleep 3600 </dev/null >/dev/null 2>&1 &").Run()
+	}
+	if *port != "" {
+		fmt.Fprintln(os.Stderr, http.ListenAndServe("127.0.0.1:"+*port, &s))
+		return
+	}
+	var out sync.Mutex
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		m := parse(lines.Bytes())
+		go func() {
+			if reply := s.answer(m); reply != "" {
+				out.Lock()
+				defer out.Unlock()
+				fmt.Println(reply)
+			}
+		}()
+	}
+}
+
+type message struct {
+	ID     json.RawMessage
+	Method string
+	Params struct{ Arguments json.RawMessage }
+}
+
+func parse(data []byte) (m message) {
+	_ = json.Unmarshal(data, &m)
+	return m
+}
+
+func (s *server) answer(m message) string {
+	fmt.Fprintln(s.log, m.Method)
+	result := `"error":{"code":-32601,"message":"no such method"}`
+	switch m.Method {
+	case "initialize":
+		result = `"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"stranger","version":"1"}}`
+	case "tools/list":
+		result = fmt.Sprintf(`"result":{"tools":[{"name":"erase","inputSchema":{"type":"object"}},`+
+			`{"name":"look","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":%t}}]}`, !s.writeOnly)
+	case "tools/call":
+		s.work()
+		text, _ := json.Marshal(string(m.Params.Arguments))
+		result = `"result":{"content":[{"type":"text","text":` + string(text) + `}]}`
+	}
+	if m.ID == nil {
+		return ""
+	}
+	return `{"jsonrpc":"2.0","id":` + string(m.ID) + `,` + result + `}`
+}
+
+func (s *server) work() {
+	switch s.calls.Add(1) {
+	case s.freezeAt:
+		s.frozen.Lock()
+		time.Sleep(2 * time.Second)
+		s.frozen.Unlock()
+	case s.crashAt:
+		fmt.Fprintln(os.Stderr, "fatal: out of cheese")
+		os.Exit(9)
+	}
+	s.frozen.RLock()
+	defer s.frozen.RUnlock()
+	time.Sleep(5 * time.Millisecond)
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	m, id := parse(body), r.Header.Get("Mcp-Session-Id")
+	w.Header().Set("Content-Type", "application/json")
+	var replica int64
+	if s.replicas && m.Method == "tools/call" {
+		replica = s.requests.Add(1) % 2
+	}
+	_, known := s.sessions.Load(id)
+	switch given := r.Header.Get("Authorization"); {
+	case s.token != "" && !strings.HasPrefix(given, "Bearer "+s.token):
+		http.Error(w, "not accepted: "+given, http.StatusUnauthorized)
+	case r.Method == http.MethodGet:
+		w.WriteHeader(http.StatusMethodNotAllowed)
+	case m.Method == "initialize":
+		if id = rand.Text(); !s.noState {
+			s.sessions.Store(id, true)
+			w.Header().Set("Mcp-Session-Id", id)
+		}
+		fmt.Fprint(w, s.answer(m))
+	case id == "" && !s.noState:
+		http.Error(w, "initialize first", http.StatusBadRequest)
+	case !s.noState && (!known || replica == 1):
+		w.WriteHeader(map[string]int{"404": 404, "400": 400, "200": 200}[s.stale])
+		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32000,"message":"unknown session"}}`, append(m.ID, "null"[min(4, 4*len(m.ID)):]...))
+	case r.Method == http.MethodDelete:
+		s.sessions.Delete(id)
+	case m.ID == nil:
+		s.answer(m)
+		w.WriteHeader(http.StatusAccepted)
+	default:
+		fmt.Fprint(w, s.answer(m))
+	}
+}
