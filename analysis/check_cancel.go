@@ -95,15 +95,12 @@ func (k *cancelIsolated) callClosed(c *call) {
 	if took > promptly {
 		k.flagSlow(c.cancelled, c.ended, fmt.Sprintf("call %d returned %s after it was cancelled", c.id, text.Duration(took)), c.history...)
 	}
-	if !k.owesNotice(c) {
-		return
-	}
 	_, noticed := k.notices[idOf(&c.sent)]
 	// Without sessions, hanging up is the way to cancel.
 	hungUp := c.reply.Outcome == journal.HungUp && c.sent.Text == modern
-	if noticed || hungUp {
+	if c.requests > 0 && (noticed || hungUp) {
 		k.heard++
-	} else {
+	} else if k.owesNotice(c) {
 		k.debts[idOf(&c.sent)] = append([]journal.Event(nil), c.history...)
 	}
 }
@@ -115,8 +112,8 @@ func (k *cancelIsolated) owesNotice(c *call) bool {
 		patience = relaying
 	}
 	unanswered := c.open > 0 || c.reply.Outcome == journal.HungUp || c.reply.At > c.cancelled+patience && c.reply.Outcome == journal.OK
-	sessionHeld := c.session == nil || !c.session.lost && (!c.session.closed || c.session.closedAt > c.cancelled+patience)
-	return c.requests > 0 && unanswered && sessionHeld && !k.disturbed(c.upstream, c.cancelled-noticing, k.now)
+	sessionHeld := c.session == nil || !c.session.gone() || c.session.goneAt > c.cancelled+relaying
+	return c.requests > 0 && unanswered && sessionHeld && !k.disturbed(c.upstream, c.cancelled-noticing, c.cancelled+relaying)
 }
 
 func (k *cancelIsolated) tick() {
@@ -144,7 +141,7 @@ func (k *cancelIsolated) conclude() results.Check {
 		return verdict
 	}
 	total := k.queued + k.connecting + k.cancelledInFlight
-	if k.heard == 0 && k.cancelledInFlight == 0 || k.unheard > k.heard {
+	if k.heard == 0 || k.unheard > k.heard {
 		return inconclusive("%s cancelled, but too few while the upstream had them", text.Count(total, "call"))
 	}
 	return pass("%s cancelled (%s in flight, %s connecting, %s waiting); the upstream heard of %s; the slowest returned in %s",

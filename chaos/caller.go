@@ -21,6 +21,8 @@ func cancel(ctx context.Context, b *blow) (string, error) {
 		})
 	})
 	delay.Lift()
+	// The notices must have had their time before another fault can excuse them.
+	wait(ctx, held)
 	if err != nil {
 		return "", err
 	}
