@@ -85,9 +85,12 @@ func TestShutdownEndsAStubbornTree(t *testing.T) {
 
 func TestShutdownClosesStdinThenTerminates(t *testing.T) {
 	each(t, []kind{stdio}, pool.Options{}, func(t *testing.T, r *rig) {
-		dir := r.behind(`trap 'echo term >>log; exit' TERM; "$0"; echo eof >>log; sleep 300 & wait`)
+		dir := r.behind(`trap 'signal=term' TERM; "$0"; (trap '' TERM; cat); echo eof >>log
+			[ "$signal" ] || { sleep 300 & wait; }; echo $signal >>log`)
 		r.mustCall()
+		start := time.Now()
 		must(t, r.pool.Shutdown(r.ctx))
+		equal(t, "had a second before SIGTERM", time.Since(start) >= time.Second, true)
 		log, err := os.ReadFile(filepath.Join(dir, "log"))
 		must(t, err)
 		equal(t, "what the child saw", string(log), "eof\nterm\n")

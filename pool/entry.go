@@ -3,6 +3,7 @@ package pool
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -193,6 +194,9 @@ func (e *entry) session(ctx context.Context) (*session, error) {
 	for tries := 1; ; tries++ {
 		s, err := e.current.Get(ctx)
 		if err != nil {
+			if f, ok := errors.AsType[*wire.Failure](err); ok && f.Stale && f.Status != 0 && tries == 1 {
+				continue // the server forgot the session in the middle of its handshake
+			}
 			return nil, &wire.Failure{Status: statusOf(err), Err: err}
 		}
 		if s.life.Err() == nil && s.hold() {

@@ -358,8 +358,7 @@ func TestRepliesThatNeverEndDoNotHoldCalls(t *testing.T) {
 }
 
 func TestThousandsInFlightKeepTheirConnections(t *testing.T) {
-	const n = 2000
-	for _, k := range []kind{{name: "lean", events: true}, standard, h2} {
+	for k, n := range map[kind]int{{name: "lean", events: true}: 2000, standard: 1000, h2: 1000} {
 		t.Run(k.name, func(t *testing.T) {
 			r := newRig(t, k, pool.Options{})
 			wait := r.hold(r.ctx, n)

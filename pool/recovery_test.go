@@ -209,6 +209,15 @@ func TestFailedHandshakeLeavesNothingHalfOpen(t *testing.T) {
 	})
 }
 
+func TestSessionForgottenDuringItsHandshakeCostsNoCall(t *testing.T) {
+	each(t, bothWires, pool.Options{}, func(t *testing.T, r *rig) {
+		r.refuseNext("notifications/initialized", 404, "")
+		r.mustCall()
+		r.expect("initialize", 2)
+		r.expect("DELETE", 0)
+	})
+}
+
 func TestFailingHandshakesBackOff(t *testing.T) {
 	each(t, []kind{lean, standard, stdio}, pool.Options{}, func(t *testing.T, r *rig) {
 		r.answerWith(func(seen) string { return `"error":{"code":-32603,"message":"warming up"}` })

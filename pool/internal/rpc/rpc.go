@@ -48,11 +48,10 @@ func View(data []byte) string { return unsafe.String(unsafe.SliceData(data), len
 // Each calls f for the message in data, or for each one of a batch. It skips
 // whatever is not JSON-RPC.
 func Each(data []byte, f func(Message)) {
-	text := View(data)
-	if !gjson.Valid(text) {
+	if !valid(data) {
 		return
 	}
-	value := gjson.Parse(text)
+	value := gjson.Parse(View(data))
 	if !value.IsArray() {
 		scan(value, f)
 		return
@@ -61,6 +60,17 @@ func Each(data []byte, f func(Message)) {
 		scan(item, f)
 		return true
 	})
+}
+
+// valid checks the syntax of data. gjson is the faster, but it recurses without
+// limit, so whatever could nest deeply enough to overflow the stack goes to
+// encoding/json, which stops at 10,000 levels.
+func valid(data []byte) bool {
+	const safeDepth = 64 << 10
+	if len(data) > safeDepth && bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > safeDepth {
+		return json.Valid(data)
+	}
+	return gjson.ValidBytes(data)
 }
 
 func scan(object gjson.Result, f func(Message)) {
@@ -121,7 +131,7 @@ func ParseError(raw string) *Error {
 
 // IsObject reports whether data is one well-formed JSON object.
 func IsObject(data []byte) bool {
-	return gjson.ValidBytes(data) && bytes.TrimSpace(data)[0] == '{'
+	return valid(data) && bytes.TrimSpace(data)[0] == '{'
 }
 
 // AppendRequest appends a request on one line, or a notification if id is 0.
