@@ -36,6 +36,7 @@ type Fleet struct {
 
 // Endpoint says where a Host's server listens. It is zero for an upstream that the Host does not start.
 type Endpoint struct {
+	// URL has no user and no query, where tokens are put.
 	URL string
 	// Certificate is the built-in server's, in PEM form.
 	Certificate []byte
@@ -123,7 +124,7 @@ func (u *upstream) host(ctx context.Context, address string) (e Endpoint, err er
 	if err := requireFree(ctx, u.address); err != nil {
 		return e, err
 	}
-	e.URL = u.address.String()
+	e.URL = (&url.URL{Scheme: u.address.Scheme, Host: u.address.Host, Path: u.address.Path}).String()
 	return e, u.start(ctx)
 }
 
@@ -217,10 +218,13 @@ func (u *upstream) borrow(ctx context.Context, f *Fleet) (err error) {
 		u.lender = f.Host.site.upstreams[u.index]
 		_, u.starts = u.lender.running()
 	}
-	u.URL = endpoint.URL
-	if u.address, err = url.Parse(u.URL); err != nil {
+	if u.address, err = url.Parse(endpoint.URL); err != nil {
 		return err
 	}
+	if given, err := url.Parse(strings.ReplaceAll(u.URL, portPlaceholder, u.address.Port())); err == nil {
+		u.address.User, u.address.RawQuery = given.User, given.RawQuery
+	}
+	u.URL = u.address.String()
 	return u.reach(ctx)
 }
 
