@@ -37,6 +37,7 @@ type shape struct {
 	// level is the value at the end of warm-up.
 	level     float64
 	lifetimes int
+	gradual   bool
 }
 
 // shapeOf takes each block's quantile: 0 is the floor under a collector's saw-teeth.
@@ -63,7 +64,7 @@ func shapeOf(readings []reading, quantile float64) (s shape, ok bool) {
 		return s, false
 	}
 	s.whole, s.early, s.late = fit(whole), fit(early), fit(late)
-	s.level, s.lifetimes = stat.Mean(levels, nil), len(whole)
+	s.level, s.lifetimes, s.gradual = stat.Mean(levels, nil), len(whole), gradual(whole)
 	return s, !math.IsNaN(s.whole.rate + s.early.rate + s.late.rate)
 }
 
@@ -109,7 +110,25 @@ func fit(groups [][]reading) slope {
 	return slope{rate, t * math.Sqrt(residual/freedom/spread)}
 }
 
-// sustained tells a leak from a single step, and from growth that is dying away.
-func (s shape) sustained() bool {
-	return s.whole.rate > s.whole.reach && s.early.rate > s.whole.rate/4 && s.late.rate > s.whole.rate/2 && s.late.rate > 0.6*s.early.rate
+// gradual reports whether the growth is more than a step or two, as bursts leave behind.
+func gradual(groups [][]reading) bool {
+	var growth, steepest float64
+	for _, group := range groups {
+		var rises []float64
+		for i, r := range group[1:] {
+			rises = append(rises, r.value-group[i].value)
+		}
+		slices.Sort(rises)
+		growth += group[len(group)-1].value - group[0].value
+		steepest += rises[len(rises)-1] + rises[len(rises)-2]
+	}
+	return steepest < 0.85*growth
 }
+
+// rising is true of growth that is sure, and is not dying away.
+func (s shape) rising() bool {
+	return s.gradual && s.whole.rate > s.whole.reach && s.late.rate > s.whole.rate/2 && s.late.rate > 0.6*s.early.rate
+}
+
+// sustained is true if it has been rising all along.
+func (s shape) sustained() bool { return s.rising() && s.early.rate > s.whole.rate/4 }

@@ -34,19 +34,22 @@ func Latency(arm results.Arm) results.Check {
 	}
 
 	// The lower quartile of a block is not moved by a neighbour's bursts.
-	const quantile = 0.25
-	whole, ok := shapeOf(overall, quantile)
+	whole, ok := shapeOf(overall, lowerQuartile)
 	if !ok {
 		return conclude(name, rule, []finding{tooShort("p50")})
 	}
 	findings := []finding{median.judge("p50", whole)}
-	if each, ok := shapeOf(byLifetime, quantile); ok && byLifetime[0].lifetime != byLifetime[len(byLifetime)-1].lifetime {
+	if each, ok := shapeOf(byLifetime, lowerQuartile); ok && byLifetime[0].lifetime != byLifetime[len(byLifetime)-1].lifetime {
 		// Short lifetimes are noisy, so they can only add a failure.
 		if f := median.judge("between restarts, p50", each); f.verdict == results.Fail {
 			findings = append(findings, f)
 		}
 	}
-	return conclude(name, rule, findings)
+	check := conclude(name, rule, findings)
+	if check.Verdict == results.Fail && arm.Generator != nil && arm.Generator.Limit != "" {
+		check.Verdict, check.Summary = results.Inconclusive, check.Summary+", but "+arm.Generator.Limit
+	}
+	return check
 }
 
 // disturbed reports whether faults, with their recovery, cover enough of a point to move its median.

@@ -7,6 +7,7 @@ package trend
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -17,13 +18,18 @@ import (
 
 const megabyte = 1e6
 
+// The quantiles of a block. A floor lies under saw-teeth and bursts; a difference errs both ways.
+const floor, lowerQuartile, middle = 0, 0.25, 0.5
+
 // gauge is something that can grow.
 type gauge struct {
 	name string
 	// unit and scale are how a value is shown.
 	unit  string
 	scale float64
-	read  func(results.Sample) int64
+	// quantile is what stands for a block of readings.
+	quantile float64
+	read     func(results.Sample) int64
 	// tolerance is the growth that means nothing, and the most that settling explains.
 	tolerance func(shape) (noise, settling float64)
 }
@@ -43,10 +49,10 @@ func countTolerance(few float64) func(shape) (noise, settling float64) {
 // Memory is the check no-memory-growth. Stacks are memory, so it covers goroutines and threads.
 func Memory(series []results.Series) results.Check {
 	return judgeSeries("no-memory-growth", "memory does not keep growing after warm-up, in any process's lifetime", series,
-		gauge{"RSS", " MB", megabyte, residentBytes, heapTolerance},
-		gauge{"heap", " MB", megabyte, func(s results.Sample) int64 { return s.HeapBytes }, heapTolerance},
-		gauge{"goroutine count", "", 1, func(s results.Sample) int64 { return s.Goroutines }, countTolerance(100)},
-		gauge{"thread count", "", 1, func(s results.Sample) int64 { return s.Threads }, countTolerance(32)})
+		gauge{"RSS", " MB", megabyte, floor, residentBytes, heapTolerance},
+		gauge{"heap", " MB", megabyte, floor, func(s results.Sample) int64 { return s.HeapBytes }, heapTolerance},
+		gauge{"goroutine count", "", 1, floor, func(s results.Sample) int64 { return s.Goroutines }, countTolerance(100)},
+		gauge{"thread count", "", 1, floor, func(s results.Sample) int64 { return s.Threads }, countTolerance(32)})
 }
 
 // residentBytes is 0 where the heap stands in for the RSS of a process that cannot be seen.
@@ -59,15 +65,42 @@ func residentBytes(s results.Sample) int64 {
 
 // Descriptors is the part of no-fd-leak that looks at the trend.
 func Descriptors(series []results.Series) results.Check {
-	return judgeSeries("no-fd-leak", "descriptors do not keep growing after warm-up, in any process's lifetime", series,
-		gauge{"descriptor count", "", 1, func(s results.Sample) int64 { return s.Descriptors }, countTolerance(32)})
+	return judgeSeries("no-fd-leak", "descriptors do not keep growing after warm-up, in any process's lifetime", withoutConnections(series),
+		gauge{"descriptor count", "", 1, middle, func(s results.Sample) int64 { return s.Descriptors }, countTolerance(32)})
+}
+
+// withoutConnections takes the descriptors that the driver has added off the upstream's.
+// They are the two ends of the driver's connections, which come and go with the
+// calls in flight, and which are not the upstream's fault if they pile up.
+func withoutConnections(all []results.Series) []results.Series {
+	added, fewest := map[float64]int64{}, int64(math.MaxInt64)
+	for _, series := range all {
+		for _, s := range series.Samples {
+			if series.Who == "driver" {
+				added[s.AtMS], fewest = s.Descriptors, min(fewest, s.Descriptors)
+			}
+		}
+	}
+	all = slices.Clone(all)
+	for i, series := range all {
+		if series.Who != "upstream" {
+			continue
+		}
+		all[i].Samples = slices.Clone(series.Samples)
+		for j, s := range series.Samples {
+			if n, ok := added[s.AtMS]; ok && s.Descriptors > 0 {
+				all[i].Samples[j].Descriptors = max(s.Descriptors-(n-fewest), 1)
+			}
+		}
+	}
+	return all
 }
 
 // Children is the part of no-process-leak that looks at the trend.
 func Children(series []results.Series) results.Check {
 	return judgeSeries("no-process-leak", "child processes do not keep growing after warm-up, in any process's lifetime", series,
 		// The process itself is counted in, since a reading of 0 means "not seen".
-		gauge{"process count", "", 1, func(s results.Sample) int64 { return s.Children + min(s.Threads, 1) }, countTolerance(8)})
+		gauge{"process count", "", 1, floor, func(s results.Sample) int64 { return s.Children + min(s.Threads, 1) }, countTolerance(8)})
 }
 
 // finding is the verdict on one gauge of one process.
@@ -89,7 +122,7 @@ func judgeSeries(name, rule string, series []results.Series, gauges ...gauge) re
 					readings = append(readings, reading{sample.AtMS / 1000, float64(v), sample.Lifetime})
 				}
 			}
-			shape, ok := shapeOf(readings, 0)
+			shape, ok := shapeOf(readings, g.quantile)
 			subject := fmt.Sprintf("the %s's %s", s.Who, g.name)
 			switch {
 			case ok:
@@ -123,7 +156,7 @@ func (g gauge) judge(subject string, s shape) finding {
 	switch {
 	case s.sustained() && (s.whole.rate-s.whole.reach)*s.span > settling:
 		return finding{verdict: results.Fail, words: fmt.Sprintf("%s (%s)", grows, added)}
-	case s.sustained() && grown > noise:
+	case s.rising() && grown > noise:
 		return finding{verdict: results.Inconclusive, words: fmt.Sprintf("%s, but %s may still be settling; run longer", grows, added)}
 	case most > settling || s.late.rate*s.span > settling:
 		return finding{verdict: results.Inconclusive, words: fmt.Sprintf("%s is too unsteady to judge over %s; run longer", subject, over)}

@@ -57,6 +57,7 @@ func TestMemory(t *testing.T) {
 		"settling each life":     {600, 20, func(t float64) float64 { return 150 - 100*math.Exp(-t/4) }, pass},
 		"a cache that fills":     {60, forever, func(t float64) float64 { return 20 + 10*min(t, 35) }, pass},
 		"one step":               {60, forever, func(t float64) float64 { return 50 + 100*math.Floor(t/33) }, pass},
+		"two steps":              {30, forever, func(t float64) float64 { return 50 + 100*math.Floor(t/13) }, unsure},
 		"young heap":             {30, forever, func(t float64) float64 { return 80 + t }, unsure},
 		"saw-teeth":              {3600, forever, func(t float64) float64 { return 80 + math.Mod(t, 90) }, pass},
 		"slow leak under teeth":  {7200, forever, func(t float64) float64 { return 80 + math.Mod(t, 47) + t*41/3600 }, fail},
@@ -94,6 +95,22 @@ func TestDescriptors(t *testing.T) {
 	}
 	if got := Descriptors(sampled(random, 30, 1e9, func(t float64) float64 { return 10 + 200*math.Floor(t/16) })); got.Verdict != results.Pass {
 		t.Errorf("connections kept from one burst: %+v", got)
+	}
+}
+
+func TestConnectionsNeitherHideNorFakeAnUpstreamLeak(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	both := func(connections, leaked curve) results.Check {
+		driver := sampled(random, 30, 1e9, func(t float64) float64 { return 10 + connections(t) })
+		driver[0].Who = "driver"
+		return Descriptors(append(driver, sampled(random, 30, 1e9, func(t float64) float64 { return 10 + connections(t) + leaked(t) })...))
+	}
+	steady, none := func(t float64) float64 { return 25 * t }, func(float64) float64 { return 0 }
+	if got := both(func(t float64) float64 { return 2000 * math.Floor(t/14) }, steady); got.Verdict != results.Fail || !strings.HasPrefix(got.Summary, "the upstream's") {
+		t.Errorf("a leak behind bursts: %+v", got)
+	}
+	if got := both(steady, none); got.Verdict != results.Fail || strings.Contains(got.Summary, "upstream") {
+		t.Errorf("the driver's leak: %+v", got)
 	}
 }
 
