@@ -38,6 +38,8 @@ func TestSoundGatewaysPass(t *testing.T) {
 		{name: "per-call", flags: oneKill + "--policy per-call", subject: "node --policy per-call {upstream_url}", passes: "one-initialize-per-restart recovers no-session-leak"},
 		{name: "shutdown/stdio front", flags: "--fault shutdown --duration 2s", subject: "node {upstream_url}", passes: "drains-on-shutdown no-session-leak"},
 		{name: "shutdown/http front", flags: "--fault shutdown --duration 2s " + front, subject: "node --port {port} {upstream_cmd}", passes: "drains-on-shutdown no-process-leak"},
+		{name: "shutdown/behind a launcher", flags: "--fault shutdown --duration 2s " + front,
+			subject: "sh testdata/launcher.sh --port {port} {upstream_cmd}", passes: "drains-on-shutdown no-process-leak"},
 		{name: "fault that cannot apply", flags: oneKill + "--fault reset", subject: "node {upstream_cmd}", passes: overStdio, says: "Fault reset was skipped"},
 	})
 }
@@ -61,6 +63,7 @@ func TestDefectsFailTheirCheck(t *testing.T) {
 	judge(t, append(examples,
 		example{name: "crash", flags: oneKill, subject: "node --defect crash {upstream_url}", fails: "recovers", says: "the gateway gave up"},
 		example{name: "no-cancel", flags: "--fault cancel --duration 2s", subject: "node --defect no-cancel {upstream_url}", fails: "cancel-isolated"},
+		example{name: "orphan", flags: front + "--fault none --duration 1s", subject: "node --defect orphan --port {port} {upstream_cmd}", fails: "no-process-leak"},
 		example{name: "no-drain", flags: "--fault shutdown --duration 2s", subject: "node --defect no-drain {upstream_cmd}", fails: "drains-on-shutdown"},
 		example{name: "per-client held to shared", flags: oneKill + front + "--users 3",
 			subject: "node --policy per-client --port {port} {upstream_url}", fails: "one-initialize-per-restart"},

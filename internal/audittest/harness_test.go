@@ -116,15 +116,17 @@ func commandOf(t *testing.T, subject string) []string {
 	case "node":
 		needNode(t)
 		return append([]string{"node", "testdata/gateway.cjs"}, words[1:]...)
+	case "sh":
+		needNode(t)
 	}
 	return words
 }
 
-func needNode(t *testing.T) (modules string) {
-	if modules = os.Getenv("MCPQUAKE_NODE_MODULES"); modules == "" {
+// needNode takes the variable as the sign that Node is installed.
+func needNode(t *testing.T) {
+	if os.Getenv("MCPQUAKE_NODE_MODULES") == "" {
 		t.Skip("MCPQUAKE_NODE_MODULES is not set")
 	}
-	return modules
 }
 
 func audit(t *testing.T, flags []string, command ...string) (code int, stdout []byte, stderr string) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kballard/go-shellquote"
+	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/mcpquake/mcpquake/internal/driver"
 	"github.com/mcpquake/mcpquake/internal/scenario"
@@ -26,6 +27,7 @@ const (
 // subject is an audited program. The runner starts it once, so that a crash is seen and not papered over.
 type subject struct {
 	process *targets.Process
+	keeper  *targets.Keeper
 	// front is how the driver reaches it; pipes, for a stdio front, are the driver's ends.
 	front  driver.Server
 	pipes  *pipePair
@@ -45,7 +47,7 @@ func startSubject(ctx context.Context, site *site, behind driver.Server, record 
 	if err := fillPlaceholders(site, &described, behind); err != nil {
 		return nil, err
 	}
-	s := &subject{front: serverOf(described), record: record}
+	s := &subject{keeper: site.keeper, front: serverOf(described), record: record}
 	if token := strings.TrimSpace(os.Getenv(described.TokenEnv)); token != "" {
 		for user := range site.users() {
 			s.front.Credentials = append(s.front.Credentials, driver.Credential{User: user, Access: token})
@@ -153,10 +155,63 @@ func (s *subject) stop() {
 	s.terminate(stopGrace)
 }
 
+// terminate sends SIGTERM to the subject alone: its children are its own to end,
+// and it cannot drain its calls if its stdio server is stopped under it.
 func (s *subject) terminate(grace time.Duration) {
 	s.dismissed.Store(true)
-	if s.process.Exit() == "" {
-		// The keeper ends whatever this leaves.
-		_, _ = targets.Terminate(s.process.PID(), grace)
+	if s.process.Exit() != "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	if askToEnd(s.process.PID()) == nil {
+		select {
+		case <-s.process.Done():
+		case <-ctx.Done():
+		}
+	}
+	switch s.process.Exit() {
+	case "":
+		_, _ = targets.Kill(s.process.PID())
+	case "signal: terminated":
+		s.terminateLaunched(ctx)
 	}
 }
+
+// terminateLaunched passes the signal on for a launcher, such as a shell script or go run, which dies of it.
+func (s *subject) terminateLaunched(ctx context.Context) {
+	asked := map[int]bool{}
+	ticker := time.NewTicker(25 * time.Millisecond)
+	defer ticker.Stop()
+	for pids := s.launched(); len(pids) > 0; pids = s.launched() {
+		for _, pid := range pids {
+			if ctx.Err() != nil {
+				_, _ = targets.Kill(pid)
+			} else if !asked[pid] {
+				asked[pid] = true
+				_ = askToEnd(pid)
+			}
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		<-ticker.C
+	}
+}
+
+// launched lists the subject's descendants whose parent has gone, other than the built-in server.
+func (s *subject) launched() (pids []int) {
+	// Where descendants cannot be traced, the keeper ends them later.
+	left, _ := s.keeper.Leftovers(subjectOwner)
+	for _, l := range left {
+		p := &process.Process{Pid: int32(l.PID)}
+		parent, _ := p.Ppid()
+		words, _ := p.CmdlineSlice()
+		if int(parent) == os.Getpid() && !slices.Contains(words, serveRole) {
+			pids = append(pids, l.PID)
+		}
+	}
+	return pids
+}
+
+func askToEnd(pid int) error { return (&process.Process{Pid: int32(pid)}).Terminate() }

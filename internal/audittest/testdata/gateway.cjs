@@ -232,6 +232,7 @@ async function leave() {
   process.stdout.write("", () => process.exit(0));
 }
 
+if (defect === "orphan") spawn("sleep", ["60"], { stdio: "ignore" });
 process.on("SIGTERM", leave);
 if (port) {
   http.createServer((request, response) => track(serveHttp(request, response))).listen(Number(port), "127.0.0.1");
