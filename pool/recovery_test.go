@@ -450,7 +450,7 @@ func TestOutageSharesOneAttempt(t *testing.T) {
 		r.resetting.Store(true)
 		r.http.CloseClientConnections()
 		start, before := time.Now(), r.accepted.Load()
-		for range 3 {
+		for range 4 {
 			as[*pool.TransportError](t, r.call())
 		}
 		for _, err := range launch(1000, func(i int) error { return cmp.Or(r.call(), r.call()) })() {

@@ -11,6 +11,10 @@ import (
 // make an outage. Fewer are those requests' own bad luck.
 const outageStrikes = 3
 
+// longTrial replaces Settled once a turn has failed. The outage is then
+// certain, and a reset that a busy machine is slow to deliver must not open the gate.
+const longTrial = 2 * time.Second
+
 // Gate holds callers back while a server is down. One at a time is let through,
 // after a backoff, and its request decides for those that wait.
 type Gate struct {
@@ -21,6 +25,7 @@ type Gate struct {
 	turn    *Turn
 	backoff Backoff
 	next    time.Time
+	certain bool // a turn has failed since the last answer
 }
 
 // Turn is the right to try a server that is down. Its holder ends it with
@@ -84,6 +89,7 @@ func (g *Gate) Up() {
 	defer g.mu.Unlock()
 	g.strikes.Store(0)
 	g.backoff.Reset()
+	g.certain = false
 	g.down.Store(false)
 	g.endTurn(nil)
 }
@@ -130,9 +136,13 @@ func (t *Turn) whileHeld(f func(*Gate)) bool {
 // Connected says that the holder has a connection. If that lasts, the gate
 // opens without waiting for the answer, which may be a slow tool's.
 func (t *Turn) Connected() {
-	t.whileHeld(func(*Gate) {
+	t.whileHeld(func(g *Gate) {
+		length := Settled
+		if g.certain {
+			length = longTrial
+		}
 		if t.trial == nil {
-			t.trial = time.AfterFunc(Settled, t.open)
+			t.trial = time.AfterFunc(length, t.open)
 		}
 	})
 }
@@ -147,7 +157,7 @@ func (t *Turn) open() {
 // Fail gives err to those that wait, and backs off further.
 func (t *Turn) Fail(err error) {
 	held := t.whileHeld(func(g *Gate) {
-		g.next = time.Now().Add(g.backoff.Next())
+		g.next, g.certain = time.Now().Add(g.backoff.Next()), true
 		g.endTurn(err)
 	})
 	if !held {
