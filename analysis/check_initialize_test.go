@@ -83,6 +83,33 @@ func TestWhatGivesNoCreditBack(t *testing.T) {
 	}
 }
 
+// A retired entry's server may reach the tap only after the next entry has begun to connect too.
+func TestAConnectUnderWayAtAReconfigurationIsPaidFor(t *testing.T) {
+	for servers, accused := range map[int]bool{2: false, 3: true} {
+		h := newHistory(func(s *Setup) { s.Upstreams[0].Stdio = true })
+		spawn := func() {
+			h.add(journal.Event{Kind: journal.Spawned, Session: h.sessions + 1})
+			h.sessions++
+			h.exchange(journal.Event{Method: initialize, Session: h.sessions}, journal.OK)
+		}
+		h.add(journal.Event{Kind: journal.LoadBegan})
+		spawn()
+		h.fault("reconfigure", journal.OK, journal.Reconfigured)
+		h.start()
+		h.fault("reconfigure", journal.OK, journal.Reconfigured)
+		for range servers {
+			spawn()
+		}
+		h.wait(2 * time.Second)
+		if accused {
+			h.want(t, oneInitializeCheck, results.Fail, unaccounted)
+			h.want(t, "no-process-leak", results.Fail, "running at once")
+		} else if h.Violations() > 0 {
+			t.Errorf("a sound client is accused: %+v", h.Report().Checks)
+		}
+	}
+}
+
 func TestAPassNeedsARaceIfTheLoadCouldHaveOne(t *testing.T) {
 	for _, c := range []struct {
 		canRace bool

@@ -92,6 +92,21 @@ func TestAFaultThatLandsDoesNotHideOneThatMissed(t *testing.T) {
 	h.want(t, "recovers", results.Inconclusive, "missed")
 }
 
+func TestAStarvedMachineTurnsSlownessIntoDoubt(t *testing.T) {
+	for stall, verdict := range map[time.Duration]results.Verdict{100 * time.Millisecond: results.Fail, time.Second: results.Inconclusive} {
+		h := underLoad()
+		call := h.start()
+		h.send(call, 1, journal.Lost)
+		h.wait(2 * time.Second)
+		h.add(journal.Event{Kind: journal.Stalled, N: int64(stall)})
+		h.finish(call, journal.TimedOut)
+		h.handshake()
+		h.end()
+		h.want(t, "every-call-ends", verdict, "until its timeout")
+		h.want(t, oneInitializeCheck, results.Fail, unaccounted)
+	}
+}
+
 func TestMemoryDoesNotGrowWithCalls(t *testing.T) {
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -64,8 +65,25 @@ type trial struct {
 	exitCode int
 }
 
-// try runs a scenario, in which SELF stands for this binary. A test that fails keeps the run's folder.
+// try runs a scenario, and again if the run itself says that the machine was too busy for a verdict.
 func try(t *testing.T, client defect, seed int, scenario string) trial {
+	t.Helper()
+	for tries := 1; ; tries++ {
+		tr := runOnce(t, client, seed, scenario)
+		starved := slices.IndexFunc(tr.Checks, func(c results.Check) bool {
+			return c.Verdict == results.Inconclusive && strings.Contains(c.Summary, "too busy")
+		})
+		// A sound client's failure is never set aside.
+		accused := tr.verdict == results.Fail && (client == soundPool || client == soundPlain)
+		if starved < 0 || accused || tries == 3 {
+			return tr
+		}
+		t.Log("trying again after", show(tr.Checks[starved]))
+	}
+}
+
+// runOnce runs a scenario, in which SELF is this binary and FOLDER the run's own. A test that fails keeps that.
+func runOnce(t *testing.T, client defect, seed int, scenario string) trial {
 	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
@@ -76,7 +94,7 @@ func try(t *testing.T, client defect, seed int, scenario string) trial {
 		t.Fatal(err)
 	}
 	file := filepath.Join(folder, "scenario.yaml")
-	if err := os.WriteFile(file, []byte(strings.ReplaceAll(scenario, "SELF", self)), 0o600); err != nil {
+	if err := os.WriteFile(file, []byte(strings.NewReplacer("SELF", self, "FOLDER", folder).Replace(scenario)), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	cmd := exec.Command(self, "run", file, "--arms", "chaos", "--seed", strconv.Itoa(seed), "--json", "--out", filepath.Join(folder, "run"))

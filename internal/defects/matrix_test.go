@@ -66,7 +66,7 @@ var stories = []story{
 		{staleRevision, handshakes, "carried an old session's revision header", "request initialize", nil},
 	}},
 	// A rate, as a closed loop would go on until there had been enough calls to judge its connections.
-	{"light-load", "rate: 20\nduration: 2s\nfaults: [kill]", []suspect{
+	{"light-load", "rate: 20\nduration: 4s\nfaults: ['kill,at=3s']", []suspect{
 		{sessionPerCall, oneInitialize, "an initialize came with no lost session", "request initialize", []string{reuse, retries}},
 	}},
 	{"reset", brief + "faults: [reset]", []suspect{
@@ -104,15 +104,18 @@ var stories = []story{
 		{tokenInStdioKey, processes, "2 servers were running at once, for 1 key", "(?s)spawned.*spawned", []string{oneInitialize}},
 		{reusesIDs, crossed, `call \d+ got the reply to call \d+`, "with the reply to call", nil},
 	}},
-	// The server takes a while to start, so the second change lands in the connect that the first set off.
+	// The server is slow to start again, so a later change lands in the connect that the first set off.
+	// A change waits for a reply to hold back, and the long calls keep those coming.
 	{"slow-start", `
-command: [sh, -c, 'sleep 2; exec "$0" __serve --transport stdio', SELF]
+command: [sh, -c, 'mkdir "$1" 2>/dev/null || sleep 4; exec "$0" __serve --transport stdio', SELF, FOLDER/started]
 protocol: 2025-11-25
 tool: wait
-args: {ms: 300, jitter_ms: 1200, message: "{{id}}"}
-rate: 20
+args: {ms: 500, jitter_ms: 3500, message: "{{id}}"}
+rate: 10
 duration: 3s
-faults: ['reconfigure,at=1500ms', 'reconfigure,at=2s']`, []suspect{
+timeout: 30s
+recover-within: 20s
+faults: ['reconfigure,at=1500ms', 'reconfigure,at=2s', 'reconfigure,at=2700ms']`, []suspect{
 		{closeDuringConnect, processes, `process \d+ was left behind`, "process left pid=", []string{goroutines, descriptors}},
 	}},
 	// Behind its wrapper, the server does not exit when its input ends.
