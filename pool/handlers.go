@@ -107,9 +107,10 @@ func (s *session) Receive(m rpc.Message) {
 func (s *session) serve(id, method, params string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.requests[id] != nil || len(s.requests) >= maxServerRequests {
+	if s.requests[id] != nil || s.serving >= maxServerRequests {
 		return
 	}
+	s.serving++
 	if s.requests == nil {
 		s.requests = map[string]context.CancelFunc{}
 	}
@@ -126,11 +127,15 @@ func (s *session) serve(id, method, params string) {
 			}
 			reply = rpc.Reply(id, "error", encode(refusal))
 		}
+		// A server may use the id again as soon as it has the answer, before Send returns.
+		s.mu.Lock()
+		delete(s.requests, id)
+		s.mu.Unlock()
 		if <-s.wired; ctx.Err() == nil {
 			_ = s.wire.Send(ctx, reply) // if it is lost, the server's own timeout takes over
 		}
 		s.mu.Lock()
-		delete(s.requests, id)
+		s.serving--
 		s.mu.Unlock()
 	})
 }

@@ -3,6 +3,7 @@ package pool_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -61,6 +62,18 @@ func TestRequestsWithoutAHandlerAreRefused(t *testing.T) {
 			equal(t, request, r.ask(request, "error.code"), "-32601")
 		}
 		equal(t, "declared", r.saw("initialize")[0].param("capabilities"), "{}")
+	})
+}
+
+func TestServerMayReuseAnAnsweredID(t *testing.T) {
+	each(t, bothWires, pool.Options{}, func(t *testing.T, r *rig) {
+		r.handle("reply", func(_ http.ResponseWriter, req *http.Request, m seen) {
+			r.with(func() { r.sessions[m.session].answers <- m.message.Raw })
+			<-req.Context().Done() // it has the answer, but the pool cannot know that
+		})
+		for range 2 {
+			equal(t, "ping", r.ask(`"method":"ping"`, "result"), "{}")
+		}
 	})
 }
 

@@ -127,7 +127,7 @@ func TestOfficialGoSDK(t *testing.T) {
 			must(t, err)
 			equal(t, "prompt", prompt.Messages[0].Content.(mcp.TextContent).Text, "Ann")
 			_, err = c.CallTool(ctx, "absent", nil)
-			as[*pool.RPCError](t, err)
+			isA[*pool.RPCError](t, err)
 			expectUpdateAfter(t, c, uri, "touch")
 		})
 	}

@@ -48,7 +48,7 @@ func TestPinnedRevision(t *testing.T) {
 		s := r.server()
 		s.Protocol = modern
 		must(t, r.pool.SetServer("up", s))
-		as[*pool.TransportError](t, r.call())
+		isA[*pool.TransportError](t, r.call())
 		r.expect("initialize", 0)
 
 		s.Protocol = "2025-03-26"

@@ -235,6 +235,11 @@ func as[E error](t testing.TB, err error) E {
 	return found
 }
 
+func isA[E error](t testing.TB, err error) {
+	t.Helper()
+	_ = as[E](t, err)
+}
+
 // failed checks a transport error that is not the test's own deadline.
 func failed(t testing.TB, err error, status int, mayHaveRun bool) {
 	t.Helper()

@@ -155,8 +155,8 @@ func TestOneBadAnswerCostsOneCall(t *testing.T) {
 		failed(t, try(respond(200, `{"jsonrpc":"2.0","id":$id,"result":{"content":[`)), 200, true)
 		failed(t, try(drop), 0, true)
 		failed(t, try(func(w http.ResponseWriter, _ *http.Request, _ seen) { event(w, ": no reply\n\n") }), 0, true)
-		as[*pool.RPCError](t, try(respond(400, envelope("$id", `"error":{"code":-32602,"message":"invalid session id for this tool"}`))))
-		as[*pool.RPCError](t, try(respond(200, envelope("$id", `"error":{"code":-32000,"message":"Session not found"}`))))
+		isA[*pool.RPCError](t, try(respond(400, envelope("$id", `"error":{"code":-32602,"message":"invalid session id for this tool"}`))))
+		isA[*pool.RPCError](t, try(respond(200, envelope("$id", `"error":{"code":-32000,"message":"Session not found"}`))))
 		close(r.release)
 		must(t, cmp.Or(healthy()...))
 		r.expect("initialize", 1)
@@ -451,10 +451,10 @@ func TestOutageSharesOneAttempt(t *testing.T) {
 		r.http.CloseClientConnections()
 		start, before := time.Now(), r.accepted.Load()
 		for range 4 {
-			as[*pool.TransportError](t, r.call())
+			isA[*pool.TransportError](t, r.call())
 		}
 		for _, err := range launch(1000, func(i int) error { return cmp.Or(r.call(), r.call()) })() {
-			as[*pool.TransportError](t, err)
+			isA[*pool.TransportError](t, err)
 		}
 		atMost(t, "dials", int(r.accepted.Load()-before), 3+attemptsIn(time.Since(start)))
 		r.resetting.Store(false)
@@ -470,7 +470,7 @@ func TestServerIsNeverWrittenOff(t *testing.T) {
 			r.resetting.Store(true)
 			r.http.CloseClientConnections()
 			r.forget()
-			as[*pool.TransportError](t, r.call())
+			isA[*pool.TransportError](t, r.call())
 			r.resetting.Store(false)
 			r.mustCall()
 		}

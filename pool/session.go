@@ -33,6 +33,7 @@ type session struct {
 
 	mu       sync.Mutex
 	requests map[string]context.CancelFunc // the server's, by raw id
+	serving  int                           // those, and answers on their way
 	watches  map[string]*watch             // by URI
 	listens  map[int64]*listen             // by request id
 }
