@@ -104,7 +104,8 @@ func fit(groups [][]reading) slope {
 	}
 	var residual, spread float64
 	for i, x := range xs {
-		residual, spread = residual+math.Pow(ys[i]-rate*x, 2), spread+x*x
+		miss := ys[i] - rate*x
+		residual, spread = residual+miss*miss, spread+x*x
 	}
 	t := distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(0.975)
 	return slope{rate, t * math.Sqrt(residual/freedom/spread)}

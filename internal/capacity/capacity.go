@@ -101,7 +101,7 @@ func (s *search) report(result *results.Result, kill results.Arm, first bool) {
 	}
 	arm.Checks = []results.Check{s.check()}
 	if answer.MaxRatePerS > 0 {
-		arm.Checks = append(arm.Checks, s.objective.judge(arm, kill.Faults)...)
+		arm.Checks = append(arm.Checks, s.objective.judge(arm, kill.Faults, answer.LimitedBy == "generator")...)
 	}
 	for _, check := range kill.Checks {
 		if check.Name == "recovers" {

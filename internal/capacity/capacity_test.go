@@ -89,6 +89,14 @@ func TestObjective(t *testing.T) {
 	}
 }
 
+func TestALowerBoundCannotFailThroughput(t *testing.T) {
+	o, _ := parseObjective([]string{"throughput>5000"})
+	arm := results.Arm{Calls: results.Calls{Scheduled: 9, OK: 9}, ThroughputPerS: 4000}
+	if sure, unsure := o.judge(arm, nil, false)[0], o.judge(arm, nil, true)[0]; sure.Verdict != results.Fail || unsure.Verdict != results.Inconclusive {
+		t.Errorf("%+v, and %+v", sure, unsure)
+	}
+}
+
 func TestAFullMachineIsBlamedOnlyWhenCPUWasNeeded(t *testing.T) {
 	before, full, half := []cpu.TimesStat{{}}, []cpu.TimesStat{{User: 19, Idle: 1}}, []cpu.TimesStat{{User: 10, Idle: 10}}
 	working, waiting := run.Slice{Wall: time.Second, UpstreamCPU: time.Second / 2}, run.Slice{Wall: time.Second, UpstreamCPU: time.Second / 20}

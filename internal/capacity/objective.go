@@ -61,10 +61,15 @@ func (o objective) broken(arm results.Arm) string {
 	return ""
 }
 
-func (o objective) judge(arm results.Arm, faults []results.Fault) (checks []results.Check) {
+// judge takes the arm at the highest rate, which is only a lower bound if the server's limit was not reached.
+func (o objective) judge(arm results.Arm, faults []results.Fault, lowerBound bool) (checks []results.Check) {
 	arm.Faults = faults
 	for _, a := range slices.Concat(o.each, o.whole) {
-		checks = append(checks, a.Judge(arm))
+		check := a.Judge(arm)
+		if lowerBound && check.Verdict == results.Fail && about("throughput>")(a) {
+			check.Verdict, check.Summary = results.Inconclusive, check.Summary+", but the server's own limit was not reached"
+		}
+		checks = append(checks, check)
 	}
 	return checks
 }

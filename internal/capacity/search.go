@@ -56,8 +56,8 @@ func (s *search) run(ctx context.Context, deadline time.Time) error {
 		}
 		s.idle, err = rig.Slice(ctx, warm)
 
-		// At half the pace of one caller nothing queues, so the curve starts flat.
-		steps := model.NewSearch(s.idle.Throughput()/2, time.Until(deadline))
+		// At a quarter of the pace of one caller nothing queues, so the curve starts flat.
+		steps := model.NewSearch(s.idle.Throughput()/4, time.Until(deadline))
 		for err == nil && s.idle.OK > 0 {
 			next, ok := steps.Next(time.Until(deadline))
 			if !ok {

@@ -33,7 +33,7 @@ type profiler struct {
 func newProfiler(address string) (*profiler, error) {
 	base, err := url.Parse(address)
 	if err != nil {
-		return nil, errors.New("--pprof-url is not a URL; write it like http://127.0.0.1:6060/debug/pprof")
+		return nil, errors.New("--pprof-url needs a URL with a fixed port; write it like http://127.0.0.1:6060/debug/pprof")
 	}
 	switch base.RawQuery = ""; path.Base(base.Path) {
 	case ".", "/":
