@@ -47,6 +47,9 @@ func (k *everyCallEnds) callClosed(c *call) {
 				break
 			}
 		}
+	case c.requests-c.unrun > 1 && c.outcome != journal.TimedOut && c.outcome != journal.Cancelled:
+		// It was cut off, sent again, and ended.
+		k.cut++
 	}
 }
 

@@ -67,7 +67,7 @@ func (k *cancelIsolated) observe(e *journal.Event, c *call) {
 		u := k.upstreams[e.Upstream]
 		if k.Policy != PerCall && k.loading && k.recentCancels.overlaps(e.At-relaying, e.At) &&
 			!k.disturbed(u, e.At-noticing, e.At) && u.healing.active <= k.activeCancels() {
-			k.flag("a cancelled call took the shared handshake down with it", *e)
+			k.flagSlow(e.At-linger, e.At, "a cancelled call took the shared handshake down with it", *e)
 		}
 	case e.Kind == journal.ArmEnded && k.finished:
 		k.collect(e.At + noticeWait)
@@ -109,6 +109,10 @@ func (k *cancelIsolated) callClosed(c *call) {
 func (k *cancelIsolated) owesNotice(c *call) bool {
 	patience := relaying / 4
 	if k.Foreign {
+		// A notice may overtake its request on the way to the subject, which then rightly ignores it.
+		if c.sent.At > c.cancelled {
+			return false
+		}
 		patience = relaying
 	}
 	unanswered := c.open > 0 || c.reply.Outcome == journal.HungUp || c.reply.At > c.cancelled+patience && c.reply.Outcome == journal.OK

@@ -34,11 +34,12 @@ type account struct {
 }
 
 type ticket struct {
-	account  *account
-	request  journal.Event
-	answered bool
-	renewal  bool
-	session  *session
+	account *account
+	request journal.Event
+	// answered is true once it has a result, and complete once its notification was accepted.
+	answered, complete bool
+	renewal            bool
+	session            *session
 }
 
 // reorderSlack covers a client that hangs up on one connection and is heard first on another.
@@ -67,8 +68,12 @@ func (k *oneInitialize) observe(e *journal.Event, c *call) {
 		k.answer(e)
 	case e.Kind == journal.Request && len(k.unproven) > 0 && e.Method != initialized:
 		delete(k.unproven, k.ticketOf(e))
-	case e.Kind == journal.Reply && e.Method == initialized && e.Outcome != journal.OK && !redirected(e):
-		k.refund(k.ticketOf(e), true)
+	case e.Kind == journal.Reply && e.Method == initialized && !redirected(e):
+		if t := k.ticketOf(e); t != nil && e.Outcome == journal.OK {
+			t.complete = true
+		} else {
+			k.refund(t, true)
+		}
 	case e.Kind == journal.ConnDropped || e.Kind == journal.ConnRefused:
 		for t := range k.unproven {
 			if t.account.key.upstream == e.Upstream {
@@ -113,7 +118,7 @@ func (k *oneInitialize) waitingOn(of key) int64 {
 
 func (k *oneInitialize) spend(e *journal.Event) {
 	a := k.account(k.keyOf(e))
-	t := &ticket{account: a, request: *e, renewal: a.bereft}
+	t := &ticket{account: a, request: *e, renewal: a.bereft && k.loadBegan > 0}
 	a.tickets = append(a.tickets, t)
 	a.bereft, a.failingSince = a.bereft && a.credit > 1, 0
 	if t.renewal {
@@ -185,6 +190,10 @@ func (k *oneInitialize) sessionGone(s *session) {
 	t := k.bySession[s]
 	switch {
 	case t == nil:
+		// The client gave up on a stream whose initialize was still unanswered.
+		k.refundAll(func(t *ticket) bool { return s.multiplexed && !t.answered && k.sessionOf(&t.request) == s })
+	case s.closed && (!s.ready || k.unproven[t] && !t.complete):
+		k.refund(t, t.renewal)
 	// A stdio server that dies unasked behind a foreign program was killed by that program.
 	case s.lost && (s.faulted || !k.Foreign || !k.upstreams[s.key.upstream].Stdio):
 		k.refund(t, true)
@@ -224,7 +233,7 @@ func (k *oneInitialize) refundAll(chosen func(*ticket) bool) {
 	for _, a := range k.accounts {
 		for _, t := range slices.Clone(a.tickets) {
 			if chosen(t) {
-				k.refund(t, false)
+				k.refund(t, t.renewal && !t.answered)
 			}
 		}
 	}

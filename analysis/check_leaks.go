@@ -78,9 +78,9 @@ func (k *noProcessLeak) tick() {
 			delete(k.crowdedSince, index)
 		case !crowded:
 			k.crowdedSince[index] = k.now
-		case k.now > since+time.Second && k.count == 0:
+		case k.now-k.stalls.within(since, k.now) > since+time.Second && k.count == 0:
 			slices.SortFunc(running, byTime)
-			k.flagSlow(since, k.now, fmt.Sprintf("%d servers were running at once, for %s", len(running), text.Count(k.sessionsPerKey(), "key")),
+			k.flag(fmt.Sprintf("%d servers were running at once, for %s", len(running), text.Count(k.sessionsPerKey(), "key")),
 				running[:min(len(running), context)]...)
 		}
 	}
@@ -124,13 +124,13 @@ func (k *noFDLeak) observe(e *journal.Event, _ *call) {
 			k.flag(fmt.Sprintf("%s open after close, against %s before", text.Count(e.N, "descriptor"), text.Number(k.baseline.N)), *k.baseline, *e)
 		}
 	case journal.InOutage:
-		// With its upstream down, a subject holds none of the sockets that come and go with load.
+		// With its upstream down, a subject holds the fewest sockets.
 		k.counted++
 		if n := len(k.outages); n > 0 && e.N <= k.outages[n-1].N {
 			k.outages = nil
 		}
 		k.outages = append(k.outages, *e)
-		if grown := e.N - k.outages[0].N; grown > int64(idleSlack+k.FrontSockets) && k.count == 0 {
+		if grown := e.N - k.outages[0].N; grown > int64(idleSlack+k.LoadSockets) && k.count == 0 {
 			k.flag(fmt.Sprintf("descriptors grew by %s over %s", text.Number(grown), text.Count(len(k.outages), "outage")), k.outages...)
 		}
 	}
@@ -141,7 +141,7 @@ func (k *noFDLeak) conclude() results.Check {
 	case k.baseline != nil && k.closed != nil:
 		return pass("%s before, %s after close", text.Count(k.baseline.N, "descriptor"), text.Number(k.closed.N))
 	case k.counted >= 2:
-		return pass("no growth beyond %d descriptors over %s", idleSlack+k.FrontSockets, text.Count(k.counted, "outage"))
+		return pass("no growth beyond %d descriptors over %s", idleSlack+k.LoadSockets, text.Count(k.counted, "outage"))
 	case k.Foreign:
 		return skipped("growth is measured from one outage to the next, and there were not two")
 	case k.finished:
@@ -171,7 +171,7 @@ func (k *noSessionLeak) observe(e *journal.Event, _ *call) {
 	for _, s := range held {
 		// A fault may have taken the DELETE, or the reply that named the session.
 		if !s.gone() && !s.multiplexed && !k.upstreams[s.key.upstream].struck.overlaps(s.lastUsed-spanGap, s.lastUsed+noticing) {
-			k.flagSlow(s.lastUsed, s.lastUsed+linger, fmt.Sprintf("session %d, last used at %s, was never deleted", s.opened.Session, k.when(s.lastUsed)), s.opened)
+			k.flagSlow(s.lastUsed, s.lastUsed+noticeWait, fmt.Sprintf("session %d, last used at %s, was never deleted", s.opened.Session, k.when(s.lastUsed)), s.opened)
 		}
 	}
 }

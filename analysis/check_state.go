@@ -75,9 +75,9 @@ func (s *subscriber) due() bool {
 func (k *subscriptionsSurvive) tick() {
 	for id, s := range k.subscribers {
 		h := &s.upstream.healing
-		if k.loading && s.due() && h.active == 0 && k.now > h.firstOK+k.bound(s.upstream)+s.pace {
+		if k.loading && s.due() && h.active == 0 && k.now-k.stalls.within(h.firstOK, k.now) > h.firstOK+k.bound(s.upstream)+s.pace {
 			s.judged = h.since
-			k.flagSlow(h.firstOK, k.now, fmt.Sprintf("subscriber %d had no update in the %s after calls recovered", id, text.Duration(k.now-h.firstOK)), s.last)
+			k.flag(fmt.Sprintf("subscriber %d had no update in the %s after calls recovered", id, text.Duration(k.now-h.firstOK)), s.last)
 		}
 	}
 	for of, s := range k.subscribed {

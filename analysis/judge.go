@@ -27,8 +27,8 @@ type Setup struct {
 	IdleTTL time.Duration
 	// Crowded is true if there are more keys than the pool may keep.
 	Crowded bool
-	// FrontSockets is the most connections that the load holds to a foreign subject.
-	FrontSockets int
+	// LoadSockets is the most of a foreign subject's sockets that calls in flight can explain.
+	LoadSockets int
 }
 
 // Upstream describes one observed server.

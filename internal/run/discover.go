@@ -69,12 +69,13 @@ func (r *Rig) describe(u *upstream, found driver.Discovery) {
 		transport += "+tls"
 	}
 	add(&w.Upstream, u.title())
-	add(&w.Server, text.Line(found.Server, 80))
 	add(&w.Transport, transport)
-	add(&w.Protocol, found.Protocol)
+	add(&w.Protocol, text.Line(found.Protocol, 20))
 	w.Users = r.site.users()
 	if audit := r.site.sc.Audit; audit != nil {
 		w.Subject = audit.Subject.Shown
+	} else {
+		add(&w.Server, text.Line(found.Server, 80))
 	}
 }
 

@@ -79,14 +79,14 @@ func secretsOf(sc *scenario.Scenario) (values []string) {
 		servers = append(servers, sc.Audit.Subject)
 	}
 	for _, u := range servers {
-		values = append(values, os.Getenv(u.TokenEnv))
+		values = append(append(values, os.Getenv(u.TokenEnv)), secret.InCommand(u.Command)...)
 		for _, line := range u.Headers {
-			if name, value, _ := strings.Cut(line, ":"); soundsSecret(name) {
+			if name, value, _ := strings.Cut(line, ":"); secret.Named(name) {
 				values = append(values, strings.TrimSpace(value))
 			}
 		}
 		for _, pair := range u.Env {
-			if name, value, _ := strings.Cut(pair, "="); soundsSecret(name) {
+			if name, value, _ := strings.Cut(pair, "="); secret.Named(name) {
 				values = append(values, value)
 			}
 		}
@@ -99,10 +99,4 @@ func secretsOf(sc *scenario.Scenario) (values []string) {
 		}
 	}
 	return values
-}
-
-func soundsSecret(name string) bool {
-	name = strings.ToLower(name)
-	return slices.ContainsFunc([]string{"auth", "token", "key", "secret", "pass", "cookie", "credential"},
-		func(word string) bool { return strings.Contains(name, word) })
 }

@@ -241,11 +241,20 @@ func (t *trial) setup() analysis.Setup {
 	for _, stage := range t.stages {
 		perKey := float64(t.keys())
 		setup.CanRace = setup.CanRace && (stage.Rate/perKey >= 12 || stage.Rate == 0 && float64(stage.Concurrency)/perKey >= 4) && stage.Concurrency != 1
-		if sc.Audit != nil && sc.Audit.Subject.URL != "" {
-			setup.FrontSockets = max(setup.FrontSockets, stage.Concurrency, int(stage.Rate))
-		}
+		setup.LoadSockets = max(setup.LoadSockets, t.socketsPerCall()*max(stage.Concurrency, int(stage.Rate)))
 	}
 	return setup
+}
+
+// socketsPerCall is how many of a subject's sockets one call in flight can explain: one at an HTTP front, one behind.
+func (t *trial) socketsPerCall() (n int) {
+	if t.sc.Audit != nil && t.sc.Audit.Subject.URL != "" {
+		n++
+	}
+	if !t.site.upstreams[0].stdio() {
+		n++
+	}
+	return n
 }
 
 // keys is the number of sessions that a sound client holds.

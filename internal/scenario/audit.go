@@ -33,7 +33,9 @@ func (b *builder) audit() error {
 		return err
 	}
 	behind, err := b.auditTransport(b.Audit.Subject)
-	b.Upstreams = []Upstream{{Name: "built-in", Shown: "the built-in server", Transport: behind, Protocol: auto}}
+	// A client that is offered 2026-07-28 takes it, and then has no session to lose.
+	newest := string(d.UpstreamProtocol.Or("2025-11-25"))
+	b.Upstreams = []Upstream{{Name: "built-in", Shown: "the built-in server", Transport: behind, Protocol: newest}}
 	return cmp.Or(b.checkTemplate(b.Audit.Subject), err)
 }
 

@@ -15,9 +15,10 @@ type document struct {
 	server
 	Upstreams at[[]at[namedServer]] `yaml:"upstreams" doc:"several servers behind one pool"`
 
-	Template at[path]   `yaml:"template"`
-	Policy   at[policy] `yaml:"policy"`
-	Front    at[front]  `yaml:"front"`
+	Template         at[path]     `yaml:"template"`
+	Policy           at[policy]   `yaml:"policy"`
+	Front            at[front]    `yaml:"front"`
+	UpstreamProtocol at[protocol] `yaml:"upstream-protocol"`
 
 	Base       at[command] `yaml:"base"`
 	Head       at[command] `yaml:"head"`

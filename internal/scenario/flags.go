@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/mcpquake/mcpquake/internal/secret"
 	"github.com/mcpquake/mcpquake/internal/text"
 	"github.com/mcpquake/mcpquake/internal/yamlfile"
 )
@@ -214,7 +215,7 @@ func (f *Flags) repeat(line Line, seed int64) string {
 		words = append(words, "--seed", fmt.Sprint(seed))
 	}
 	if len(line.Command) > 0 {
-		words = append(append(words, "--"), line.Command...)
+		return shellLine(words) + " -- " + secret.MaskCommand(shellLine(line.Command))
 	}
 	return shellLine(words)
 }
@@ -232,6 +233,8 @@ func mask(flag, value string) string {
 		}
 	case "token-cmd":
 		return masked
+	case "base", "head", "restart-cmd":
+		return secret.MaskCommand(value)
 	case "url", "pprof-url":
 		return maskURL(value)
 	}

@@ -70,6 +70,7 @@ var options = []option{
 	{"url", "URL", audit, subjectGroup, "its HTTP front, where {port} is a free port (default: its front is stdio)"},
 	{"front", "NAME", audit, subjectGroup, "http or sse at that URL (default: sse if it ends in /sse)"},
 	{"protocol", "REVISION", audit, subjectGroup, "the MCP revision to speak at its front (default auto)"},
+	{"upstream-protocol", "REVISION", audit, subjectGroup, "the newest revision that the server behind it speaks (default 2025-11-25)"},
 	{"env", "K=V", audit, subjectGroup, "add to its environment; takes placeholders (repeatable)"},
 	{"dir", "DIR", audit, subjectGroup, "the folder that it runs in"},
 	{"template", "FILE", audit, subjectGroup, "a configuration file with placeholders; {config} is the filled-in copy"},

@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"cmp"
 	"fmt"
 	"testing"
 )
@@ -32,5 +33,21 @@ func TestOldSecretsAreLetGo(t *testing.T) {
 	}
 	if newest := fmt.Sprintf("%08d-token", kept+9); s.Scrub(newest) != mask {
 		t.Errorf("the newest secret shows: %q", s.Scrub(newest))
+	}
+}
+
+func TestMaskCommand(t *testing.T) {
+	for line, want := range map[string]string{
+		"server --api-key sk-0123456789 --port 3000":            "server --api-key *** --port 3000",
+		"env GITHUB_TOKEN=ghp_0123456789 server":                "env GITHUB_TOKEN=*** server",
+		"proxy --header 'Authorization: Bearer 0123456789' url": "proxy --header 'Authorization: Bearer ***' url",
+		"proxy 'https://example.org/mcp?apiKey=0123456789&v=2'": "proxy 'https://example.org/mcp?apiKey=***&v=2'",
+		"gateway --token {upstream_token} --key ./server.key":   "",
+		"node auth-server streamableHttp --auth none":           "",
+		"server --password $DATABASE_PASSWORD":                  "",
+	} {
+		if got := MaskCommand(line); got != cmp.Or(want, line) {
+			t.Errorf("MaskCommand(%q) = %q", line, got)
+		}
 	}
 }
