@@ -34,7 +34,7 @@ func (t *streamable) post(w http.ResponseWriter, r *http.Request) {
 	default:
 		// The call belongs to the session, so a client that hangs up does not cancel it.
 		if s := t.session(w, r); s != nil {
-			t.answer(w, s, m)
+			t.answer(w, s, m, sessionStatus)
 		}
 	}
 }
@@ -69,11 +69,11 @@ func (t *streamable) postModern(w http.ResponseWriter, r *http.Request, m messag
 	} else {
 		s := t.newSession(r.Context()) // here, hanging up is how a client cancels
 		defer s.end()
-		t.answer(w, s, m)
+		t.answer(w, s, m, modernStatus)
 	}
 }
 
-func (t *streamable) answer(w http.ResponseWriter, s *session, m message) {
+func (t *streamable) answer(w http.ResponseWriter, s *session, m message, statusOf func(message, any) int) {
 	var events *outlet
 	open := func() {
 		if events == nil {
@@ -107,14 +107,22 @@ func (t *streamable) streamsEarly(m message) bool {
 		gjson.GetBytes(m.raw, "params.name").Str == "wait" && gjson.GetBytes(m.raw, "params.arguments.stream").Type == gjson.True)
 }
 
-func statusOf(m message, reply any) int {
+// sessionStatus is never 404, which would say that the session is gone.
+func sessionStatus(m message, reply any) int {
+	if _, failed := reply.(mcp.JSONRPCError); failed && !m.isRequest() {
+		return http.StatusBadRequest
+	}
+	return http.StatusOK
+}
+
+func modernStatus(m message, reply any) int {
 	failure, failed := reply.(mcp.JSONRPCError)
 	switch {
 	case !failed:
 		return http.StatusOK
 	case !m.isRequest():
 		return http.StatusBadRequest
-	case !m.isModern() || failure.Error.Code == mcp.INTERNAL_ERROR:
+	case failure.Error.Code == mcp.INTERNAL_ERROR:
 		return http.StatusOK
 	case failure.Error.Code == mcp.METHOD_NOT_FOUND:
 		return http.StatusNotFound
