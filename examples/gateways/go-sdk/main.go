@@ -52,13 +52,12 @@ func (g *gateway) do(ctx context.Context, request func(*mcp.ClientSession) (any,
 		return nil, err
 	}
 	result, err := request(session)
-	if !errors.Is(err, mcp.ErrSessionMissing) && !errors.Is(err, mcp.ErrConnectionClosed) {
-		return result, err
+	if errors.Is(err, mcp.ErrSessionMissing) || errors.Is(err, mcp.ErrConnectionClosed) {
+		// One call's 404 gives this error to every call in flight, so this one may have run, and is not sent again.
+		_, renewalErr := g.current(ctx, session)
+		err = errors.Join(err, renewalErr)
 	}
-	if session, err = g.current(ctx, session); err != nil {
-		return nil, err
-	}
-	return request(session)
+	return result, err
 }
 
 func (g *gateway) ListTools(ctx context.Context) (any, error) {
