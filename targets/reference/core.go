@@ -84,6 +84,9 @@ func (c *core) admit(s *session, m message, notify func(any)) func() any {
 	case m.method == string(mcp.MethodNotificationCancelled):
 		s.cancel(gjson.GetBytes(m.raw, "params.requestId").Raw)
 		return func() any { return nil }
+	case m.method == string(mcp.MethodInitialize) && m.isModern() && !mcp.IsModernProtocol(c.Protocol):
+		// A server that predates this key makes nothing of it.
+		m.raw = bytes.ReplaceAll(m.raw, []byte(mcp.MetaKeyProtocolVersion), []byte("unknown"))
 	case m.isRequest() && m.isModern() && !mcp.IsModernProtocol(c.Protocol):
 		return func() any { return m.failure(mcp.METHOD_NOT_FOUND, "Method not found") }
 	}

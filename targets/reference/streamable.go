@@ -27,7 +27,7 @@ func (t *streamable) post(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case !gjson.ValidBytes(body):
 		writeJSON(w, http.StatusBadRequest, message{}.failure(mcp.PARSE_ERROR, "The body is not JSON"))
-	case m.method == string(mcp.MethodInitialize) && !m.isModern():
+	case m.method == string(mcp.MethodInitialize) && (!m.isModern() || !mcp.IsModernProtocol(t.Protocol)):
 		t.initialize(w, r, m)
 	case modern && mcp.IsModernProtocol(t.Protocol):
 		t.postModern(w, r, m)

@@ -27,7 +27,11 @@ var lastID atomic.Int64
 
 // NextID returns a request id that is unique in this process, so that no reply
 // can be mistaken for that of another session or user.
-func NextID() int64 { return lastID.Add(1) }
+func NextID() int64 { return firstID + lastID.Add(1) }
+
+// firstID is far from where other clients count, so that a proxy which confuses
+// our ids with its own is not right by luck.
+const firstID = 1_000_000
 
 // Error is the error member of a reply.
 type Error struct {

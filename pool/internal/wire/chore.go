@@ -37,7 +37,7 @@ func (l *link) chore(ctx context.Context, send func(context.Context, Auth) *Fail
 		}
 		unreachable := f.Status == 0 && !f.MayHaveRun
 		switch {
-		case f.Status == http.StatusUnauthorized && auth.Successor() != nil:
+		case (f.Status == http.StatusUnauthorized || f.noToken) && auth.Successor() != nil:
 			auth = auth.Successor()
 		case !f.passing(), lastTries == maxLastTries, leaving && (unreachable || errors.Is(f, context.DeadlineExceeded)):
 			return f
@@ -63,7 +63,7 @@ func (l *link) tryChore(ctx context.Context, auth Auth, send func(context.Contex
 	ctx, cancel := context.WithTimeout(ctx, choreTimeout)
 	defer cancel()
 	f := send(ctx, auth)
-	if f != nil && f.Status == 0 && !f.MayHaveRun {
+	if f != nil && f.Status == 0 && !f.MayHaveRun && !f.noToken {
 		e.failedChores.Add(1)
 	}
 	return f

@@ -114,7 +114,7 @@ func (l *link) do(ctx context.Context, x *exchange, auth Auth) (httpx.Response, 
 		if err != nil && unauthorized != nil {
 			return nil, &Failure{Status: unauthorized.Status, Err: fmt.Errorf("%w, and then %w", unauthorized.Err, err)}
 		} else if err != nil {
-			return nil, &Failure{Err: err}
+			return nil, &Failure{Err: err, noToken: true}
 		}
 		value := l.endpoint.authorization
 		if token != nil {

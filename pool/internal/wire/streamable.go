@@ -105,9 +105,11 @@ func (w *Streamable) judge(f *Failure) {
 	newEra := !Modern(s.version) && f.Status == http.StatusBadRequest && f.Reply != nil && f.Reply.Code == rpc.CodeHeaderMismatch
 	if f.Status == http.StatusNotFound && s.id != "" || newEra || f.aboutSession() && !f.aboutParams() {
 		f.Stale = true
-		if !w.gone.Swap(true) {
+		first := !w.gone.Swap(true)
+		// Every caller must see the session dropped before it spends its one retry.
+		w.Sink.Lost(f)
+		if first {
 			w.listener.stop()
-			w.Sink.Lost(f)
 		}
 	}
 }

@@ -71,6 +71,8 @@ type Failure struct {
 	// Reply is the JSON-RPC error in the body of an HTTP refusal, if any.
 	Reply *rpc.Error
 	Err   error
+	// noToken means that the credential could give no token to send.
+	noToken bool
 }
 
 func (f *Failure) Error() string { return f.Err.Error() }
