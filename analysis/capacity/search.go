@@ -39,10 +39,11 @@ type Search struct {
 	// ceiling is the throughput of the last trial that swamped the server.
 	ceiling float64
 	// retreat is how far to step back when a confirmation breaks; 0 until one has.
-	retreat      float64
-	lookedBeyond bool
-	confirmed    bool
-	steps        []results.Step
+	retreat float64
+	// Each of these second looks is taken once.
+	lookedBeyond, reachedUp bool
+	confirmed               bool
+	steps                   []results.Step
 }
 
 // NewSearch starts at the rate first, and sizes its trials for the budget.
@@ -53,6 +54,10 @@ func NewSearch(first float64, budget time.Duration) *Search {
 // Next returns the next trial, or false when the search is over.
 func (s *Search) Next(left time.Duration) (Trial, bool) {
 	short, long := s.budget/30, s.budget/6
+	if s.confirmed && !s.reachedUp && s.holds < 0.9*s.ceiling && left >= long {
+		// The server has served far more, and there is time to see whether hiccups held the answer down.
+		return Trial{RatePerS: 0.95 * s.ceiling, Length: long, Confirms: true}, true
+	}
 	if s.confirmed || left < 2*short {
 		return Trial{}, false
 	}
@@ -96,6 +101,10 @@ func (s *Search) Record(trial Trial, step results.Step) {
 	wasDoubted := s.doubted == rate
 	s.doubted = 0
 	switch {
+	case s.confirmed:
+		if s.reachedUp = true; step.Held {
+			s.holds, s.breaks = rate, s.lowestBreakAbove(rate)
+		}
 	case s.breaks > 0 && rate > s.breaks:
 		if s.lookedBeyond = !step.Held; step.Held {
 			s.holds, s.breaks = rate, 0
@@ -112,6 +121,15 @@ func (s *Search) Record(trial Trial, step results.Step) {
 	default:
 		s.doubted = rate
 	}
+}
+
+func (s *Search) lowestBreakAbove(rate float64) (lowest float64) {
+	for _, step := range s.steps {
+		if !step.Held && step.RatePerS > rate && (lowest == 0 || step.RatePerS < lowest) {
+			lowest = step.RatePerS
+		}
+	}
+	return lowest
 }
 
 // Answer fills in what the trials so far have shown.
