@@ -4,6 +4,7 @@ package defects
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -28,6 +30,8 @@ const (
 	clientEnv = "MCPQUAKE_TEST_CLIENT"
 	// seedsEnv is the number of seeds to try, from 1.
 	seedsEnv = "MCPQUAKE_SEEDS"
+	// runLimit ends a run that hangs. Its watchdog then ends what it started.
+	runLimit = 4 * time.Minute
 )
 
 // TestMain also makes this binary mcpquake itself, with a driver that can hold any client of this package.
@@ -97,7 +101,9 @@ func runOnce(t *testing.T, client defect, seed int, scenario string) trial {
 	if err := os.WriteFile(file, []byte(strings.NewReplacer("SELF", self, "FOLDER", folder).Replace(scenario)), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.Command(self, "run", file, "--arms", "chaos", "--seed", strconv.Itoa(seed), "--json", "--out", filepath.Join(folder, "run"))
+	ctx, cancel := context.WithTimeout(t.Context(), runLimit)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, self, "run", file, "--arms", "chaos", "--seed", strconv.Itoa(seed), "--json", "--out", filepath.Join(folder, "run"))
 	// By default, each process of a race build sleeps for a second as it exits.
 	cmd.Env = append(os.Environ(), clientEnv+"="+string(client), "GORACE=atexit_sleep_ms=0 log_path="+filepath.Join(folder, "race"))
 	var stderr bytes.Buffer

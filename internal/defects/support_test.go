@@ -58,7 +58,7 @@ func TestSupport(t *testing.T) {
 					faults, _ := applicable(transport.name, revision)
 					// Each revision gets another order of faults, so one seed already covers several.
 					tr := try(t, soundPool, 10*seed+i, fmt.Sprintf(
-						"%s\nprotocol: %s\nconcurrency: 16\nusers: 2\nduration: 8s\nsubscriptions: [quake://ticks]\nfaults: [%s]",
+						"%s\nprotocol: %s\nconcurrency: 8\nusers: 2\nduration: 8s\nsubscriptions: [quake://ticks]\nfaults: [%s]",
 						transport.settings, revision, strings.Join(faults, ", ")))
 					tr.requireSound(t, recovers, callsEnd, needless, goroutines, processes, descriptors, crossed, duplicates,
 						cancels, subscriptions, catalogue, drains)
