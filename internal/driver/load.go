@@ -64,11 +64,22 @@ func (s *service) note(e journal.Event) {
 	}
 }
 
+// backlog is how many intervals wait for the runner before they are joined, so that a starved one can catch up.
+const backlog = 4
+
 func (s *service) keepInterval(i loadgen.Interval) {
-	kept := Interval{i.At, i.Length, i.Scheduled, i.OK, i.Failed, i.Cancelled, i.Shed, i.InFlight, hist.Encode(i.Latency)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.intervals = append(s.intervals, kept)
+	if n := len(s.intervals); n == backlog {
+		last := s.intervals[n-1]
+		s.intervals = s.intervals[:n-1]
+		// It was encoded here, so it decodes.
+		latency, _ := hist.Decode(last.Latency)
+		latency.Merge(i.Latency)
+		i = loadgen.Interval{At: last.At, Length: last.Length + i.Length, Scheduled: last.Scheduled + i.Scheduled, OK: last.OK + i.OK,
+			Failed: last.Failed + i.Failed, Cancelled: last.Cancelled + i.Cancelled, Shed: last.Shed + i.Shed, InFlight: i.InFlight, Latency: latency}
+	}
+	s.intervals = append(s.intervals, Interval{i.At, i.Length, i.Scheduled, i.OK, i.Failed, i.Cancelled, i.Shed, i.InFlight, hist.Encode(i.Latency)})
 }
 
 // Release lets a held load end at its duration.

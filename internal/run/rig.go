@@ -226,7 +226,7 @@ func (r *Rig) poll() error {
 			return fmt.Errorf("from the driver: %w", err)
 		}
 		shaken := r.handshakes()
-		r.timeline.add(encoded, shaken-r.shaken)
+		r.timeline.add(i, encoded.Latency, shaken-r.shaken)
 		r.shaken = shaken
 		ended := i.OK + i.Failed + i.Cancelled
 		if ended > 0 || i.InFlight == 0 {

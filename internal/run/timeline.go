@@ -3,8 +3,8 @@ package run
 import (
 	"time"
 
-	"github.com/mcpquake/mcpquake/internal/driver"
 	"github.com/mcpquake/mcpquake/internal/hist"
+	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -24,13 +24,15 @@ type point struct {
 	intervals int
 }
 
-func (t *timeline) add(i driver.Interval, handshakes int64) {
-	next := point{results.Point{AtMS: millis(i.At), ForMS: millis(i.Length), OK: i.OK, Failed: i.Failed + i.Shed, Handshakes: handshakes}, i.Latency, 1}
+// add takes an interval, with its histogram also in encoded form.
+func (t *timeline) add(i loadgen.Interval, encoded string, handshakes int64) {
+	next := point{results.Point{AtMS: millis(i.At), ForMS: millis(i.Length), OK: i.OK, Failed: i.Failed + i.Shed, Handshakes: handshakes}, encoded, 1}
 	if n := len(t.points); n > 0 && t.points[n-1].intervals < t.each {
 		t.points[n-1] = join(t.points[n-1], next)
 		return
 	}
-	t.points = append(t.points, join(point{Point: results.Point{AtMS: next.AtMS}}, next))
+	next.P50MS, next.P99MS = hist.Millis(i.Latency, 50), hist.Millis(i.Latency, 99)
+	t.points = append(t.points, next)
 	if len(t.points) > mostPoints {
 		for i := range mostPoints / 2 {
 			t.points[i] = join(t.points[2*i], t.points[2*i+1])
@@ -47,13 +49,9 @@ func join(a, b point) point {
 	a.intervals += b.intervals
 	// Both were encoded by this program, so they decode.
 	latency, _ := hist.Decode(b.latency)
-	if a.latency == "" {
-		a.latency = b.latency
-	} else {
-		earlier, _ := hist.Decode(a.latency)
-		latency.Merge(earlier)
-		a.latency = hist.Encode(latency)
-	}
+	earlier, _ := hist.Decode(a.latency)
+	latency.Merge(earlier)
+	a.latency = hist.Encode(latency)
 	a.P50MS, a.P99MS = hist.Millis(latency, 50), hist.Millis(latency, 99)
 	return a
 }
