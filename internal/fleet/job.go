@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -86,6 +87,12 @@ type assignment struct {
 	Endpoints       []run.Endpoint
 	Beat, LostAfter time.Duration
 }
+
+// silence is how long a worker may send no heartbeat before it is asked again.
+func (a assignment) silence() time.Duration { return 3*a.Beat + 2*time.Second }
+
+// validID keeps a run's name fit for a folder, a shell and the IDs of its other workflows.
+var validID = regexp.MustCompile(`^\w[\w.-]{0,99}$`)
 
 func shardID(runID string, shard int) string { return runID + "/shard-" + strconv.Itoa(shard) }
 

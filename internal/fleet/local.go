@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mcpquake/mcpquake/targets"
@@ -17,7 +18,17 @@ import (
 // localFleet is a development server and workers on this machine. They end with this process, however that ends.
 type localFleet struct {
 	keeper  *targets.Keeper
+	server  *targets.Process
 	address string
+}
+
+// gone is an error once the server has ended, for nothing will start it again.
+func (l *localFleet) gone() error {
+	if l == nil || l.server.Exit() == "" {
+		return nil
+	}
+	words := l.server.Stderr()
+	return fmt.Errorf("the development server of Temporal ended (%s): %s", l.server.Exit(), words[strings.LastIndexByte(words, '\n')+1:])
 }
 
 func findTemporal() (string, error) {
@@ -56,14 +67,13 @@ func startLocal(ctx context.Context, workers int, env, workerFlags []string) (_ 
 			err = errors.Join(err, keeper.Close())
 		}
 	}()
-	l := &localFleet{keeper, net.JoinHostPort("127.0.0.1", strconv.Itoa(port))}
-	server, err := keeper.Start(targets.Command{Argv: devServer(program, port), Owner: "temporal"})
-	if err != nil {
+	l := &localFleet{keeper: keeper, address: net.JoinHostPort("127.0.0.1", strconv.Itoa(port))}
+	if l.server, err = keeper.Start(targets.Command{Argv: devServer(program, port), Owner: "temporal"}); err != nil {
 		return nil, err
 	}
 	starting, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if err := targets.WaitListening(starting, l.address, server); err != nil {
+	if err := targets.WaitListening(starting, l.address, l.server); err != nil {
 		return nil, fmt.Errorf("cannot start Temporal's development server: %w", err)
 	}
 	// The workers are the user's own processes, so they may do what the user asked. Their temporary folders go with ours.

@@ -93,7 +93,7 @@ func (s *shard) execute(ctx context.Context) (result *results.Result, err error)
 		return nil
 	}}
 	if s.duty.out != "" {
-		if opts.Folder, err = results.Create(filepath.Join(s.duty.out, url.QueryEscape(s.Run), fmt.Sprint("shard-", s.Shard))); err != nil {
+		if opts.Folder, err = results.Create(filepath.Join(s.duty.out, s.Run, fmt.Sprint("shard-", s.Shard))); err != nil {
 			return nil, err
 		}
 		defer func() {
@@ -176,7 +176,7 @@ func (s *shard) noteStart() {
 }
 
 // patience outlasts the time that it takes to find a worker lost.
-func (s *shard) patience() time.Duration { return 3*s.Beat + s.LostAfter + 15*time.Second }
+func (s *shard) patience() time.Duration { return s.silence() + s.LostAfter + 15*time.Second }
 
 // muster waits for the other shards, and for Temporal, before the fault holds up any call.
 func (s *shard) muster(ctx context.Context, upstream int, fault string) {

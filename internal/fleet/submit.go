@@ -45,8 +45,8 @@ func (s *submission) prepare(sc *scenario.Scenario) (err error) {
 		return errors.New("--wait and --lost-after must be at least 1s")
 	case sc.Shard.Count > 1:
 		return errors.New("a fleet makes its own shards; remove --shard")
-	case strings.Contains(s.id, "/") || len(s.id) > 100 || text.Line(s.id, 200) != s.id:
-		return errors.New("--id takes a name of at most 100 characters, on one line and without a /")
+	case s.id != "" && !validID.MatchString(s.id):
+		return errors.New("--id takes up to 100 letters, digits, dots, dashes and underscores, such as nightly-1")
 	case tooFew(sc.Calls) || tooFew(int64(sc.Concurrency)) || slices.ContainsFunc(sc.Stages, func(stage scenario.Stage) bool { return tooFew(int64(stage.Concurrency)) }):
 		return fmt.Errorf("the calls or the concurrency are those of all workers together, and too few for %d; raise them", s.Workers)
 	}
@@ -69,8 +69,13 @@ func (s *submission) execute(ctx context.Context, _ *scenario.Scenario, opts run
 	cancels, stop := watchForCtrlC()
 	defer stop()
 	options, greeting := s.temporal, fmt.Sprintf("Run %s; if this command ends, pick it up with: mcpquake-fleet attach %[1]s", s.id)
+	var fleet *localFleet
 	if s.local() {
-		fleet, err := startLocal(ctx, s.Workers, s.env, []string{"--task-queue", s.queue, "--out", filepath.Join(opts.Folder.Path(), "shards")})
+		shards := filepath.Join(opts.Folder.Path(), "shards")
+		// They go only if they are empty.
+		defer os.Remove(shards)
+		defer os.Remove(filepath.Join(shards, s.id))
+		fleet, err = startLocal(ctx, s.Workers, s.env, []string{"--task-queue", s.queue, "--out", shards})
 		if err != nil {
 			return nil, err
 		}
@@ -84,7 +89,7 @@ func (s *submission) execute(ctx context.Context, _ *scenario.Scenario, opts run
 		return nil, err
 	}
 	defer c.Close()
-	w := &watcher{client: c, id: s.id, job: &s.job, display: opts.Progress}
+	w := &watcher{client: c, id: s.id, job: &s.job, display: opts.Progress, local: fleet}
 	closeOutputs, err := w.openOutputs(opts)
 	if err != nil {
 		return nil, err

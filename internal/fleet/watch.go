@@ -25,11 +25,16 @@ type watcher struct {
 	id      string
 	job     *job
 	display *progress.Display
+	// local is nil unless Temporal is our own.
+	local *localFleet
 	// checkpoint, if set, gets the result so far.
 	checkpoint func(*results.Result) error
 
 	shards []standing
 	closed bool
+	// stalledAt is the length that the run's history has had since stalledSince, while it waited for a worker.
+	stalledAt    int64
+	stalledSince time.Time
 	// bar shows arm.
 	bar *progress.Bar
 	arm string
@@ -47,7 +52,7 @@ type standing struct {
 func (w *watcher) watch(ctx context.Context, cancels func() bool) (*results.Result, error) {
 	w.shards = make([]standing, w.job.Workers)
 	defer func() { w.bar.Done() }()
-	err := w.follow(ctx, w.job.beat()/4)
+	err := w.follow(ctx, w.job.beat()/2)
 	if ctx.Err() == nil {
 		return w.conclude(err)
 	}
@@ -96,6 +101,9 @@ func (w *watcher) follow(ctx context.Context, every time.Duration) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		if gone := w.local.gone(); gone != nil {
+			return gone
+		}
 		if err != nil && inTouch {
 			w.display.Note(fmt.Sprintf("Temporal does not answer (%v). The load goes on, and so does this command.", err))
 		}
@@ -123,12 +131,18 @@ func (w *watcher) follow(ctx context.Context, every time.Duration) error {
 	}
 }
 
-// unattended reports whether the run waits for a worker to take it up at all.
+// unattended reports whether no worker has taken the run up, or none is left that did.
 func (w *watcher) unattended(ctx context.Context) bool {
 	described, err := w.client.DescribeWorkflowExecution(ctx, w.id, "")
-	task := described.GetPendingWorkflowTask()
-	return err == nil && task.GetState() == enums.PENDING_WORKFLOW_TASK_STATE_SCHEDULED && task.GetAttempt() <= 1 &&
-		described.GetWorkflowExecutionInfo().GetHistoryLength() <= 2
+	if err != nil || described.GetPendingWorkflowTask() == nil {
+		return false
+	}
+	events := described.GetWorkflowExecutionInfo().GetHistoryLength()
+	if events != w.stalledAt {
+		w.stalledAt, w.stalledSince = events, time.Now()
+	}
+	// The first two events are the server's own.
+	return events <= 2 || time.Since(w.stalledSince) > w.job.LostAfter+callWithin
 }
 
 // failure is the error of a closed run that never got as far as its shards.

@@ -46,9 +46,8 @@ func (a *agent) serve(ctx context.Context) error {
 		// Long enough to end a shard's processes and send its last report.
 		WorkerStopTimeout: 30 * time.Second,
 		// The load may starve workflow code of CPU, which is no deadlock.
-		DeadlockDetectionTimeout:     time.Minute,
-		MaxHeartbeatThrottleInterval: time.Second / 2,
-		OnFatalError:                 func(err error) { fatal <- err },
+		DeadlockDetectionTimeout: time.Minute,
+		OnFatalError:             func(err error) { fatal <- err },
 	}
 	ownOptions, sharedOptions := options, options
 	ownOptions.DisableWorkflowWorker = true
@@ -109,7 +108,7 @@ func (a *agent) accept(runID string, j job) (*duty, error) {
 	switch {
 	case j.Version != run.Version():
 		return nil, fmt.Errorf("it is version %s, and the run was submitted by %s; use one build throughout", run.Version(), j.Version)
-	case !slices.Contains([]string{"run", "soak", "capacity"}, sc.Verb) || sc.Audit != nil || len(sc.Upstreams) == 0:
+	case !slices.Contains([]string{"run", "soak", "capacity"}, sc.Verb) || !validID.MatchString(runID) || sc.Audit != nil || len(sc.Upstreams) == 0:
 		return nil, errors.New("this is no scenario for a fleet")
 	case !a.allowCommands && runsCommands(sc):
 		return nil, errors.New("the scenario runs a command, or sets the environment or folder of one; start the worker with --allow-commands")
@@ -174,8 +173,8 @@ func (a *agent) follow(ctx context.Context, given assignment) ([]byte, error) {
 	ticker := time.NewTicker(given.Beat)
 	defer ticker.Stop()
 	for {
-		if parcel, err := s.report().parcel(); err == nil {
-			activity.RecordHeartbeat(ctx, parcel)
+		if err := a.heartbeat(ctx, s.report()); notFound(err) {
+			return nil, errors.New("this attempt has timed out; the load goes on")
 		}
 		select {
 		case <-s.ended:
@@ -185,10 +184,21 @@ func (a *agent) follow(ctx context.Context, given assignment) ([]byte, error) {
 			}
 			return parcel, nil
 		case <-ctx.Done():
-			return nil, errors.New("out of touch with Temporal; the load goes on")
+			return nil, errors.New("the worker is stopping")
 		case <-ticker.C:
 		}
 	}
+}
+
+// heartbeat goes through the client, as the SDK's own gives a slow server one second and then ends the activity.
+func (a *agent) heartbeat(ctx context.Context, sofar report) error {
+	parcel, err := sofar.parcel()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callWithin)
+	defer cancel()
+	return a.client.RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken, parcel)
 }
 
 func (a *agent) halt(_ context.Context, runID string) error {

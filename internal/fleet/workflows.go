@@ -136,7 +136,7 @@ type ending struct {
 // shardWorkflow fails if its worker is lost: silent, and then not there to be asked again.
 func shardWorkflow(ctx workflow.Context, a assignment) (ending, error) {
 	ctx = on(ctx, a.Worker, a.LostAfter)
-	ctx = workflow.WithHeartbeatTimeout(workflow.WithStartToCloseTimeout(ctx, forever), 3*a.Beat)
+	ctx = workflow.WithHeartbeatTimeout(workflow.WithStartToCloseTimeout(ctx, forever), a.silence())
 	var parcel []byte
 	if err := workflow.ExecuteActivity(ctx, followActivity, a).Get(ctx, &parcel); err != nil {
 		return ending{}, err
