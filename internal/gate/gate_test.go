@@ -41,16 +41,18 @@ func TestGateIsOneSided(t *testing.T) {
 	for _, c := range []struct {
 		base, head string
 		want       results.Verdict
-	}{{"10ms", "120ms", results.Fail}, {"120ms", "10ms", results.Pass}} {
+	}{{"0s", "500ms", results.Fail}, {"500ms", "0s", results.Pass}} {
 		t.Run(string(c.want), func(t *testing.T) {
 			t.Parallel()
 			sc := between(t, c.base, c.head)
-			sc.Concurrency = 40
+			// An open loop costs both sides the same CPU, so a busy machine cannot close the gap.
+			sc.Rate = 400
 			got, err := Run(t.Context(), sc, run.Options{})
 			if err != nil {
 				t.Fatal(err)
 			}
-			if p50 := got.Comparison.Metrics[0]; got.Verdict != c.want || p50.Verdict != c.want || got.Comparison.HeadSamples > 100 {
+			// The gate stops at the first metric that is certain, which need not be p50.
+			if slower := got.Comparison.Metrics[0].Change > 0; got.Verdict != c.want || slower != (c.want == results.Fail) || got.Comparison.HeadSamples > 100 {
 				t.Errorf("%s (%s) after %d pairs: %+v", got.Verdict, got.Reason, got.Comparison.HeadSamples, got.Arms[1].Checks)
 			}
 		})
