@@ -61,7 +61,7 @@ const (
 )
 
 func (d defect) newClient(plan driver.Plan, servers []pool.Server) (driver.Client, error) {
-	plan.PerCall = d == sessionPerCall
+	plan.PerCall = plan.PerCall || d == sessionPerCall
 	switch d {
 	case soundPool, sessionPerCall:
 		return driver.NewClient(plan, servers)
