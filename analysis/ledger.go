@@ -61,7 +61,9 @@ type upstream struct {
 	// struck is when a fault or the upstream was cutting traffic; unsettled adds
 	// the time until the client had recovered, and changes that the host made.
 	struck, unsettled spans
-	healing           healing
+	// backlogged is when it was slow to accept connections, so that later calls could overtake earlier ones.
+	backlogged spans
+	healing    healing
 }
 
 // user is the state of one user of one upstream.
@@ -131,6 +133,8 @@ func (l *ledger) enter(e *journal.Event) *call {
 		u.down = e.Kind == journal.OutageBegan
 	case journal.FaultBegan, journal.FaultEnded:
 		l.enterFault(u, e)
+	case journal.Backlogged:
+		u.backlogged.add(e.At-time.Duration(e.N), e.At)
 	case journal.Stalled:
 		l.stalls.add(e.At-time.Duration(e.N), e.At)
 		l.stalled += time.Duration(e.N)

@@ -114,7 +114,8 @@ func (l *ledger) endCall(c *call, e *journal.Event) {
 	c.ended, c.outcome, c.text, c.echo = e.At, e.Outcome, e.Text, e.Echo
 	c.upstream.inFlight--
 	c.user.inFlight--
-	c.overtaken = c.user.newestOK > max(c.started, c.reply.At)+max(l.grace(), l.Timeout/3)
+	c.overtaken = c.user.newestOK > max(c.started, c.reply.At)+max(l.grace(), l.Timeout/3) &&
+		!c.upstream.backlogged.overlaps(c.started, c.ended)
 	if c.outcome == journal.OK {
 		c.user.newestOK = max(c.user.newestOK, c.started, 1)
 		l.heal(c)

@@ -9,8 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpquake/mcpquake/analysis"
+	"github.com/mcpquake/mcpquake/analysis/trend"
 	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/yamlfile"
+	"github.com/mcpquake/mcpquake/results"
 )
 
 func listVerb() *cobra.Command {
@@ -32,6 +34,10 @@ func listVerb() *cobra.Command {
 			default:
 				fmt.Fprintln(cmd.OutOrStdout(), "Checks:")
 				for _, check := range analysis.Checks() {
+					printEntry(cmd.OutOrStdout(), check.Name, check.Rule, 30)
+				}
+				fmt.Fprintln(cmd.OutOrStdout(), "A soak adds:")
+				for _, check := range []results.Check{trend.Memory(nil), trend.Latency(results.Arm{})} {
 					printEntry(cmd.OutOrStdout(), check.Name, check.Rule, 30)
 				}
 			}

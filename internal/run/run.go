@@ -28,8 +28,8 @@ type Options struct {
 	Progress *progress.Display
 	// Watch gets a partial result about once a second during an observed arm. Its error ends the run.
 	Watch func(*results.Result) error
-	// Probe reads the upstream's goroutines and heap, or returns zeros.
-	Probe func(context.Context) (goroutines, heapBytes int64)
+	// Probe reads the upstream's goroutines and heap, or returns zeros. port is the first upstream's.
+	Probe func(ctx context.Context, port string) (goroutines, heapBytes int64)
 
 	// Driver, with DriverEnv, replaces the driver of an observed arm by a program
 	// that holds someone else's client. That client is judged as a foreign one.

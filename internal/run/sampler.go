@@ -1,7 +1,9 @@
 package run
 
 import (
+	"cmp"
 	"context"
+	"net/url"
 	"os"
 	"slices"
 	"sync"
@@ -111,7 +113,7 @@ func (t *trial) sample(ctx context.Context, at time.Duration) {
 	usage := t.rig.usage()
 	var upstream results.Sample
 	if t.Probe != nil {
-		upstream.Goroutines, upstream.HeapBytes = t.Probe(ctx)
+		upstream.Goroutines, upstream.HeapBytes = t.Probe(ctx, cmp.Or(t.site.upstreams[0].address, &url.URL{}).Port())
 	}
 	s.mu.Lock()
 	own := results.Sample{Goroutines: s.goroutines, HeapBytes: s.heap}

@@ -27,7 +27,8 @@ type saver struct {
 
 func (s *saver) routine(e *journal.Event) bool {
 	switch e.Kind {
-	case journal.ConnOpened, journal.ConnDropped, journal.ConnRefused, journal.Updated, journal.Noise, journal.StreamOpened:
+	case journal.ConnOpened, journal.ConnDropped, journal.ConnRefused, journal.Backlogged, journal.Stalled, journal.Updated,
+		journal.Noise, journal.StreamOpened:
 		return true
 	case journal.Request, journal.Reply:
 		return s.perCall || e.Method != "initialize" && e.Method != "DELETE" && e.Method != "EOF"

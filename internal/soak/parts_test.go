@@ -29,7 +29,7 @@ func TestProfiler(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		goroutines, heap := p.probe(t.Context())
+		goroutines, heap := p.probe(t.Context(), "")
 		err = p.failure()
 		if want == "" && (err != nil || goroutines < 3 || heap < int64(len(held))) || want != "" && (err == nil || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%q: %d goroutines, a heap of %d, and %v", path, goroutines, heap, err)

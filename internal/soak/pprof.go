@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,9 +33,9 @@ type profiler struct {
 }
 
 func newProfiler(address string) (*profiler, error) {
-	base, err := url.Parse(address)
+	base, err := url.Parse(strings.Replace(address, ":{port}", ":0", 1))
 	if err != nil {
-		return nil, errors.New("--pprof-url needs a URL with a fixed port; write it like http://127.0.0.1:6060/debug/pprof")
+		return nil, errors.New("--pprof-url needs a URL; write it like http://127.0.0.1:6060/debug/pprof")
 	}
 	switch base.RawQuery = ""; path.Base(base.Path) {
 	case ".", "/":
@@ -45,8 +47,11 @@ func newProfiler(address string) (*profiler, error) {
 	return &profiler{base: base, client: http.Client{Timeout: probeTimeout, Transport: &http.Transport{DisableKeepAlives: true}}}, nil
 }
 
-// probe returns 0 for what it could not read, as while the server restarts.
-func (p *profiler) probe(ctx context.Context) (goroutines, heap int64) {
+// probe returns 0 for what it could not read, as while the server restarts. port is the value of {port}.
+func (p *profiler) probe(ctx context.Context, port string) (goroutines, heap int64) {
+	if p.base.Port() == "0" {
+		p.base.Host = net.JoinHostPort(p.base.Hostname(), port)
+	}
 	goroutines, err := p.total(ctx, "goroutine", "goroutine")
 	if err == nil {
 		heap, err = p.total(ctx, "heap", "inuse_space")

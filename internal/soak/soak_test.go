@@ -100,7 +100,7 @@ func TestCheckpointsCanBeReadAndAFailedOneEndsTheRun(t *testing.T) {
 	}
 	var takeAway sync.Once
 	// The probe is asked twice a second, which makes it this test's clock.
-	probe := func(context.Context) (int64, int64) {
+	probe := func(context.Context, string) (int64, int64) {
 		if _, err := os.Stat(filepath.Join(dir, "result.json")); err == nil {
 			takeAway.Do(func() { _ = os.Rename(dir, moved) })
 		}

@@ -69,6 +69,8 @@ const (
 	ConnOpened Kind = "conn-opened"
 	// ConnRefused is an attempt to connect or spawn while the upstream was down.
 	ConnRefused Kind = "conn-refused"
+	// Backlogged says that a connection has waited N nanoseconds for the upstream to accept it.
+	Backlogged Kind = "backlogged"
 	// ConnDropped is a connection that the upstream or a fault ended.
 	ConnDropped Kind = "conn-dropped"
 	// Request is a client's message. Method is the JSON-RPC method, or GET or

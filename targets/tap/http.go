@@ -16,7 +16,9 @@ import (
 )
 
 const (
-	dialTimeout   = 10 * time.Second
+	dialTimeout = 10 * time.Second
+	// slowDial is under the second after which a SYN that a full backlog dropped is sent again.
+	slowDial      = 500 * time.Millisecond
 	sessionHeader = "Mcp-Session-Id"
 	versionHeader = "Mcp-Protocol-Version"
 )
@@ -107,7 +109,15 @@ func (p *proxy) serve(client *net.TCPConn) {
 }
 
 func (p *proxy) dial() (net.Conn, error) {
-	target := p.upstream.URL
+	target, began := p.upstream.URL, time.Now()
+	// Until the dial ends the tap reads nothing, so the call behind it would seem never to have been sent.
+	report := func() { p.opts.Record(journal.Event{Kind: journal.Backlogged, N: int64(time.Since(began))}) }
+	slow := time.AfterFunc(slowDial, report)
+	defer func() {
+		if !slow.Stop() {
+			report()
+		}
+	}()
 	return net.DialTimeout("tcp", net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), target.Scheme)), dialTimeout)
 }
 
