@@ -33,7 +33,7 @@ func (t *trial) closeAndLook(ctx context.Context) error {
 		// A zombie goes when its parent does, so it must be looked for while that lives.
 		_ = t.findLeftovers(ctx, subjectOwner, "", func(l targets.Leftover) bool { return l.Zombie })
 	}
-	if err := t.rig.closeClient(closeWithin); err != nil {
+	if err := t.rig.closeClient(); err != nil {
 		return err
 	}
 	t.countDescriptors(journal.AfterClose)

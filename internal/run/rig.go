@@ -23,13 +23,14 @@ type Rig struct {
 	// OnInterval, if set, hears of the load as it goes. The interval's histogram is its to keep.
 	OnInterval func(loadgen.Interval)
 
-	site     *site
-	ownsSite bool
-	name     string
-	driver   *remote
-	mix      []scenario.Operation
-	workload results.Workload
-	notes    []string
+	site         *site
+	ownsSite     bool
+	name         string
+	driver       *remote
+	mix          []scenario.Operation
+	workload     results.Workload
+	notes        []string
+	clientClosed bool
 	// onNews sees each poll's answer first. pollEvery is how often it is asked for.
 	onNews    func(*driver.News) error
 	pollEvery time.Duration
@@ -242,10 +243,14 @@ func (r *Rig) poll() error {
 }
 
 // closeClient has the driver close its client, and leaves the process there to be looked at.
-func (r *Rig) closeClient(within time.Duration) error {
-	impatient := time.AfterFunc(within+15*time.Second, func() { _, _ = targets.Kill(r.driver.process.PID()) })
+func (r *Rig) closeClient() error {
+	if r.clientClosed {
+		return nil
+	}
+	r.clientClosed = true
+	impatient := time.AfterFunc(closeWithin+15*time.Second, func() { _, _ = targets.Kill(r.driver.process.PID()) })
 	defer impatient.Stop()
-	return r.await(context.Background(), "Close", within, nil)
+	return r.await(context.Background(), "Close", closeWithin, nil)
 }
 
 // closeWithin is long enough for a pool to end a stdio server that ignores both EOF and SIGTERM.
@@ -254,7 +259,7 @@ const closeWithin = 10 * time.Second
 // Close ends the driver and, if Open started them, the upstreams.
 func (r *Rig) Close() error {
 	// A driver that has died was reported by the command that it died in.
-	_ = r.closeClient(closeWithin)
+	_ = r.closeClient()
 	err := errors.Join(r.driver.end(), r.site.keeper.End(r.owner()))
 	if r.ownsSite {
 		err = errors.Join(err, r.site.close())
