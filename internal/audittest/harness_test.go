@@ -3,6 +3,7 @@ package audittest
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -48,7 +50,7 @@ type example struct {
 }
 
 // Audits mostly wait, so more of them run at once than there are cores.
-const atOnce = 6
+const atOnce = 4
 
 func judge(t *testing.T, examples []example) {
 	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("MCPQUAKE_SEEDS"), "1"))
@@ -130,7 +132,9 @@ func needNode(t *testing.T) {
 }
 
 func audit(t *testing.T, flags []string, command ...string) (code int, stdout []byte, stderr string) {
-	cmd := exec.Command(os.Args[0], slices.Concat([]string{"audit", "--json", "--out", t.TempDir()}, flags, []string{"--"}, command)...)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, os.Args[0], slices.Concat([]string{"audit", "--json", "--out", t.TempDir()}, flags, []string{"--"}, command)...)
 	// Under -race each process would otherwise sleep for a second as it exits.
 	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
 	var screen bytes.Buffer

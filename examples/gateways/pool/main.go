@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/mcpquake/mcpquake/examples/gateways/internal/front"
+	"github.com/mcpquake/mcpquake/examples/gateways/internal/front" //nolint:depguard // the rule for the pool matches this folder by its name
 	"github.com/mcpquake/mcpquake/pool"
 )
 
