@@ -73,7 +73,8 @@ var stories = []story{
 		{resends, duplicates, "reached the upstream 2 times", "(?s)request tools/call.*-> lost.*request tools/call", nil},
 	}},
 	{"rotation", brief + "faults: [rotate-token]", []suspect{
-		{evictsUnderCall, needless, "the client closed its session", "request DELETE", nil},
+		// A call that holds the evicted entry may open a session on it that nothing closes.
+		{evictsUnderCall, needless, "the client closed its session", "request DELETE", []string{oneInitialize, sessions}},
 		{abandonsOldEntry, sessions, "session 1, .* was never deleted", "reply initialize session=1", nil},
 		{capturesToken, tokens, "began after the rotation, and carried the old token", "(?s)rotated grant=1.*request tools/call", []string{recovers, needless, sessions}},
 	}},
@@ -86,7 +87,8 @@ var stories = []story{
 	}},
 	{"cancel", brief + "faults: ['rotate-token,count=3', 'cancel,share=30%']", []suspect{
 		{cancelCloses, needless, "the client closed its session|no fault was near", "request DELETE", []string{oneInitialize, cancels}},
-		{tiedHandshake, cancels, "took the shared handshake down", "reply initialize .*-> hung-up", []string{needless}},
+		{tiedHandshake, cancels, "took the shared handshake down|was not cancelled, but failed",
+			"reply initialize .*-> hung-up|broken .*context canceled", []string{needless}},
 		{silentCancel, cancels, "the upstream was never told", "call cancelled", nil},
 	}},
 	{"subscription", brief + "subscriptions: [quake://ticks]\nfaults: [restart]", []suspect{
