@@ -51,6 +51,9 @@ func hintFor(err error) string {
 	if strings.Contains(err.Error(), "401") {
 		return "; give a token that it accepts with --token-env or --token-cmd"
 	}
+	if strings.Contains(err.Error(), "initialize:") {
+		return "; if it mishandles server/discover, skip that with --protocol 2025-11-25"
+	}
 	return ""
 }
 

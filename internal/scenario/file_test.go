@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	_ "embed"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -12,34 +13,10 @@ import (
 	"github.com/mcpquake/mcpquake/internal/yamlfile"
 )
 
-const fullFile = `upstreams:
-  - name: local
-    command: ./bin/srv --fast
-    env: {MODE: quick}
-  - name: web
-    url: http://localhost:1/mcp
-    headers:
-      X-Team: search
-mix:
-  - tool: search
-    upstream: web
-    args: {userID: 12345678901234567890, price: 1.50, zip: "01234", day: 2026-01-31}
-    weight: 3
-  - tool: echo
-    args: '{"message": "{{id}}"}'
-    idempotent: true
-  - {resource: "a://b", upstream: local}
-subscriptions:
-  - {resource: "a://t", subscribers: 2, upstream: local}
-stages:
-  - {rate: 10, duration: 2s}
-  - {concurrency: 4, duration: 3s}
-faults:
-  - kill,count=2,upstream=local
-  - {kind: cancel, at: 4s, share: 10%}
-assert: p99<1s
-seed: 7
-`
+// fullFile is a scenario as the first release reads it. Every later one must too, so it is never edited.
+//
+//go:embed testdata/format1.yaml
+var fullFile string
 
 func TestFileWithSeveralUpstreams(t *testing.T) {
 	dir := filepath.Join(inFolder(t, "sub/s.yaml", fullFile), "sub")
