@@ -49,7 +49,7 @@ func (l *ledger) around(events []journal.Event) []string {
 	var lines []string
 	for i, e := range all {
 		if !slices.Contains(all[:i], e) {
-			lines = append(lines, fmt.Sprintf("%8.3f s  %s", (e.At - l.loadBegan).Seconds(), describe(e)))
+			lines = append(lines, fmt.Sprintf("%8.3f s  %s", (e.At-l.loadBegan).Seconds(), describe(e)))
 		}
 	}
 	return lines
