@@ -155,6 +155,20 @@ func (h *Host) Act(ctx context.Context, upstream int, deed Deed) (proof string, 
 	return proof, h.site.scrubbed(err)
 }
 
+// Renew replaces each server with a new process, which no load has touched.
+func (h *Host) Renew(ctx context.Context) error {
+	for i, p := range h.processes {
+		if h.Endpoints[i].URL == "" {
+			continue
+		}
+		p.stop()
+		if err := p.Start(ctx); err != nil {
+			return h.site.scrubbed(err)
+		}
+	}
+	return nil
+}
+
 // Close ends the servers.
 func (h *Host) Close() error { return h.site.close() }
 
