@@ -22,23 +22,16 @@ const (
 
 // Run is run.Run with a soak's defaults, checkpoints, metrics and trend checks.
 func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
-	w := &watcher{folder: opts.Folder}
-	var err error
+	w, err := newWatcher(sc, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer w.close()
 	if sc.Soak.PprofURL != "" {
 		if w.profiler, err = newProfiler(sc.Soak.PprofURL); err != nil {
 			return nil, &run.UsageError{Message: err.Error()}
 		}
 		opts.Probe = w.profiler.probe
-	}
-	if sc.Soak.MetricsAddr != "" {
-		if w.exporter, err = newExporter(sc.Soak.MetricsAddr); err != nil {
-			return nil, err
-		}
-		defer w.exporter.close()
-		opts.Progress.Note(fmt.Sprintf("Metrics: http://%s/metrics", w.exporter.address))
-	}
-	if opts.Folder != nil {
-		opts.Progress.Note("Checkpoints: " + opts.Folder.Path())
 	}
 	opts.Watch = w.watch
 
@@ -47,7 +40,10 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 		return nil, err
 	}
 	result = judged(result)
-	result.Notes = append(result.Notes, blindSpots(result)...)
+	// In a fleet, the first shard watches the upstream for all.
+	if opts.Fleet == nil || sc.Shard.Index == 1 {
+		result.Notes = append(result.Notes, blindSpots(result)...)
+	}
 	return result, err
 }
 
@@ -85,9 +81,40 @@ type watcher struct {
 	folder   *results.Folder
 	exporter *exporter
 	profiler *profiler
+	// next, if set, is the caller's own Watch.
+	next func(*results.Result) error
 
 	snapshots int
 	savedAt   time.Time
+}
+
+func newWatcher(sc *scenario.Scenario, opts run.Options) (w *watcher, err error) {
+	w = &watcher{folder: opts.Folder, next: opts.Watch}
+	if sc.Soak.MetricsAddr != "" {
+		if w.exporter, err = newExporter(sc.Soak.MetricsAddr); err != nil {
+			return nil, err
+		}
+		opts.Progress.Note(fmt.Sprintf("Metrics: http://%s/metrics", w.exporter.address))
+	}
+	if opts.Folder != nil {
+		opts.Progress.Note("Checkpoints: " + opts.Folder.Path())
+	}
+	return w, nil
+}
+
+func (w *watcher) close() {
+	if w.exporter != nil {
+		w.exporter.close()
+	}
+}
+
+// Publish gives a soak that runs elsewhere its checkpoints and metrics here. show takes its judged results.
+func Publish(sc *scenario.Scenario, opts run.Options) (show func(*results.Result) error, stop func(), err error) {
+	w, err := newWatcher(sc, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	return w.publish, w.close, nil
 }
 
 // probePatience is the snapshots, of about a second each, within which --pprof-url must have answered once.
@@ -101,6 +128,15 @@ func (w *watcher) watch(snapshot *results.Result) error {
 		}
 	}
 	result := judged(snapshot)
+	if w.next != nil {
+		if err := w.next(result); err != nil {
+			return err
+		}
+	}
+	return w.publish(result)
+}
+
+func (w *watcher) publish(result *results.Result) error {
 	if w.exporter != nil {
 		w.exporter.update(result)
 	}
