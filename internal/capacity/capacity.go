@@ -14,14 +14,37 @@ import (
 	"github.com/mcpquake/mcpquake/internal/run"
 	"github.com/mcpquake/mcpquake/internal/scenario"
 	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
 )
 
 // defaultBudget is for each arm.
 const defaultBudget = 40 * time.Second
 
-// Run searches each arm in turn. The first arm is the answer, and the others stand beside it.
+// Rig is a run.Rig, or several that act as one.
+type Rig interface {
+	Result() *results.Result
+	Arm(run.Slice) results.Arm
+	Slice(context.Context, ...loadgen.Stage) (run.Slice, error)
+	Close() error
+}
+
+// Generators send a search's load.
+type Generators struct {
+	Open func(ctx context.Context, sc *scenario.Scenario, arm string) (Rig, error)
+	Run  func(context.Context, *scenario.Scenario, run.Options) (*results.Result, error)
+}
+
+// Run is Search on this machine alone.
 func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
+	open := func(ctx context.Context, sc *scenario.Scenario, arm string) (Rig, error) {
+		return run.Open(ctx, sc, arm)
+	}
+	return Search(ctx, sc, opts, Generators{open, run.Run})
+}
+
+// Search searches each arm in turn. The first arm is the answer, and the others stand beside it.
+func Search(ctx context.Context, sc *scenario.Scenario, opts run.Options, generators Generators) (*results.Result, error) {
 	objective, err := parseObjective(sc.Capacity.SLO)
 	if err != nil {
 		return nil, &run.UsageError{Message: err.Error()}
@@ -47,7 +70,7 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 	var result *results.Result
 	var searches []*search
 	for i, arm := range arms {
-		s := &search{sc: sc, arm: arm, objective: objective, progress: opts.Progress}
+		s := &search{sc: sc, arm: arm, objective: objective, progress: opts.Progress, generators: generators}
 		err = s.run(ctx, time.Now().Add(time.Until(deadline)/time.Duration(len(arms)-i)))
 		if s.result != nil {
 			result, searches = cmp.Or(result, s.result), append(searches, s)
@@ -139,8 +162,8 @@ func canKill(sc *scenario.Scenario) bool {
 }
 
 // withRig runs use on a rig of its own.
-func withRig(ctx context.Context, sc *scenario.Scenario, arm string, use func(*run.Rig) error) error {
-	rig, err := run.Open(ctx, sc, arm)
+func (s *search) withRig(ctx context.Context, sc *scenario.Scenario, arm string, use func(Rig) error) error {
+	rig, err := s.generators.Open(ctx, sc, arm)
 	if err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ func (s *search) priceSessions(ctx context.Context) error {
 	sc := *s.sc
 	sc.Users, sc.MaxEntries, sc.IdleTTL = 2*int(batch), 0, 0
 	stage := loadgen.Stage{Concurrency: int(min(max(s.shown.PeakInFlight, 4), 32)), Calls: batch, Duration: sessionsTake}
-	return withRig(ctx, &sc, scenario.Pooled, func(rig *run.Rig) (err error) {
+	return s.withRig(ctx, &sc, scenario.Pooled, func(rig Rig) (err error) {
 		var batches [3]run.Slice
 		for i := range batches {
 			if batches[i], err = rig.Slice(ctx, stage); err != nil || batches[i].OK < batch {
@@ -81,7 +81,7 @@ func (s *search) priceProcesses(ctx context.Context) error {
 	if s.arm == scenario.Pooled {
 		s.answer.BytesPerSession = bytesEach(s.idle.UpstreamRSS, 1)
 	}
-	return withRig(ctx, s.sc, scenario.PerCall, func(rig *run.Rig) error {
+	return s.withRig(ctx, s.sc, scenario.PerCall, func(rig Rig) error {
 		slice, err := rig.Slice(ctx, loadgen.Stage{Concurrency: 1, Duration: sessionsTake / 2})
 		if call := s.answer.CPUMicrosPerCall; call != nil && s.arm == scenario.Pooled {
 			slice.UpstreamCPU -= time.Duration(*call*float64(slice.OK)) * time.Microsecond
@@ -112,7 +112,7 @@ func (s *search) kill(ctx context.Context) (results.Arm, error) {
 		sc.Mix = []scenario.Operation{{Tool: "echo", Weight: 1}}
 	}
 
-	result, err := run.Run(ctx, &sc, run.Options{Progress: s.progress})
+	result, err := s.generators.Run(ctx, &sc, run.Options{Progress: s.progress})
 	if result == nil || len(result.Arms) == 0 {
 		return results.Arm{}, err
 	}

@@ -20,10 +20,11 @@ import (
 
 // search is one arm's.
 type search struct {
-	sc        *scenario.Scenario
-	arm       string
-	objective objective
-	progress  *progress.Display
+	sc         *scenario.Scenario
+	arm        string
+	objective  objective
+	progress   *progress.Display
+	generators Generators
 
 	// idle is the warm-up, of one call at a time.
 	idle run.Slice
@@ -48,7 +49,7 @@ func (s *search) run(ctx context.Context, deadline time.Time) error {
 	began := time.Now()
 	bar := s.progress.Begin(s.arm, time.Until(deadline))
 	defer bar.Done()
-	return withRig(ctx, s.sc, s.arm, func(rig *run.Rig) (err error) {
+	return s.withRig(ctx, s.sc, s.arm, func(rig Rig) (err error) {
 		s.result, s.trials = rig.Result(), map[float64]trial{}
 		warm := loadgen.Stage{Concurrency: 1, Duration: max(min(time.Second, time.Until(deadline)/30), time.Millisecond)}
 		if s.sc.Warmup != nil {
@@ -75,7 +76,7 @@ func (s *search) run(ctx context.Context, deadline time.Time) error {
 	})
 }
 
-func (s *search) try(ctx context.Context, rig *run.Rig, next model.Trial) (results.Step, error) {
+func (s *search) try(ctx context.Context, rig Rig, next model.Trial) (results.Step, error) {
 	before, _ := cpu.Times(false)
 	slice, err := rig.Slice(ctx, loadgen.Stage{Rate: next.RatePerS, Concurrency: s.sc.Concurrency, Duration: next.Length})
 	if err != nil {
@@ -122,7 +123,7 @@ func crowded(slice run.Slice, before, after []cpu.TimesStat) string {
 	return ""
 }
 
-func (s *search) conclude(rig *run.Rig) {
+func (s *search) conclude(rig Rig) {
 	a := &s.answer
 	broken, reached := s.trials[a.FailsAtPerS]
 	a.LimitedBy = "generator"
