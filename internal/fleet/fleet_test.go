@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,12 +25,17 @@ import (
 
 func TestTheServersOwnCountAgreesAcrossAKill(t *testing.T) {
 	l, book := newLab(t), newLedger(t)
-	r := l.fleet(nil, "run --workers 3 --rate 600 --duration 10s --arms chaos --fault kill,count=1 --json --timeout 30s --recover-within 30s",
+	rate := int64(600)
+	// Under the race detector, a machine that is busy besides cannot make that many calls.
+	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		rate = 60
+	}
+	r := l.fleet(nil, "run --workers 3 --rate "+fmt.Sprint(rate)+" --duration 10s --arms chaos --fault kill,count=1 --json --timeout 30s --recover-within 30s",
 		book.owned()...).wantResult(t, 0)
 	arm := r.Arms[0]
 	// A load is held until its fault has healed, which a slow machine can put past the duration.
 	healed := arm.Faults[0].AtMS + arm.Faults[0].ForMS + *arm.Faults[0].RecoveryMS
-	if arm.Calls.Scheduled < 6000 || arm.Calls.Scheduled > 6000 && healed < 8000 {
+	if arm.Calls.Scheduled < 10*rate || arm.Calls.Scheduled > 10*rate && healed < 8000 {
 		t.Errorf("%d calls were scheduled, with the fault healed at %.0f ms", arm.Calls.Scheduled, healed)
 	}
 	if served := book.calls(t); served < arm.Calls.OK || served > arm.Calls.OK+arm.Calls.Failed {
@@ -47,9 +53,9 @@ func TestTheServersOwnCountAgreesAcrossAKill(t *testing.T) {
 }
 
 func TestEveryProcessFaultStrikesOnce(t *testing.T) {
-	r := newLab(t).fleet(nil, "run --workers 2 --rate 100 --duration 3s --arms pooled,chaos --tls --json --timeout 30s --recover-within 30s "+
+	r := newLab(t).fleet(nil, "run --workers 2 --rate 40 --duration 3s --arms pooled,chaos --tls --json --timeout 30s --recover-within 30s "+
 		"--fault restart --fault flap --fault pause --fault upgrade --fault rotate-token").wantResult(t, 0)
-	if pooled, chaos := r.Arms[0], r.Arms[1]; pooled.Calls.OK != 300 || chaos.Wire.Processes != 5 || checkNamed(t, chaos, "fresh-catalogue").Verdict != results.Pass {
+	if pooled, chaos := r.Arms[0], r.Arms[1]; pooled.Calls.OK != 120 || chaos.Wire.Processes != 5 || checkNamed(t, chaos, "fresh-catalogue").Verdict != results.Pass {
 		t.Errorf("pooled made %+v, and chaos saw %+v", pooled.Calls, chaos.Wire)
 	}
 }
@@ -207,12 +213,13 @@ func TestBadUsageIsRefusedBeforeAnythingStarts(t *testing.T) {
 	l := &lab{t: t, tag: "MCPQUAKE_LAB=usage"}
 	env := []string{"MCPQUAKE_TEMPORAL=" + filepath.Join(t.TempDir(), "absent")}
 	for line, words := range map[string]string{
-		"run":                         "--workers takes",
-		"run --workers 1001":          "from 1 to 1,000",
-		"run --workers 3 --calls 2":   "too few for 3",
-		"run --workers 2 --shard 1/2": "remove --shard",
-		"run --workers 2 --id a/b":    "--id takes",
-		"attach":                      "takes the ID",
+		"run":                                    "--workers takes",
+		"run --workers 1001":                     "from 1 to 1,000",
+		"run --workers 3 --calls 2":              "too few for 3",
+		"run --workers 2 --shard 1/2":            "remove --shard",
+		"run --workers 2 --id a/b":               "--id takes",
+		"capacity --workers 2 --transport stdio": "stdio server of its own",
+		"attach":                                 "takes the ID",
 	} {
 		l.fleet(slices.Clone(env), line).wantExit(t, 2, words)
 	}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/run"
 	"github.com/mcpquake/mcpquake/internal/scenario"
+	"github.com/mcpquake/mcpquake/internal/soak"
 	"github.com/mcpquake/mcpquake/internal/text"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -45,6 +46,8 @@ func (s *submission) prepare(sc *scenario.Scenario) (err error) {
 		return errors.New("--wait and --lost-after must be at least 1s")
 	case sc.Shard.Count > 1:
 		return errors.New("a fleet makes its own shards; remove --shard")
+	case sc.Verb == "capacity" && s.Workers > 1 && slices.ContainsFunc(sc.Upstreams, func(u scenario.Upstream) bool { return u.Transport == scenario.Stdio }):
+		return errors.New("each worker would start a stdio server of its own, so the answer would not be one server's; use mcpquake capacity")
 	case s.id != "" && !validID.MatchString(s.id):
 		return errors.New("--id takes up to 100 letters, digits, dots, dashes and underscores, such as nightly-1")
 	case tooFew(sc.Calls) || tooFew(int64(sc.Concurrency)) || slices.ContainsFunc(sc.Stages, func(stage scenario.Stage) bool { return tooFew(int64(stage.Concurrency)) }):
@@ -110,12 +113,13 @@ func (s *submission) execute(ctx context.Context, _ *scenario.Scenario, opts run
 	return w.watch(ctx, cancels)
 }
 
-// openOutputs starts a soak's checkpoints.
+// openOutputs starts a soak's checkpoints and metrics, which are of the whole fleet.
 func (w *watcher) openOutputs(opts run.Options) (closeAll func(), err error) {
-	if w.job.Scenario.Verb == "soak" {
-		w.checkpoint = opts.Folder.Checkpoint
+	if w.job.Scenario.Verb != "soak" {
+		return func() {}, nil
 	}
-	return func() {}, nil
+	w.checkpoint, closeAll, err = soak.Publish(&w.job.Scenario, opts)
+	return closeAll, err
 }
 
 // watchForCtrlC tells a user who wants the run ended from a closed terminal or a kill, which it should outlive.
