@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,6 +53,8 @@ type example struct {
 // Audits mostly wait, so more of them run at once than there are cores.
 const atOnce = 4
 
+var starved = regexp.MustCompile("this machine was too busy|if it is slow to start")
+
 func judge(t *testing.T, examples []example) {
 	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("MCPQUAKE_SEEDS"), "1"))
 	if err != nil || seeds < 1 {
@@ -72,7 +75,13 @@ func judge(t *testing.T, examples []example) {
 }
 
 func (e example) check(t *testing.T, seed int) {
-	code, stdout, screen := audit(t, append(strings.Fields(e.flags), "--seed", strconv.Itoa(seed)), commandOf(t, e.subject)...)
+	flags, command := append(strings.Fields(e.flags), "--seed", strconv.Itoa(seed)), commandOf(t, e.subject)
+	code, stdout, screen := audit(t, flags, command...)
+	// A run that blames the machine has given no verdict. One that gave a verdict is never repeated.
+	for tries := 1; tries < 3 && code == 3 && starved.MatchString(string(stdout)+screen); tries++ {
+		t.Log("the machine was too busy; running it again")
+		code, stdout, screen = audit(t, flags, command...)
+	}
 	defer func() {
 		if t.Failed() {
 			t.Log(screen)
