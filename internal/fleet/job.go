@@ -20,6 +20,7 @@ import (
 	enums "go.temporal.io/api/enums/v1"
 	history "go.temporal.io/api/history/v1"
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
@@ -125,6 +126,14 @@ func readInput(ctx context.Context, c client.Client, id, kind string, input any)
 	return payloads.FromPayloads(started.GetInput(), input)
 }
 
+func describe(ctx context.Context, c client.Client, id string) (*workflowservice.DescribeWorkflowExecutionResponse, error) {
+	described, err := c.DescribeWorkflow(ctx, id, "")
+	if err != nil {
+		return nil, err
+	}
+	return described.RawResponse, nil
+}
+
 func notFound(err error) bool {
 	_, is := errors.AsType[*serviceerror.NotFound](err)
 	return is
@@ -140,7 +149,7 @@ type census struct {
 func takeCensus(ctx context.Context, c client.Client, runID string) (census, error) {
 	ctx, cancel := context.WithTimeout(ctx, callWithin)
 	defer cancel()
-	described, err := c.DescribeWorkflowExecution(ctx, runID, "")
+	described, err := describe(ctx, c, runID)
 	if notFound(err) {
 		return census{}, nil
 	}

@@ -5,12 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"os/exec"
 	"strconv"
 	"strings"
 	"time"
+
+	"go.temporal.io/sdk/client"
 
 	"github.com/mcpquake/mcpquake/targets"
 )
@@ -29,6 +32,26 @@ func (l *localFleet) gone() error {
 	}
 	words := l.server.Stderr()
 	return fmt.Errorf("the development server of Temporal ended (%s): %s", l.server.Exit(), words[strings.LastIndexByte(words, '\n')+1:])
+}
+
+// awaitServer waits for an answer. An open port is not enough: the server may drop a connection while it starts.
+func (l *localFleet) awaitServer(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for {
+		c, err := dial(ctx, client.Options{HostPort: l.address}, slog.DiscardHandler)
+		if err == nil {
+			c.Close()
+			return nil
+		}
+		select {
+		case <-l.server.Done():
+			return l.gone()
+		case <-ctx.Done():
+			return err
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
 }
 
 func findTemporal() (string, error) {
@@ -71,10 +94,8 @@ func startLocal(ctx context.Context, workers int, env, workerFlags []string) (_ 
 	if l.server, err = keeper.Start(targets.Command{Argv: devServer(program, port), Owner: "temporal"}); err != nil {
 		return nil, err
 	}
-	starting, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	if err := targets.WaitListening(starting, l.address, l.server); err != nil {
-		return nil, fmt.Errorf("cannot start Temporal's development server: %w", err)
+	if err := l.awaitServer(ctx); err != nil {
+		return nil, err
 	}
 	// The workers are the user's own processes, so they may do what the user asked. Their temporary folders go with ours.
 	argv := append([]string{self, "worker", "--address", l.address, "--local", "--allow-commands"}, workerFlags...)

@@ -5,11 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/spf13/pflag"
 
 	"github.com/mcpquake/mcpquake/internal/hist"
 	"github.com/mcpquake/mcpquake/internal/scenario"
@@ -119,6 +123,25 @@ func TestAWorkerFillsInOnlyWhatItMay(t *testing.T) {
 		if _, err := reveal(sc); (err != nil) != (want == "") || err == nil && sc.Upstreams[0].Headers[0] != want {
 			t.Errorf("%s: %v, %q", name, err, sc.Upstreams[0].Headers)
 		}
+	}
+}
+
+func TestFlagsWinOverTemporalsVariablesAndItsFile(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "temporal.toml")
+	if err := os.WriteFile(file, []byte("[profile.lab]\naddress = 'file.invalid:1'\nnamespace = 'from-file'\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("TEMPORAL_NAMESPACE", "from-variable")
+	t.Setenv("TEMPORAL_ADDRESS", "variable.invalid:1")
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	c := bindConnection(set)
+	if err := set.Parse([]string{"--config-file", file, "--profile", "lab", "--address", "flag.invalid:1", "--tls", "--tls-server-name", "named", "--api-key", "k"}); err != nil {
+		t.Fatal(err)
+	}
+	got, err := c.options()
+	if tls := got.ConnectionOptions.TLS; err != nil || got.HostPort != "flag.invalid:1" || got.Namespace != "from-variable" ||
+		got.Credentials == nil || tls == nil || tls.ServerName != "named" {
+		t.Errorf("%v: %+v", err, got)
 	}
 }
 

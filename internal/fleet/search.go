@@ -55,9 +55,9 @@ type searcher struct {
 	used bool
 }
 
-func (s *shard) search(ctx context.Context, sc *scenario.Scenario) (*results.Result, error) {
+func (s *shard) search(ctx context.Context, sc *scenario.Scenario) (_ *results.Result, err error) {
 	h := &searcher{shard: s, sc: sc, began: time.Now()}
-	defer h.closeRig()
+	defer func() { err = errors.Join(err, h.closeRig()) }()
 	if s.Shard == 1 {
 		result, err := capacity.Search(ctx, sc, run.Options{}, capacity.Generators{Open: h.open, Run: h.runAll})
 		if result != nil {

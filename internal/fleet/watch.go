@@ -133,7 +133,7 @@ func (w *watcher) follow(ctx context.Context, every time.Duration) error {
 
 // unattended reports whether no worker has taken the run up, or none is left that did.
 func (w *watcher) unattended(ctx context.Context) bool {
-	described, err := w.client.DescribeWorkflowExecution(ctx, w.id, "")
+	described, err := describe(ctx, w.client, w.id)
 	if err != nil || described.GetPendingWorkflowTask() == nil {
 		return false
 	}
@@ -206,7 +206,7 @@ func (w *watcher) lookAt(ctx context.Context, id string, s *standing) error {
 		}
 		s.worker = a.Worker.Name
 	}
-	described, err := w.client.DescribeWorkflowExecution(ctx, id, "")
+	described, err := describe(ctx, w.client, id)
 	if err != nil {
 		return err
 	}
