@@ -30,6 +30,9 @@ func (k *everyCallEnds) observe(e *journal.Event, _ *call) {
 }
 
 func (k *everyCallEnds) callClosed(c *call) {
+	if c.reply.Text == journal.Resumable {
+		return
+	}
 	lost := c.open == 0 && c.reply.Outcome == journal.Lost && c.reply.At <= c.ended
 	waited := c.ended - c.reply.At
 	switch {
@@ -180,7 +183,7 @@ func (k *noDuplicateEffect) callClosed(c *call) {
 		k.reissued++
 	case runs > 1:
 		k.flag(fmt.Sprintf("call %d reached the upstream %d times", c.id, runs), c.history...)
-	case c.reply.Outcome == journal.Lost && !c.idempotent:
+	case c.reply.Outcome == journal.Lost && !c.idempotent && c.reply.Text != journal.Resumable:
 		k.cut++
 	}
 }

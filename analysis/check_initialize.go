@@ -74,7 +74,7 @@ func (k *oneInitialize) observe(e *journal.Event, c *call) {
 		} else {
 			k.refund(t, true)
 		}
-	case e.Kind == journal.ConnDropped || e.Kind == journal.ConnRefused:
+	case e.Kind == journal.ConnDropped && e.Outcome != journal.OK || e.Kind == journal.ConnRefused:
 		for t := range k.unproven {
 			if t.account.key.upstream == e.Upstream {
 				k.refund(t, true)

@@ -18,10 +18,12 @@ type recovers struct {
 	condemned map[*upstream]time.Duration
 	// worked holds the upstreams that had served a call before their first fault.
 	worked map[*upstream]bool
+	// crashes counts stdio servers that ended with no fault and no word from the client.
+	crashes int64
 }
 
 func newRecovers(l *ledger) check {
-	return &recovers{base{ledger: l}, map[*user]int{}, map[*upstream]time.Duration{}, map[*upstream]bool{}}
+	return &recovers{base{ledger: l}, map[*user]int{}, map[*upstream]time.Duration{}, map[*upstream]bool{}, 0}
 }
 
 func (k *recovers) observe(e *journal.Event, c *call) {
@@ -35,6 +37,13 @@ func (k *recovers) observe(e *journal.Event, c *call) {
 		k.succeeded(c)
 	case e.Kind == journal.CallEnded && c != nil && c.failed():
 		k.failed(c)
+	}
+}
+
+// sessionGone leaves a foreign client out: it may have killed the server itself.
+func (k *recovers) sessionGone(s *session) {
+	if u := k.upstreams[s.key.upstream]; u.Stdio && s.lost && s.ready && !s.faulted && !k.Foreign && u.healing.active == 0 {
+		k.crashes++
 	}
 }
 
@@ -57,7 +66,7 @@ func (k *recovers) failed(c *call) {
 		return
 	}
 	k.failures[c.user]++
-	if c.ended > began+k.bound(c.upstream) && (k.failures[c.user] >= 3 || h.firstOK == 0) {
+	if c.ended > began+k.bound(c.upstream) && (k.failures[c.user] >= 3 || h.firstOK == 0 && c.reply.Outcome != journal.Errored) {
 		k.condemn(c, fmt.Sprintf("%s after the %s ended, calls still fail with %s",
 			text.Duration(c.ended-h.since), h.open[len(h.open)-1].began.Fault, quote(c)))
 	}
@@ -82,6 +91,9 @@ func (k *recovers) waiting() bool {
 }
 
 func (k *recovers) conclude() results.Check {
+	if k.crashes > 0 {
+		return inconclusive("the server ended unasked %s; the errors have its stderr", text.Count(k.crashes, "time"))
+	}
 	if miss := k.faults.firstMiss; miss.Kind != "" {
 		return inconclusive("the %s at %s missed: %s", miss.Fault, k.when(miss.At), text.Line(miss.Text, 200))
 	}

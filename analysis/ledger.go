@@ -128,7 +128,7 @@ func (l *ledger) enter(e *journal.Event) *call {
 	case journal.Spawned:
 		l.wire.Processes++
 	case journal.ConnRefused, journal.ConnDropped:
-		u.struck.add(e.At, e.At)
+		u.struck.addIf(e.Outcome != journal.OK, e.At)
 	case journal.OutageBegan, journal.OutageEnded:
 		u.down = e.Kind == journal.OutageBegan
 	case journal.FaultBegan, journal.FaultEnded:

@@ -94,7 +94,7 @@ func (h *handshake) eras() []int32 {
 	default:
 		eras = []int32{eraLegacy}
 	}
-	if up.endpoint != nil && (up.Protocol == "" || up.Protocol == oldestRevision) {
+	if up.endpoint != nil {
 		eras = append(eras, eraSSE)
 	}
 	if i := slices.Index(eras, h.known); i > 0 {

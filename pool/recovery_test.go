@@ -150,6 +150,7 @@ func TestOneBadAnswerCostsOneCall(t *testing.T) {
 		failed(t, try(respond(503, "<html>busy</html>")), 503, true)
 		failed(t, try(respond(429, "")), 429, false)
 		failed(t, try(respond(400, "malformed")), 400, false)
+		failed(t, try(respond(400, "Database not initialized")), 400, false)
 		failed(t, try(respond(202, "")), 202, true)
 		failed(t, try(respond(200, envelope("1"+strings.Repeat("0", 15), text("another call's")))), 200, true)
 		failed(t, try(respond(200, `{"jsonrpc":"2.0","id":$id,"result":{"content":[`)), 200, true)

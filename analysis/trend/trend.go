@@ -138,7 +138,7 @@ func judgeSeries(name, rule string, series []results.Series, gauges ...gauge) re
 }
 
 func tooShort(subject string) finding {
-	return finding{verdict: results.Inconclusive, words: fmt.Sprintf("too short to judge %s, which takes %d s of readings after warm-up", subject, fewestSeconds)}
+	return finding{verdict: results.Inconclusive, words: fmt.Sprintf("too short to judge %s, which must live for %d s after warm-up, and for a fortieth of the run", subject, fewestSeconds)}
 }
 
 func (g gauge) judge(subject string, s shape) finding {
@@ -160,6 +160,8 @@ func (g gauge) judge(subject string, s shape) finding {
 		return finding{verdict: results.Inconclusive, words: fmt.Sprintf("%s, but %s may still be settling; run longer", grows, added)}
 	case most > settling || s.late.rate*s.span > settling:
 		return finding{verdict: results.Inconclusive, words: fmt.Sprintf("%s is too unsteady to judge over %s; run longer", subject, over)}
+	case s.sustained() && s.lifetimes > 1:
+		return finding{verdict: results.Pass, words: fmt.Sprintf("%s, which lifetimes of %s cannot tell from settling; try --fault none", grows, over)}
 	case grown > noise:
 		return finding{verdict: results.Pass, words: fmt.Sprintf("%s shows no lasting growth (%s)", subject, added)}
 	}

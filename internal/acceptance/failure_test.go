@@ -22,16 +22,17 @@ func TestWhatCannotRunSaysWhy(t *testing.T) {
 		code int
 		says []string
 	}{
-		"no such command":     {words("-- no-such-server"), 3, []string{"no-such-server", "not found"}},
-		"exits at once":       {[]string{"--", "sh", "-c", "echo missing API key >&2; exit 7"}, 3, []string{"exit status 7", "missing API key"}},
-		"exits at once, http": {[]string{"--url", owned, "--", "sh", "-c", "echo no port {port} >&2; exit 7"}, 3, []string{"exit status 7", "no port"}},
-		"never answers":       {[]string{"--", "sh", "-c", "echo thinking >&2; cat >/dev/null"}, 3, []string{"no answer within", "thinking"}},
-		"refused":             {[]string{"--url", fmt.Sprintf("http://127.0.0.1:%d/mcp", closed)}, 3, []string{fmt.Sprint(closed), "refused"}},
-		"401":                 {append([]string{"--header", "Authorization: Bearer wrong-secret"}, stranger("http", "-token", "right")...), 3, []string{"401", "--token-env"}},
-		"unknown tool":        {append(words("--tool nope"), stranger("stdio")...), 2, []string{`no tool "nope"`, "erase, look"}},
-		"no read-only tool":   {stranger("stdio", "-write-only"), 2, []string{"read-only", "erase, look"}},
-		"malformed args":      {words("--tool echo --args {oops"), 2, []string{"--args"}},
-		"impossible fault":    {words("--transport stdio --fault reset"), 2, []string{"reset", "stdio"}},
+		"no such command":      {words("-- no-such-server"), 3, []string{"no-such-server", "not found"}},
+		"exits at once":        {[]string{"--", "sh", "-c", "echo missing API key >&2; exit 7"}, 3, []string{"exit status 7", "missing API key"}},
+		"exits at once, http":  {[]string{"--url", owned, "--", "sh", "-c", "echo no port {port} >&2; exit 7"}, 3, []string{"exit status 7", "no port"}},
+		"never answers":        {[]string{"--", "sh", "-c", "echo thinking >&2; cat >/dev/null"}, 3, []string{"no answer within", "thinking"}},
+		"refused":              {[]string{"--url", fmt.Sprintf("http://127.0.0.1:%d/mcp", closed)}, 3, []string{fmt.Sprint(closed), "refused"}},
+		"401":                  {append([]string{"--header", "Authorization: Bearer wrong-secret"}, stranger("http", "-token", "right")...), 3, []string{"401", "--token-env"}},
+		"unknown tool":         {append(words("--tool nope"), stranger("stdio")...), 2, []string{`no tool "nope"`, "erase, look"}},
+		"no read-only tool":    {stranger("stdio", "-write-only"), 2, []string{"read-only", "erase, look"}},
+		"malformed args":       {words("--tool echo --args {oops"), 2, []string{"--args"}},
+		"users with one token": {append([]string{"--users", "2", "--header", "Authorization: Bearer wrong-secret"}, stranger("http")...), 2, []string{"--token-cmd"}},
+		"impossible fault":     {words("--transport stdio --fault reset"), 2, []string{"reset", "stdio"}},
 	} {
 		for _, arm := range []string{"pooled", "chaos"} {
 			if arm == "pooled" && name == "impossible fault" {
@@ -74,4 +75,15 @@ func TestSignalsLeaveNothingBehind(t *testing.T) {
 			})
 		}
 	})
+}
+
+func TestTooFewOpenFilesIsNobodysFault(t *testing.T) {
+	t.Parallel()
+	for code, load := range map[int]string{2: "--concurrency 60", 3: "--arms chaos --fault none --rate 200"} {
+		i := prepare(t, "run", words(load+` --duration 2s --timeout 2s --tool wait --args {"ms":500}`)...)
+		i.Path, i.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -n 128 && exec "$@"`, "sh"}, i.Args...)
+		_ = i.Run()
+		i.expect(code)
+		i.says("ulimit -n")
+	}
 }

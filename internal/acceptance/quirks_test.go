@@ -64,10 +64,16 @@ func TestADetachedGrandchildIsReportedAndEnded(t *testing.T) {
 	})
 }
 
-func TestAServerThatCrashesShowsItsStderr(t *testing.T) {
-	t.Parallel()
-	i := mcpquake(t, 3, "run", append(words("--arms pooled --calls 100 --concurrency 50"), stranger("http", "-crash-at", "20")...)...)
-	i.says("ended unasked", "out of cheese")
+func TestAServerThatCrashesIsNoPassAndShowsItsStderr(t *testing.T) {
+	onBothTransports(t, func(t *testing.T, transport string) {
+		for _, arm := range []string{"pooled", "chaos --fault none"} {
+			i := mcpquake(t, 3, "run", append(words("--calls 100 --concurrency 10 --arms "+arm), stranger(transport, "-crash-at", "60")...)...)
+			i.says("ended unasked", "exit status 9")
+			if !strings.Contains(i.stdout.String(), "out of cheese") {
+				t.Errorf("%s: the result lacks the server's stderr", arm)
+			}
+		}
+	})
 }
 
 func TestTokensFromACommandRotateAndStayOutOfResults(t *testing.T) {
@@ -97,7 +103,7 @@ func TestAServerThatIsNotOurs(t *testing.T) {
 		return n
 	}
 	// The server is the user's, so it drops the tag of the run that restarts it.
-	start := fmt.Sprintf("env -u ACCEPTANCE_TAG %s server -port %d >/dev/null 2>&1 & echo $! >%s", self, port, pidFile)
+	start := fmt.Sprintf("env -u ACCEPTANCE_TAG %s server -hangs-up -port %d >/dev/null 2>&1 & echo $! >%s", self, port, pidFile)
 	first := prepare(t, "")
 	first.Path, first.Args = "/bin/sh", []string{"sh", "-c", start}
 	if err := first.Run(); err != nil {
@@ -114,10 +120,23 @@ func TestAServerThatIsNotOurs(t *testing.T) {
 	}
 	mcpquake(t, 3, "run", append(common, "--fault", "restart", "--restart-cmd", "true")...).says("missed")
 
-	restart := fmt.Sprintf("old=$(cat %s); kill -9 $old; while grep -qs '^State:.[^Z]' /proc/$old/status; do :; done; %s", pidFile, start)
+	restart := fmt.Sprintf("old=$(cat %s); kill -9 $old; while grep -qs '^State:.[^Z]' /proc/$old/status; do :; done; sleep 0.3; %s", pidFile, start)
 	i := mcpquake(t, 0, "run", append(common, "--fault", "restart", "--restart-cmd", restart)...)
 	requireVerdict(t, i.result().Arms[0], results.Pass, "one-initialize-per-restart", "recovers")
 	if !targets.Alive(pid()) {
 		t.Error("the run ended the user's server")
 	}
+}
+
+func TestAServerThatClosesAfterEachReplyBehindAVirtualHost(t *testing.T) {
+	t.Parallel()
+	i := mcpquake(t, 0, "run", slices.Concat(briefKill, []string{"--header", "Host: mcp.test"}, stranger("http", "-hangs-up", "-host", "mcp.test"))...)
+	requireVerdict(t, i.result().Arms[0], results.Skipped, "connections-reused")
+	i.says("1 restart, 1 initialize,")
+}
+
+func TestATokenThatNeverChangesIsNotRotatedUnasked(t *testing.T) {
+	t.Parallel()
+	mcpquake(t, 0, "run", slices.Concat(words("--arms chaos --duration 2s --concurrency 4"),
+		[]string{"--token-cmd", "echo always-the-same"}, stranger("http", "-token", "always"))...).says("no token was rotated")
 }

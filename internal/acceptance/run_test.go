@@ -107,6 +107,9 @@ func TestCallsAreCountedExactly(t *testing.T) {
 				t.Errorf("%s: %+v", arm.Name, arm.Calls)
 			}
 		}
+		if probes := linesIn(log, "server/discover"); probes > 1 {
+			t.Errorf("the revision was probed for %d times", probes)
+		}
 		if calls, handshakes := linesIn(log, "tools/call"), linesIn(log, "initialize"); calls != 42 || handshakes != 22 {
 			t.Errorf("the server saw %d calls and %d handshakes; want 42 and 22", calls, handshakes)
 		}

@@ -22,10 +22,11 @@ import (
 
 // server is an MCP server as a stranger might write one, with the quirks that real ones have.
 type server struct {
-	log                          *os.File
-	stale, token                 string
-	writeOnly, replicas, noState bool
-	freezeAt, crashAt            int64
+	log                                   *os.File
+	stale, token                          string
+	writeOnly, replicas, noState, hangsUp bool
+	host                                  string
+	freezeAt, crashAt                     int64
 
 	calls    atomic.Int64
 	requests atomic.Int64
@@ -41,6 +42,8 @@ func serve(args []string) {
 	f.StringVar(&s.stale, "stale", "404", "the answer to an unknown session: 404, 400 or 200")
 	f.StringVar(&s.token, "token", "", "the prefix of the tokens that it accepts")
 	f.BoolVar(&s.writeOnly, "write-only", false, "")
+	f.BoolVar(&s.hangsUp, "hangs-up", false, "close the connection after each reply")
+	f.StringVar(&s.host, "host", "", "the Host header that it requires")
 	f.BoolVar(&s.replicas, "replicas", false, "")
 	f.BoolVar(&s.noState, "stateless", false, "")
 	f.Int64Var(&s.freezeAt, "freeze-at", 0, "")
@@ -124,6 +127,9 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	m, id := parse(body), r.Header.Get("Mcp-Session-Id")
 	w.Header().Set("Content-Type", "application/json")
+	if s.hangsUp {
+		w.Header().Set("Connection", "close")
+	}
 	var replica int64
 	if s.replicas && m.Method == "tools/call" {
 		replica = s.requests.Add(1) % 2
@@ -132,6 +138,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch given := r.Header.Get("Authorization"); {
 	case s.token != "" && !strings.HasPrefix(given, "Bearer "+s.token):
 		http.Error(w, "not accepted: "+given, http.StatusUnauthorized)
+	case s.host != "" && r.Host != s.host:
+		w.WriteHeader(http.StatusMisdirectedRequest)
 	case r.Method == http.MethodGet:
 		w.WriteHeader(http.StatusMethodNotAllowed)
 	case m.Method == "initialize":

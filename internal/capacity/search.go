@@ -91,7 +91,10 @@ func (s *search) try(ctx context.Context, rig Rig, next model.Trial) (results.St
 	if next.Confirms {
 		backlog = next.Length / 50
 	}
-	if behind := slice.Elapsed - next.Length; t.broke == "" && behind > backlog+time.Duration(s.idle.Latency.ValueAtQuantile(90)) {
+	behind := slice.Elapsed - next.Length
+	// A few slow calls also end late, but only a queue holds up the median.
+	queued := time.Duration(slice.Latency.ValueAtQuantile(50)-s.idle.Latency.ValueAtQuantile(50)) > behind/4
+	if t.broke == "" && queued && behind > backlog+time.Duration(s.idle.Latency.ValueAtQuantile(90)) {
 		t.broke = "the server fell " + text.Duration(behind) + " behind"
 	}
 	s.trials[next.RatePerS] = t

@@ -21,7 +21,7 @@ func initVerb() *cobra.Command {
 		Example: `mcpquake init -- node server.js
 mcpquake init --url http://127.0.0.1:3000/mcp --token-env MCP_TOKEN
 mcpquake init files.yaml --config .vscode/mcp.json --server files`,
-		Long: "It lists the tools and calls none. Only those marked read-only are enabled in the file, which is mcpquake.yaml unless you name one, and is never overwritten.",
+		Long: "It lists the tools and calls none. One that is marked read-only is enabled in the file, which is mcpquake.yaml unless you name one, and is never overwritten.",
 	}
 	binding := Bind(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

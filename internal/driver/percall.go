@@ -75,6 +75,10 @@ func (c *perCall) Discover(ctx context.Context, upstream, user int, tools bool) 
 		info, list, err = discover(ctx, client, tools, false)
 		return err
 	})
+	// Only the first discovery, which comes before any call, changes this.
+	if server := &c.servers[upstream]; err == nil && server.Protocol == "auto" {
+		server.Protocol = info.Protocol
+	}
 	return info, list, err
 }
 

@@ -43,10 +43,14 @@ func newCredentials(ctx context.Context, u *upstream, signingKey string) (*crede
 		c.issuer = issuer.New(issuer.Signer(signingKey))
 	case u.TokenCmd != "":
 		c.issuer = issuer.New(u.tokenFromCommand)
+		// The drivers of two arms hold the same grant.
+		c.issuer.Shared = true
 	case u.TokenEnv != "":
 		return c.fixed(u)
 	case u.needsMadeUpTokens():
 		c.issuer = issuer.New(issuer.Signer(rand.Text()))
+	case len(c.grants) > 1 && u.site.sc.Verb != "audit" && !u.stdio():
+		return nil, usage("--users %d needs a token for each user, and the Authorization header gives one; use --token-cmd", len(c.grants))
 	default:
 		return nil, nil
 	}
@@ -102,6 +106,8 @@ func (u *upstream) tokenFromCommand(ctx context.Context, user int) (string, erro
 	out, err := runShell(ctx, script, u.Dir, []string{"MCPQUAKE_USER=" + index}, index)
 	token := strings.TrimSpace(out)
 	switch {
+	case err != nil && script != u.TokenCmd:
+		return "", fmt.Errorf("--token-cmd for user %d: %w; it got the user's index as its last argument; end it with ; to pass none", user, err)
 	case err != nil:
 		return "", fmt.Errorf("--token-cmd for user %d: %w", user, err)
 	case token == "" || strings.ContainsAny(token, "\r\n"):

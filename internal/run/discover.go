@@ -43,6 +43,7 @@ func (r *Rig) discover(ctx context.Context) error {
 		}
 		r.mix = append(r.mix, mix...)
 		r.describe(u, found)
+		u.spoken = found.Protocol
 	}
 	return nil
 }

@@ -76,15 +76,22 @@ func (r *runner) refuseImpossibleFaults() error {
 }
 
 // faultPlan runs after discovery, which shows whether there are sessions to lose.
-func (t *trial) faultPlan() (faultPlan, error) {
+func (t *trial) faultPlan(ctx context.Context) (faultPlan, error) {
 	sc := t.sc
 	plan := faultPlan{Plan: chaos.Plan{Seed: sc.Seed, Duration: cmp.Or(lengthOf(t.stages), nominal), Overlap: sc.Overlap}}
 	if sc.Verb == "soak" {
-		plan.Cycle = soakCycle
+		// Samples thin out as a run goes on, and a lifetime must keep enough of them.
+		plan.Cycle = max(soakCycle, plan.Duration/16)
 	}
 	for _, u := range t.site.upstreams {
 		traits := t.traitsOf(sc.Upstreams[u.index])
 		traits.Tokens = u.credentials.renewable()
+		if sc.Faults == nil && u.TokenCmd != "" && traits.Owned {
+			if again, err := u.tokenFromCommand(ctx, 0); err != nil || again == u.credentials.current()[0].Access {
+				traits.Tokens = false
+				t.note("The token command gives the same token each time, so no token was rotated.")
+			}
+		}
 		t.observer.look(func() { traits.Sessions = t.observer.judge.Sessions(u.index) })
 		// A subject may answer discovery by itself, and connect only for a call.
 		traits.Sessions = traits.Sessions || t.foreign() && t.noHandshakeYet()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -124,7 +125,7 @@ var errStuck = errors.New("calls did not return at their timeout")
 
 func (r *Rig) load(ctx context.Context, stages []loadgen.Stage, hold bool) (Slice, error) {
 	sc := r.site.sc
-	if err := requireDescriptors(r.site, stages, hold); err != nil {
+	if err := requireDescriptors(sc, stages, hold); err != nil {
 		return Slice{}, err
 	}
 	load := driver.Load{Mix: r.mix, Subscriptions: sc.Subscriptions, Stages: stages, Poisson: sc.Poisson, Hold: hold,
@@ -146,6 +147,12 @@ func (r *Rig) load(ctx context.Context, stages []loadgen.Stage, hold bool) (Slic
 	slice.DriverCPU, slice.UpstreamCPU = max(after.driver.CPU-before.driver.CPU, 0), max(after.upstream.CPU-before.upstream.CPU, 0)
 	for _, u := range r.site.upstreams {
 		err = cmp.Or(err, ctx.Err(), u.crashed(ctx))
+	}
+	// Only its client sees a stdio server die. Under faults, the judge tells a crash from a kill.
+	for words := range slice.Errors {
+		if strings.HasPrefix(words, "the server exited") && !observed(r.name) {
+			err = cmp.Or(err, fmt.Errorf("a server ended unasked: %s", words))
+		}
 	}
 	return slice, r.site.scrubbed(err)
 }

@@ -47,6 +47,11 @@ type Options struct {
 func Run(ctx context.Context, sc *scenario.Scenario, opts Options) (*results.Result, error) {
 	r := &runner{sc: sc, Options: opts, result: newResult(sc)}
 	err := r.refuseImpossibleFaults()
+	for _, arm := range sc.Arms {
+		if observed(arm) {
+			err = cmp.Or(err, requireDescriptors(sc, trialStages(sc, arm), true))
+		}
+	}
 	if measured := slices.DeleteFunc(slices.Clone(sc.Arms), observed); len(measured) > 0 && err == nil {
 		err = r.measure(ctx, measured)
 	}

@@ -164,14 +164,29 @@ func (r *restartCommand) Terminate(ctx context.Context) (string, error) {
 	running, cancel := context.WithTimeout(ctx, restartWithin)
 	defer cancel()
 	before := r.wire.Dropped()
-	if _, err := runShell(running, r.RestartCmd, r.Dir, nil); err != nil {
-		return "", fmt.Errorf("--restart-cmd: %w", err)
+	// A server that keeps no connection open can only be seen to refuse one.
+	wentAway := func() bool { return r.wire.Dropped() > before || dial(ctx, r.address, time.Second) != nil }
+	finished := make(chan error, 1)
+	go func() {
+		_, err := runShell(running, r.RestartCmd, r.Dir, nil)
+		finished <- err
+	}()
+	ticker := time.NewTicker(10 * time.Millisecond)
+	defer ticker.Stop()
+	for seen := false; ; {
+		select {
+		case <-ticker.C:
+			seen = seen || wentAway()
+		case err := <-finished:
+			if err != nil {
+				return "", fmt.Errorf("--restart-cmd: %w", err)
+			}
+			if eventually(ctx, func() bool { seen = seen || wentAway(); return seen }); !seen {
+				return "", nil
+			}
+			return "the restart command ran, and the server went away", nil
+		}
 	}
-	eventually(ctx, func() bool { return r.wire.Dropped() > before })
-	if r.wire.Dropped() == before {
-		return "", nil
-	}
-	return "the restart command ran, and the server dropped its connections or sessions", nil
 }
 
 func (r *restartCommand) Start(ctx context.Context) error {

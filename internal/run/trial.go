@@ -47,9 +47,6 @@ func (r *runner) observe(ctx context.Context, arm string) (err error) {
 		return err
 	}
 	defer func() { err = t.site.scrubbed(errors.Join(err, t.dismantle())) }()
-	if err := requireDescriptors(t.site, t.stages, true); err != nil {
-		return err
-	}
 	if err := t.assemble(ctx); err != nil {
 		return err
 	}
@@ -57,7 +54,7 @@ func (r *runner) observe(ctx context.Context, arm string) (err error) {
 		return t.explain(err)
 	}
 	r.learn(t.rig)
-	plan, err := t.faultPlan()
+	plan, err := t.faultPlan(ctx)
 	if err != nil {
 		return err
 	}
@@ -85,6 +82,9 @@ func (r *runner) observe(ctx context.Context, arm string) (err error) {
 
 func trialStages(sc *scenario.Scenario, arm string) []loadgen.Stage {
 	switch {
+	// A few calls at full speed would be over before the second fault.
+	case sc.Calls > 0 && sc.Calls < 20_000 && sc.Rate == 0 && sc.Concurrency == 0 && (sc.Faults == nil || len(sc.Faults) > 0):
+		return []loadgen.Stage{ShardOf(sc, loadgen.Stage{Rate: float64(sc.Calls) / nominal.Seconds(), Calls: sc.Calls})}
 	case sc.Audit != nil:
 		return stagesOf(sc, 32, 10*time.Second)
 	case sc.Upstreams[0].BuiltIn() && arm == scenario.Chaos:
@@ -163,7 +163,7 @@ func (t *trial) tap(u *upstream) (driver.Server, error) {
 	if process, _ := u.running(); process != nil && u.lender == nil {
 		u.started(process.PID())
 	}
-	behind := tap.Upstream{URL: u.address, HTTP2: u.HTTP2}
+	behind := tap.Upstream{URL: u.address, Host: server.Header.Get("Host"), HTTP2: u.HTTP2}
 	var err error
 	if u.address.Scheme == "https" {
 		if behind.TLS, err = driver.Trust(u.CACert); err != nil {
@@ -311,6 +311,7 @@ func (t *trial) armOf(slice Slice) (results.Arm, []string) {
 	t.observer.look(func() { report, arm.Wire = t.observer.judge.Report(), new(t.observer.judge.Wire()) })
 	arm.Wire.Processes += t.site.lentProcesses()
 	arm.Checks, arm.Faults = report.Checks, report.Faults
+	withdrawIfShort(t.sc, &arm)
 	return arm, report.Notes
 }
 

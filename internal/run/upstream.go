@@ -38,6 +38,8 @@ type upstream struct {
 	builtIn     bool
 	address     *url.URL
 	credentials *credentials
+	// spoken is the revision that discovery settled on.
+	spoken string
 	// buildFile holds the further arguments of the built-in server's next start.
 	buildFile string
 	// lender is the same server at a fleet's Host, if that is in this process.
@@ -178,6 +180,9 @@ func requireFree(ctx context.Context, address *url.URL) error {
 // reach names the real address in its error; behind the tap, a client would only see a reset.
 func (u *upstream) reach(ctx context.Context) error {
 	if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: u.address}); proxy != nil {
+		if slices.ContainsFunc(u.site.sc.Arms, observed) && dial(ctx, u.address, u.site.startup()) != nil {
+			return usage("the tap cannot reach %s through a proxy; use --arms pooled,per-call", u.title())
+		}
 		return nil
 	}
 	if err := dial(ctx, u.address, u.site.startup()); err != nil {
@@ -262,6 +267,8 @@ func (u *upstream) crashed(ctx context.Context) error {
 func (u *upstream) direct() driver.Server {
 	server := serverOf(u.Upstream)
 	server.Credentials = u.credentials.current()
+	// A later client need not probe for the revision again, which a per-call one would do for every call.
+	server.Protocol = cmp.Or(u.spoken, server.Protocol)
 	return server
 }
 

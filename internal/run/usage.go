@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
 
+	"github.com/mcpquake/mcpquake/internal/scenario"
 	"github.com/mcpquake/mcpquake/internal/text"
 	"github.com/mcpquake/mcpquake/loadgen"
+	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/targets"
 )
 
@@ -56,27 +59,46 @@ func alone(pid int) (usage targets.Usage) {
 	return usage
 }
 
-// requireDescriptors refuses a closed loop that could only fail for want of sockets.
-// The tap holds two for each of the driver's.
-func requireDescriptors(s *site, stages []loadgen.Stage, tapped bool) error {
-	const spare = 128
-	need := 0
-	for _, u := range s.upstreams {
-		for _, stage := range stages {
-			if stage.Rate == 0 && !u.stdio() && (!u.HTTP2 || u.address.Scheme != "https") {
-				need = max(need, stage.Concurrency)
-			}
+// descriptorShortage says what to do if that many calls in flight need more open
+// files than are allowed, or returns "". The tap holds two for each of the driver's.
+func descriptorShortage(sc *scenario.Scenario, inFlight int, tapped bool) string {
+	const spare = 48
+	if !slices.ContainsFunc(sc.Upstreams, func(u scenario.Upstream) bool { return u.Transport != scenario.Stdio && !u.HTTP2 }) {
+		return ""
+	}
+	need := inFlight + spare
+	if tapped {
+		need += inFlight + inFlight/4
+	}
+	limit := descriptorLimit()
+	if uint64(need) <= limit {
+		return ""
+	}
+	return fmt.Sprintf("%s calls in flight need about %s open files, and the limit is %s; run `ulimit -n %d` first, or lower the load",
+		text.Number(inFlight), text.Number(need), text.Number(int64(limit)), 2*need)
+}
+
+// requireDescriptors refuses closed loops that could only fail for want of sockets.
+func requireDescriptors(sc *scenario.Scenario, stages []loadgen.Stage, tapped bool) error {
+	for _, stage := range stages {
+		if advice := descriptorShortage(sc, stage.Concurrency, tapped); stage.Rate == 0 && advice != "" {
+			return usage("%s", advice)
 		}
 	}
-	sockets := need
-	if tapped {
-		sockets = 2*need + need/4
-	}
-	if limit := descriptorLimit(); need > 0 && uint64(sockets+spare) > limit {
-		return fmt.Errorf("%s calls in flight need about %s open files, and the limit is %s; run `ulimit -n %d` first, or lower --concurrency",
-			text.Number(need), text.Number(sockets+spare), text.Number(int64(limit)), sockets+spare)
-	}
 	return nil
+}
+
+// withdrawIfShort takes back the failures of an open loop that ran out of sockets, which are nobody's fault.
+func withdrawIfShort(sc *scenario.Scenario, arm *results.Arm) {
+	advice := descriptorShortage(sc, int(arm.PeakInFlight), true)
+	if advice == "" {
+		return
+	}
+	for i := range arm.Checks {
+		if check := &arm.Checks[i]; check.Verdict == results.Fail || check.Name == "no-needless-failure" {
+			check.Verdict, check.Summary, check.Evidence = results.Inconclusive, advice, nil
+		}
+	}
 }
 
 // descriptorLimit is the soft limit, which Go has already raised to the hard one.

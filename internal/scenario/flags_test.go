@@ -148,7 +148,7 @@ func TestWorkloadFlags(t *testing.T) {
 		{Kind: "cancel", Share: 0.1, Upstream: -1},
 	})
 	equal(t, "the rest", []any{sc.Rate, sc.Poisson, *sc.Warmup, sc.Duration, sc.Arms, sc.Shard.Index, sc.Shard.Count, sc.Asserts},
-		[]any{0.5, true, time.Duration(0), 72 * time.Hour, []string{Chaos, PerCall}, 2, 3, []string{"p99<1s", "errors<1%"}})
+		[]any{0.5, true, time.Duration(0), 72 * time.Hour, []string{Chaos, PerCallChaos}, 2, 3, []string{"p99<1s", "errors<1%"}})
 }
 
 func TestAudit(t *testing.T) {

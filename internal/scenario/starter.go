@@ -39,11 +39,10 @@ func (f *Flags) Starter(path string, sc *Scenario, tools []mcp.Tool) (Starter, e
 	w.comment("from the schemas, so put real values in. In a string, {{id}} becomes a")
 	w.comment("value unique to the call.")
 	w.WriteString("mix:\n")
-	enabled := 0
+	// One slow tool in a mix would soon hold every caller, so only one is enabled.
+	chosen, found := ChooseTool(tools)
 	for _, tool := range tools {
-		if w.tool(tool) {
-			enabled++
-		}
+		w.tool(tool, found && tool.Name == chosen.Tool)
 	}
 	if sc.Upstreams[0].URL != "" && !sc.Upstreams[0].Owned() {
 		w.WriteString(remoteLoad)
@@ -52,8 +51,10 @@ func (f *Flags) Starter(path string, sc *Scenario, tools []mcp.Tool) (Starter, e
 	}
 	w.WriteString(verdictKeys)
 
-	advice := []string{fmt.Sprintf("Wrote %s: %s, %d read-only and enabled.", path, text.Count(len(tools), "tool"), enabled)}
-	if enabled == 0 {
+	advice := []string{fmt.Sprintf("Wrote %s, with %s.", path, text.Count(len(tools), "tool"))}
+	if found {
+		advice = append(advice, "It calls "+text.Line(chosen.Tool, 60)+"; uncomment others to mix them in.")
+	} else {
 		advice = append(advice, "No tool is marked read-only: uncomment one that is safe to call many times.")
 	}
 	for _, name := range w.variables {
@@ -213,8 +214,8 @@ func (w *starterWriter) relative(p string) string {
 	return p
 }
 
-// tool writes one entry of the mix, and reports whether it is enabled.
-func (w *starterWriter) tool(tool mcp.Tool) bool {
+// tool writes one entry of the mix.
+func (w *starterWriter) tool(tool mcp.Tool, enabled bool) {
 	schema := tool.RawInputSchema
 	if schema == nil {
 		schema, _ = json.Marshal(tool.InputSchema) // Without a schema there are no arguments to make.
@@ -232,6 +233,8 @@ func (w *starterWriter) tool(tool mcp.Tool) bool {
 	prefix := "  "
 	if !readOnly {
 		w.WriteString(commentLine("  ", "Not marked read-only. Uncomment it only if it is safe to call many times."))
+	}
+	if !enabled {
 		prefix = "  # "
 	}
 	entry := struct {
@@ -243,5 +246,4 @@ func (w *starterWriter) tool(tool mcp.Tool) bool {
 		entry.Args = quoteAll(args)
 	}
 	w.encode(prefix, []any{entry})
-	return readOnly
 }

@@ -176,6 +176,24 @@ func (b *builder) arms() error {
 	return nil
 }
 
+// observeSoak puts a soak's measured arms behind the tap, where its checks and checkpoints are.
+func (b *builder) observeSoak() error {
+	if b.verb != soak || !slices.Contains(b.Arms, Pooled) && !slices.Contains(b.Arms, PerCall) {
+		return nil
+	}
+	if b.Faults == nil && !slices.Contains(b.Arms, Chaos) && !slices.Contains(b.Arms, PerCallChaos) {
+		b.Faults = []Fault{}
+	}
+	var observed []string
+	for _, arm := range b.Arms {
+		if arm = cmp.Or(map[string]string{Pooled: Chaos, PerCall: PerCallChaos}[arm], arm); !slices.Contains(observed, arm) {
+			observed = append(observed, arm)
+		}
+	}
+	b.Arms = observed
+	return nil
+}
+
 // faultsHaveAnArm refuses faults that no arm would feel: the run would pass without them.
 func (b *builder) faultsHaveAnArm() error {
 	d := b.document

@@ -71,7 +71,7 @@ const (
 	ConnRefused Kind = "conn-refused"
 	// Backlogged says that a connection has waited N nanoseconds for the upstream to accept it.
 	Backlogged Kind = "backlogged"
-	// ConnDropped is a connection that the upstream or a fault ended.
+	// ConnDropped is a connection that the upstream or a fault ended. Outcome is OK if a reply had announced it.
 	ConnDropped Kind = "conn-dropped"
 	// Request is a client's message. Method is the JSON-RPC method, or GET or
 	// DELETE, or EOF when it closes a live server's stdin. Text is the revision in its header.
@@ -140,6 +140,10 @@ const (
 
 // Injected is the Text of a Reply that a fault gave in the upstream's place.
 const Injected = "(injected)"
+
+// Resumable is the Text of a Lost reply whose stream the server ended after an
+// event id, which invites the client to fetch the result on another.
+const Resumable = "(to be resumed)"
 
 // Outcome says how a call, a request or a fault ended.
 type Outcome string

@@ -66,7 +66,7 @@ func (i *Issuer) spend(user, number, serial int) *grantState {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	g := i.find(user, number)
-	if g == nil || g.refused || g.refreshes != serial {
+	if g == nil || g.refused || g.refreshes != serial && !i.Shared {
 		return nil
 	}
 	g.refreshes++

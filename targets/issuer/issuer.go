@@ -30,6 +30,8 @@ type Issuer struct {
 	// OnRefresh, if set before the Issuer serves, hears of every refresh request
 	// that names a grant, whether it is honoured or not.
 	OnRefresh func(user, grant int)
+	// Shared lets a refresh token work more than once, for a grant that several clients hold.
+	Shared bool
 
 	mint   func(ctx context.Context, user int) (string, error)
 	secret string // signs refresh tokens, so that spent ones need no memory

@@ -26,6 +26,8 @@ const (
 // Upstream is an HTTP server to observe.
 type Upstream struct {
 	URL *url.URL
+	// Host is the Host header, if it is not the URL's.
+	Host string
 	// TLS is how to verify an https upstream, and Certificate what the tap then shows its own clients.
 	TLS         *tls.Config
 	Certificate tls.Certificate
@@ -52,6 +54,7 @@ func HTTP(opts Options, upstream Upstream) (*Tap, error) {
 	p := &proxy{newTap(opts, listener, front.String()), upstream, front.Scheme + "://" + front.Host}
 	p.upstream.TLS = cmp.Or(upstream.TLS, &tls.Config{}).Clone()
 	p.upstream.TLS.ServerName = cmp.Or(p.upstream.TLS.ServerName, upstream.URL.Hostname())
+	p.upstream.Host = cmp.Or(upstream.Host, upstream.URL.Host)
 	p.discard = p.deleteSession
 	p.workers.Go(func() { p.accept(listener) })
 	return p.Tap, nil
@@ -163,7 +166,7 @@ func isEventStream(contentType string) bool {
 
 // deleteSession is a courtesy to the server, so a failure is of no consequence.
 func (p *proxy) deleteSession(s *session) {
-	req := &http.Request{Method: http.MethodDelete, URL: p.upstream.URL, Header: http.Header{sessionHeader: {s.id}}}
+	req := &http.Request{Method: http.MethodDelete, URL: p.upstream.URL, Host: p.upstream.Host, Header: http.Header{sessionHeader: {s.id}}}
 	if s.authorization != "" {
 		req.Header.Set("Authorization", s.authorization)
 	}

@@ -53,7 +53,7 @@ func (p *proxy) forwardRequests(l *link, sent chan<- *post, client, server net.C
 		case <-l.gone:
 			return journal.Lost
 		}
-		h.SetHost(p.upstream.URL.Host)
+		h.SetHost(p.upstream.Host)
 		// The tap must be able to read the reply.
 		h.Del("Accept-Encoding")
 		wire = append(h.AppendBytes(wire[:0]), req.Body()...)
@@ -114,6 +114,7 @@ func (p *proxy) returnReplies(sent <-chan *post, client, server net.Conn) journa
 			h.Set("Location", p.relocate(string(h.Peek("Location"))))
 		}
 		length, closes := h.ContentLength(), h.ConnectionClose()
+		answered.link.spent.Store(closes && !answered.last)
 		r := response{h.StatusCode(), string(h.Peek(sessionHeader)), isEventStream(string(h.ContentType())), bodyOf(h, in, answered.verb)}
 		err := p.relay(answered, r, out, &scratch)
 		if err == nil {
@@ -137,6 +138,9 @@ func bodyOf(h *fasthttp.ResponseHeader, in *bufio.Reader, verb string) io.Reader
 		return http.NoBody
 	case length == chunked:
 		return httputil.NewChunkedReader(in)
+	// The spec makes a 202 empty, and some servers neither say so nor close.
+	case length < 0 && h.StatusCode() == http.StatusAccepted:
+		return http.NoBody
 	case length < 0:
 		return in
 	default:

@@ -73,7 +73,7 @@ func (p *proxy) forwardStream(l *link, back *http2.ClientConn, w http.ResponseWr
 	}
 
 	out := r.Clone(r.Context())
-	out.URL.Scheme, out.URL.Host, out.Host, out.RequestURI = "https", p.upstream.URL.Host, "", ""
+	out.URL.Scheme, out.URL.Host, out.Host, out.RequestURI = "https", p.upstream.URL.Host, p.upstream.Host, ""
 	out.Body, out.ContentLength = http.NoBody, int64(len(body))
 	if len(body) > 0 {
 		out.Body = io.NopCloser(bytes.NewReader(body))

@@ -21,6 +21,8 @@ type link struct {
 	gone chan struct{}
 	// held counts the replies that an ambush keeps; streams counts open event streams.
 	held, streams atomic.Int32
+	// spent is true once the upstream has announced that it closes after this reply.
+	spent atomic.Bool
 
 	mu    sync.Mutex // guards the fields below
 	posts map[*post]struct{}
@@ -85,7 +87,9 @@ func (l *link) finish(outcome journal.Outcome, reset bool) bool {
 		return false
 	}
 	l.ended = true
-	if outcome == journal.Lost && l.pid == 0 {
+	if l.spent.Load() && len(l.posts) == 0 && !reset {
+		l.tap.opts.Record(journal.Event{Kind: journal.ConnDropped, Conn: l.number, Outcome: journal.OK})
+	} else if outcome == journal.Lost && l.pid == 0 {
 		l.tap.dropped.Add(1)
 		l.tap.opts.Record(journal.Event{Kind: journal.ConnDropped, Conn: l.number, N: int64(len(l.posts))})
 	}

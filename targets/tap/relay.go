@@ -85,7 +85,8 @@ func (p *post) detention(at moment, exempt bool) func() bool {
 
 // refusedAs classifies an HTTP error.
 func (t *Tap) refusedAs(p *post, status int, words string) journal.Outcome {
-	aboutSession := strings.Contains(strings.ToLower(words), "session")
+	words = strings.ToLower(words)
+	aboutSession := strings.Contains(words, "session") || strings.Contains(words, "server not initialized")
 	switch {
 	case status == http.StatusUnauthorized:
 		return journal.Unauthorized
@@ -156,6 +157,9 @@ func (t *Tap) relayStream(p *post, r response, out sink, scratch *bytes.Buffer) 
 		p.link.end(s.endedAs(events.Err()))
 	}
 	if events.Err() == nil {
+		if s.primed && p.exchanges[0].id != "" {
+			p.conclude(journal.Lost, r.status, journal.Resumable)
+		}
 		p.finish(r.status, false)
 	}
 	return events.Err()
@@ -169,6 +173,8 @@ type stream struct {
 	// session is set once an endpoint event shows that this is HTTP+SSE.
 	session *session
 	held    sync.WaitGroup
+	// primed is true once an event has had an id, from which the stream can be resumed.
+	primed bool
 
 	mu  sync.Mutex // guards out
 	out sink
@@ -206,6 +212,7 @@ func (s *stream) send(raw []byte, flush bool) bool {
 }
 
 func (s *stream) pass(raw []byte) bool {
+	s.primed = s.primed || bytes.HasPrefix(raw, []byte("id:")) || bytes.Contains(raw, []byte("\nid:"))
 	name, data := parseEvent(raw)
 	switch {
 	case name == "endpoint" && s.post.verb == http.MethodGet:

@@ -185,7 +185,7 @@ func (l *link) excerpt(x *exchange, text string) string {
 
 var sessionTrouble = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)\bsession[ -]?id\b|\b(invalid|unknown|expired|missing|no|no valid|no such|no active) session\b|` +
-		`\bsession\b.{0,60}\b(not found|expired|invalid|unknown|terminated|closed|not exist)|not initialized|unsupported (mcp[ -])?protocol[ -]version`)
+		`\bsession\b.{0,60}\b(not found|expired|invalid|unknown|terminated|closed|not exist)|\b(server|session|transport) (is )?not initialized|unsupported (mcp[ -])?protocol[ -]version`)
 })
 
 // aboutSession reports whether a 400 refuses the session or its revision, rather than the request.
