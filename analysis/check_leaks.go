@@ -93,7 +93,7 @@ func (k *noProcessLeak) conclude() results.Check {
 	case k.scan == nil:
 		return unfinished
 	case k.scan.N == 0:
-		return skipped("%s", cmp.Or(k.scan.Text, "no process was started"))
+		return skipped("%s", cmp.Or(k.scan.Text, "no process was watched"))
 	}
 	return pass("%s started; no descendant or zombie was left", text.Count(k.scan.N, "process"))
 }

@@ -48,7 +48,8 @@ type Search struct {
 
 // NewSearch starts at the rate first, and sizes its trials for the budget.
 func NewSearch(first float64, budget time.Duration) *Search {
-	return &Search{first: min(first, MostPerS), budget: budget}
+	// The first trial must fit its four calls into a small part of the budget.
+	return &Search{first: min(max(first, 4/(budget/10).Seconds()), MostPerS), budget: budget}
 }
 
 // Next returns the next trial, or false when the search is over.

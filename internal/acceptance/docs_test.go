@@ -72,7 +72,7 @@ func TestTheManualsCommandsRun(t *testing.T) {
 				shell := exec.Command("bash", "-ec", block[1])
 				shell.Dir = home
 				shell.Env = append(os.Environ(), "SELF="+self, "PROBLEMS="+filepath.Join(home, "problems"), "GORACE=atexit_sleep_ms=0",
-					"NODE_OPTIONS=--require "+modules+"/../loopback.cjs", "NODE_PATH="+modules, "PATH="+strings.Join([]string{home, filepath.Join(modules, ".bin"), os.Getenv("PATH")}, ":"))
+					"NODE_OPTIONS=--require "+modules+"/../loopback.cjs", "PATH="+strings.Join([]string{home, filepath.Join(modules, ".bin"), os.Getenv("PATH")}, ":"))
 				output, err := shell.CombinedOutput()
 				if problems, _ := os.ReadFile(filepath.Join(home, "problems")); err != nil || len(problems) > 0 {
 					t.Errorf("%s\n%v\n%s%s", block[1], err, output, problems)
@@ -82,7 +82,7 @@ func TestTheManualsCommandsRun(t *testing.T) {
 	}
 }
 
-// readersFolder has the examples, and the built-in server standing in for the reader's own.
+// readersFolder has the examples, a go that builds them, and the built-in server standing in for the reader's own.
 func readersFolder(t *testing.T, node string) string {
 	home := t.TempDir()
 	examples, _ := filepath.Abs("../../examples")
@@ -90,10 +90,12 @@ func readersFolder(t *testing.T, node string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
+	goTool, _ := exec.LookPath("go")
 	const server = `exec "$SELF" mcpquake serve --transport stdio`
 	for name, content := range map[string]string{
 		"mcpquake":      shortened,
 		"node":          "#!/bin/sh\ncase $1 in *server.js) " + server + ";; esac\nexec " + node + ` "$@"`,
+		"go":            "#!/bin/sh\n" + `exec ` + goTool + ` -C ` + filepath.Dir(examples) + ` build -race -o "$PWD/$3" "$4"`,
 		"old":           "#!/bin/sh\n" + server,
 		"new":           "#!/bin/sh\n" + server,
 		"contract.yaml": string(contract),

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/tidwall/gjson"
 
 	"github.com/mcpquake/mcpquake/pool"
@@ -49,6 +50,10 @@ type reply struct {
 func readReply(raw []byte, err error) reply {
 	if failure, ok := errors.AsType[*pool.RPCError](err); ok {
 		content := string(encode(failure))
+		if failure.Code == mcp.METHOD_NOT_FOUND {
+			// The call never reached a tool.
+			return reply{text: "JSON-RPC error " + content}
+		}
 		return reply{outcome: refused, carrier: inRPCError, content: content, text: "JSON-RPC error " + content}
 	}
 	if _, isToolError := errors.AsType[*pool.ToolError](err); err != nil && !isToolError {

@@ -25,6 +25,9 @@ func Compare(sc *scenario.Scenario, base, head []*results.Result) (*results.Resu
 			return nil, err
 		}
 	}
+	if slices.ContainsFunc(sides[1], func(r *results.Result) bool { return holds(sides[0], r) }) {
+		result.Verdict, result.Reason = results.Inconclusive, "base and head hold the same run"
+	}
 	runs := slices.Concat(sides[0], sides[1])
 	armName, err := commonArm(result, runs)
 	if err != nil {
@@ -78,17 +81,16 @@ func note(result *results.Result, format string, args ...any) {
 func usable(result *results.Result, side string, runs []*results.Result) ([]*results.Result, error) {
 	var kept []*results.Result
 	for _, r := range runs {
-		same := func(other *results.Result) bool {
-			return r.Started.Equal(other.Started) && slices.EqualFunc(r.Arms, other.Arms, func(a, b results.Arm) bool {
-				return a.Latency == b.Latency && a.Calls == b.Calls && a.ThroughputPerS == b.ThroughputPerS
-			})
-		}
 		switch {
 		case slices.Contains([]string{"gate", "compare", "capacity", "contract"}, r.Verb):
 			return nil, fmt.Errorf("%s holds a result of %s; compare takes those of run, soak and audit", side, r.Verb)
 		case r.Partial != "":
 			note(result, "a %s run is left out, because it is not whole: %s", side, r.Partial)
-		case slices.ContainsFunc(kept, same):
+			// Leaving out the runs that head broke would flatter it.
+			if side == sideNames[1] && r.Partial != "interrupted" && r.Partial != "still running" {
+				result.Verdict, result.Reason = results.Inconclusive, "a head run did not reach its end: "+r.Partial
+			}
+		case holds(kept, r):
 			note(result, "%s holds copies of one run, which count once", side)
 		default:
 			kept = append(kept, r)
@@ -98,6 +100,15 @@ func usable(result *results.Result, side string, runs []*results.Result) ([]*res
 		return nil, fmt.Errorf("%s holds no run that reached its end; run it again", side)
 	}
 	return kept, nil
+}
+
+// holds reports whether one of the runs is a copy of r.
+func holds(runs []*results.Result, r *results.Result) bool {
+	return slices.ContainsFunc(runs, func(other *results.Result) bool {
+		return r.Started.Equal(other.Started) && slices.EqualFunc(r.Arms, other.Arms, func(a, b results.Arm) bool {
+			return a.Latency == b.Latency && a.Calls == b.Calls && a.ThroughputPerS == b.ThroughputPerS
+		})
+	})
 }
 
 func armOf(r *results.Result, name string) *results.Arm {

@@ -39,6 +39,9 @@ type side struct {
 // Run keeps both sides warm and loads them in turns, until the answer is certain or the budget is spent.
 func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (_ *results.Result, err error) {
 	started, budget := time.Now(), cmp.Or(sc.Duration, defaultBudget)
+	if sc.Warmup != nil && *sc.Warmup > budget*3/8 {
+		return nil, &run.UsageError{Message: "warming up both sides would take most of the budget of " + budget.String() + "; raise --duration"}
+	}
 	bar := opts.Progress.Begin("gate", budget)
 	defer bar.Done()
 

@@ -43,7 +43,7 @@ func defaultFaults(sc *scenario.Scenario) []scenario.Fault {
 
 // traitsOf is what can be said before anything runs. It assumes sessions and tokens where they may turn out to exist.
 func (r *runner) traitsOf(u scenario.Upstream) chaos.Traits {
-	owned := u.Owned() || r.Process != nil
+	owned := u.Owned()
 	return chaos.Traits{Stdio: u.Transport == scenario.Stdio, BuiltIn: u.BuiltIn(), Owned: owned, Restartable: owned || u.RestartCmd != "",
 		Sessions: u.Protocol != "2026-07-28", Tokens: u.TokenEnv == "", Foreign: r.sc.Audit != nil || r.Driver != nil}
 }

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/mcpquake/mcpquake/analysis"
-	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/progress"
 	"github.com/mcpquake/mcpquake/internal/scenario"
 	"github.com/mcpquake/mcpquake/internal/text"
@@ -34,8 +33,6 @@ type Options struct {
 	// Driver, with DriverEnv, replaces the driver of an observed arm by a program
 	// that holds someone else's client. That client is judged as a foreign one.
 	Driver, DriverEnv []string
-	// Process, if set, is the upstream's process, which lives on another machine.
-	Process chaos.Process
 	// Ready, if set, is called before each stretch of load, so that shards can start together.
 	Ready func(context.Context) error
 	// Fleet, if set, shares the HTTP upstreams and their process faults with other shards.
@@ -126,7 +123,11 @@ func (r *runner) conclude(result *results.Result) {
 		}
 		for i := range result.Arms {
 			if arm := &result.Arms[i]; about(arm.Name) || !slices.ContainsFunc(r.sc.Arms, about) {
-				arm.Checks = append(arm.Checks, assertion.Judge(*arm))
+				check := assertion.Judge(*arm)
+				if r.sc.Shard.Count > 1 && strings.HasPrefix(assertion.String(), "throughput") {
+					check.Verdict, check.Summary = results.Skipped, "merge judges this, on all shards together"
+				}
+				arm.Checks = append(arm.Checks, check)
 			}
 		}
 	}

@@ -21,12 +21,9 @@ import (
 func (t *trial) target(u *upstream, traits chaos.Traits) chaos.Target {
 	wire := t.taps[u.index]
 	target := chaos.Target{Traits: traits, Wire: countingWire{wire, t}, Credentials: tokens{t, u}, Client: &host{trial: t, upstream: u.index}}
-	switch {
-	case t.Process != nil:
-		target.Process = t.Process
-	case u.Owned():
+	if u.Owned() {
 		target.Process = &ownProcess{upstream: u, stdioServers: wire.Servers}
-	default:
+	} else {
 		target.Process = &restartCommand{upstream: u, wire: wire}
 	}
 	return target
@@ -42,9 +39,6 @@ func (w countingWire) Up() {
 	w.trial.countDescriptors(journal.InOutage)
 	w.Tap.Up()
 }
-
-// Process returns the upstream's process for faults to act on, if Connect started one.
-func (d *Direct) Process() chaos.Process { return &ownProcess{upstream: d.site.upstreams[0]} }
 
 // ownProcess is a server that we, or a client of ours, started.
 type ownProcess struct {

@@ -63,7 +63,7 @@ func (b *builder) auditTransport(subject Upstream) (string, error) {
 		return Stdio, nil
 	case !b.uses(subject, "{upstream_url}"):
 		return "", b.document.Command.Errorf("nothing points the subject at mcpquake's server; " +
-			"put {upstream_url} or {upstream_cmd} in its command, in --env or in --template")
+			"put {upstream_url} or {upstream_cmd} in its command, in --env or in --template; to test a server, use run")
 	case asked.Value == Stdio:
 		return "", asked.Errorf("{upstream_url} is an HTTP server; for stdio, use {upstream_cmd}")
 	}
