@@ -30,11 +30,15 @@ type lab struct {
 // cost is what all of a generator's processes took, and no part of the server.
 type cost struct {
 	cpu, wall time.Duration
-	peakRSS   int64
+	peak      memory
 	// calls is the server's count.
 	calls     int64
 	generator results.Generator
 }
+
+// memory is in MiB, summed over processes. RSS counts the executable's pages in
+// each process that maps them; PSS counts them once.
+type memory struct{ rss, pss float64 }
 
 func (c cost) microsPerCall() float64 { return float64(c.cpu.Microseconds()) / float64(c.calls) }
 
@@ -131,7 +135,7 @@ func (l *lab) stock(serverFlags string) cost {
 }
 
 // watch runs a command. Its CPU includes that of the children that it reaped;
-// its memory is the peak of their summed RSS, without a stdio server's.
+// its memory is the peak of their sum, without a stdio server's.
 func watch(argv []string) (c cost, stdout []byte) {
 	var out, problems bytes.Buffer
 	cmd := exec.Command(argv[0], argv[1:]...)
@@ -143,7 +147,8 @@ func watch(argv []string) (c cost, stdout []byte) {
 	for ticker := time.NewTicker(250 * time.Millisecond); ; {
 		select {
 		case <-ticker.C:
-			c.peakRSS = max(c.peakRSS, treeRSS(&process.Process{Pid: int32(cmd.Process.Pid)}))
+			now := memoryOf(&process.Process{Pid: int32(cmd.Process.Pid)})
+			c.peak = memory{max(c.peak.rss, now.rss), max(c.peak.pss, now.pss)}
 		case err := <-done:
 			if err != nil {
 				must(fmt.Errorf("%v: %w\n%s", argv, err, &problems))
@@ -154,16 +159,17 @@ func watch(argv []string) (c cost, stdout []byte) {
 	}
 }
 
-func treeRSS(p *process.Process) (total int64) {
+func memoryOf(p *process.Process) (total memory) {
 	if argv, _ := p.CmdlineSlice(); len(argv) > 1 && argv[1] == "server" {
-		return 0
+		return total
 	}
-	if memory, err := p.MemoryInfo(); err == nil {
-		total = int64(memory.RSS)
+	if maps, err := p.MemoryMaps(true); err == nil {
+		total = memory{float64((*maps)[0].Rss) / 1024, float64((*maps)[0].Pss) / 1024}
 	}
 	children, _ := p.Children()
 	for _, child := range children {
-		total += treeRSS(child)
+		part := memoryOf(child)
+		total.rss, total.pss = total.rss+part.rss, total.pss+part.pss
 	}
 	return total
 }

@@ -15,9 +15,9 @@ func measures(l *lab) []measure {
 	cpu := func(name string, take func() cost) contender {
 		return contender{name, func() float64 { return take().microsPerCall() }}
 	}
-	memory := func(name string, take func() cost) contender {
-		return contender{name, func() float64 { return float64(take().peakRSS) / (1 << 20) }}
-	}
+	rss, pss := func(c cost) float64 { return c.peak.rss }, func(c cost) float64 { return c.peak.pss }
+	// The driver's own CPU leaves out start-up and any warm-up.
+	driverCPU := func(c cost) float64 { return c.generator.CPUMicrosPerCall }
 	var all []measure
 	for _, replies := range []string{"json", "sse"} {
 		server := "-replies " + replies
@@ -29,25 +29,22 @@ func measures(l *lab) []measure {
 		}})
 	}
 	const slow = "-delay 1s"
+	ours := share(func() cost { return l.mcpquake(slow, "--arms pooled --concurrency 5000 --duration 4s") })
+	vegeta, wrk := share(func() cost { return l.vegeta(slow, 5000) }), share(func() cost { return l.wrk(slow, 5000) })
+	paced := share(func() cost { return l.mcpquake("", "--arms pooled --rate 10000 --duration 4s") })
 	all = append(all,
 		measure{"CPU per call, stdio", perCall, []contender{
 			cpu("mcpquake", func() cost { return l.mcpquake("-stdio", busy) }),
 			cpu("stock mcp-go", func() cost { return l.stock("-stdio") }),
 		}},
-		measure{"Memory, 5,000 in flight", "MiB", []contender{
-			memory("mcpquake", func() cost { return l.mcpquake(slow, "--arms pooled --concurrency 5000 --duration 4s") }),
-			memory("vegeta", func() cost { return l.vegeta(slow, 5000) }),
-			memory("wrk", func() cost { return l.wrk(slow, 5000) }),
-		}},
+		measure{"Memory (PSS), 5,000 in flight", "MiB", []contender{ours.as("mcpquake", pss), vegeta.as("vegeta", pss), wrk.as("wrk", pss)}},
+		measure{"Memory (RSS), 5,000 in flight", "MiB", []contender{ours.as("mcpquake", rss), vegeta.as("vegeta", rss)}},
 		measure{"CPU per call, chaos arm with no fault", perCall, []contender{
 			cpu("mcpquake", func() cost { return l.mcpquake("", "--arms chaos --fault none --concurrency 64 --duration 4s") }),
 			cpu("pooled arm", func() cost { return l.mcpquake("", busy) }),
 		}},
-		measure{"Schedule lag p50 at 10,000 calls/s", "ms", []contender{{"mcpquake", func() float64 { return l.paced().generator.LagP50MS }}}},
-		measure{"CPU at 10,000 calls/s", "% of a core", []contender{{"mcpquake", func() float64 {
-			c := l.paced()
-			return 100 * c.cpu.Seconds() / c.wall.Seconds()
-		}}}},
+		measure{"Schedule lag p50 at 10,000 calls/s", "ms", []contender{paced.as("mcpquake", func(c cost) float64 { return c.generator.LagP50MS })}},
+		measure{"CPU at 10,000 calls/s", "% of a core", []contender{paced.as("mcpquake", func(c cost) float64 { return 100 * c.cpu.Seconds() / c.wall.Seconds() })}},
 		measure{"A whole run of one call, built-in server", "ms", []contender{{"mcpquake", func() float64 {
 			return float64(l.builtIn("--arms pooled --calls 1 --concurrency 1").wall) / float64(time.Millisecond)
 		}}}},
@@ -62,15 +59,13 @@ func measures(l *lab) []measure {
 		{"50,000 in flight, HTTP/2", "5,000", l.deep("-h2", 50_000, 8000), l.deep("-h2", 5000, 8000)},
 		{"10,000 pool keys", "1,000", l.keyed(10_000), l.keyed(1000)},
 	} {
-		large, small := both(pair.large), both(pair.small)
+		large, small := share(pair.large), share(pair.small)
 		all = append(all,
-			measure{"CPU per call, " + pair.title, perCall, []contender{{"mcpquake", large.cpu}, {pair.smaller, small.cpu}}},
-			measure{"Memory, " + pair.title, "MiB", []contender{{"mcpquake", large.memory}, {pair.smaller, small.memory}}})
+			measure{"CPU per call, " + pair.title, perCall, []contender{large.as("mcpquake", driverCPU), small.as(pair.smaller, driverCPU)}},
+			measure{"Memory (PSS), " + pair.title, "MiB", []contender{large.as("mcpquake", pss), small.as(pair.smaller, pss)}})
 	}
 	return all
 }
-
-func (l *lab) paced() cost { return l.mcpquake("", "--arms pooled --rate 10000 --duration 4s") }
 
 func (l *lab) deep(server string, inFlight, rate int) func() cost {
 	delay := time.Duration(inFlight) * time.Second / time.Duration(rate)
@@ -86,25 +81,21 @@ func (l *lab) keyed(users int) func() cost {
 	}
 }
 
-// twoFigures lets one run give both a CPU figure, which is the driver's after any warm-up, and a memory figure.
-type twoFigures struct {
-	take  func() cost
-	peaks []int64
+// shared lets several measures read their figures from the same runs.
+type shared struct {
+	take func() cost
+	runs []cost
 }
 
-func both(take func() cost) *twoFigures { return &twoFigures{take: take} }
+func share(take func() cost) *shared { return &shared{take: take} }
 
-func (t *twoFigures) cpu() float64 {
-	c := t.take()
-	t.peaks = append(t.peaks, c.peakRSS)
-	return c.generator.CPUMicrosPerCall
-}
-
-func (t *twoFigures) memory() float64 {
-	if len(t.peaks) == 0 {
-		t.cpu()
-	}
-	peak := t.peaks[0]
-	t.peaks = t.peaks[1:]
-	return float64(peak) / (1 << 20)
+func (s *shared) as(name string, figure func(cost) float64) contender {
+	round := 0
+	return contender{name, func() float64 {
+		if round == len(s.runs) {
+			s.runs = append(s.runs, s.take())
+		}
+		round++
+		return figure(s.runs[round-1])
+	}}
 }

@@ -84,7 +84,13 @@ func (t *lean) dial(ctx, stop context.Context, turn *retry.Turn) (*conn, error) 
 	limit, cancelLimit := context.WithTimeout(context.WithoutCancel(ctx), t.dialTimeout)
 	defer cancelLimit()
 	defer context.AfterFunc(ctx, cancelLimit)()
-	return t.connect(limit)
+	// Dialling needs twice the stack of a call, and a caller would keep that for as long as it lives.
+	var c *conn
+	var err error
+	var dialling sync.WaitGroup
+	dialling.Go(func() { c, err = t.connect(limit) })
+	dialling.Wait()
+	return c, err
 }
 
 func (t *lean) connect(ctx context.Context) (*conn, error) {
