@@ -71,7 +71,9 @@ func (c *controller) strike(ctx context.Context, due slot, reached bool, seed ui
 	}
 	b := c.aim(kind, due, seed)
 	if !reached {
-		kind.inject = func(context.Context, *blow) (string, error) { return "", missed("the load had ended; give more --calls, or a --duration") }
+		kind.inject = func(context.Context, *blow) (string, error) {
+			return "", missed("the load had ended; give more --calls, or a --duration")
+		}
 	}
 	if err := c.inject(ctx, kind, b); err != nil || !reached {
 		return err

@@ -117,7 +117,7 @@ func mergeGenerators(shares []share) *Generator {
 		merged.CPUMicrosPerCall = micros / max(calls, 1)
 		merged.PeakRSSBytes = max(merged.PeakRSSBytes, g.PeakRSSBytes)
 		merged.LagP50MS, merged.LagP99MS = max(merged.LagP50MS, g.LagP50MS), max(merged.LagP99MS, g.LagP99MS)
-		merged.Limit = cmp.Or(merged.Limit, when(g.Limit != "", s.part+": "+g.Limit))
+		merged.Limit = cmp.Or(merged.Limit, when(g.Limit != "", when(len(shares) > 1, s.part+": ")+g.Limit))
 	}
 	return merged
 }

@@ -51,7 +51,7 @@ func (r *runner) measure(ctx context.Context, arms []string) (err error) {
 		if c.follower, err = r.follow(arm, stages); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, c.follower.close()) }()
+		defer func() { err = errors.Join(err, c.close()) }()
 		all, twin = append(all, c), cmp.Or(twin, c.Rig)
 	}
 	r.learn(twin)
@@ -134,7 +134,7 @@ func (r *runner) alternate(ctx context.Context, all []*contender, stages []loadg
 			}
 			slice, err := c.Slice(ctx, turn...)
 			sum(c).Add(slice)
-			if err = cmp.Or(err, c.follower.err); err != nil {
+			if err = cmp.Or(err, c.err); err != nil {
 				return err
 			}
 		}

@@ -51,7 +51,7 @@ func startDriver(keeper *targets.Keeper, command targets.Command, plan driver.Pl
 	impatient := time.AfterFunc(plan.Startup, func() { _, _ = targets.Kill(process.PID()) })
 	defer impatient.Stop()
 	if err := r.call("Open", plan, nil); err != nil {
-		r.end()
+		_ = r.end()
 		return nil, err
 	}
 	return r, nil

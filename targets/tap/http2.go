@@ -2,6 +2,7 @@ package tap
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"log"
 	"maps"
@@ -9,35 +10,62 @@ import (
 	"net/http"
 	"sync"
 
-	"golang.org/x/net/http2"
-
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 // streamLimit is high so that the upstream's limit, not the tap's, is the one that is felt.
 const streamLimit = 100_000
 
+// serveHTTP2 has done TLS on both halves already, so net/http takes each for plain HTTP/2.
 func (p *proxy) serveHTTP2(l *link, client, server net.Conn) {
-	watched := &watchedConn{server, func() { l.end(journal.Lost) }}
-	back, err := (&http2.Transport{DisableCompression: true, StrictMaxConcurrentStreams: true}).NewClientConn(watched)
+	var plain http.Protocols
+	plain.SetUnencryptedHTTP2(true)
+	transport := http.Transport{Protocols: &plain, DisableCompression: true, HTTP2: &http.HTTP2Config{StrictMaxConcurrentRequests: true},
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return &watchedConn{server, func() { l.end(journal.Lost) }}, nil
+		}}
+	back, err := transport.NewClientConn(context.Background(), "http", server.RemoteAddr().String())
 	if err != nil {
 		l.end(journal.Lost)
 		return
 	}
-	// ServeConn does not wait for its handlers.
+	defer back.Close()
+	// Serve does not wait for its handlers.
 	var handlers sync.RWMutex
-	(&http2.Server{MaxConcurrentStreams: streamLimit}).ServeConn(client, &http2.ServeConnOpts{
-		BaseConfig: &http.Server{ErrorLog: log.New(io.Discard, "", 0)},
+	defer handlers.Lock()
+	front := http.Server{Protocols: &plain, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: streamLimit}, ErrorLog: log.New(io.Discard, "", 0),
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			if state == http.StateClosed {
+				l.end(journal.HungUp)
+			}
+		},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if handlers.TryRLock() {
 				defer handlers.RUnlock()
 				p.forwardStream(l, back, w, r)
 			}
-		}),
-	})
-	l.end(journal.HungUp)
-	handlers.Lock()
+		})}
+	_ = front.Serve(&loneListener{conn: &watchedConn{client, func() { l.end(journal.HungUp) }}, address: client.LocalAddr(), gone: l.gone})
 }
+
+// loneListener gives out one connection, and ends when that has.
+type loneListener struct {
+	conn    net.Conn
+	address net.Addr
+	gone    <-chan struct{}
+}
+
+func (l *loneListener) Accept() (net.Conn, error) {
+	if conn := l.conn; conn != nil {
+		l.conn = nil
+		return conn, nil
+	}
+	<-l.gone
+	return nil, net.ErrClosed
+}
+
+func (l *loneListener) Addr() net.Addr { return l.address }
+func (l *loneListener) Close() error   { return nil }
 
 // watchedConn reports a failed read, which is how an idle connection's end is seen.
 type watchedConn struct {
@@ -53,7 +81,7 @@ func (c *watchedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (p *proxy) forwardStream(l *link, back *http2.ClientConn, w http.ResponseWriter, r *http.Request) {
+func (p *proxy) forwardStream(l *link, back *http.ClientConn, w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(io.LimitReader(r.Body, largest))
 	if err != nil {
 		return
