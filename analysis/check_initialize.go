@@ -106,6 +106,22 @@ func (k *oneInitialize) allowUnseen(e *journal.Event) {
 	}
 }
 
+func (k *oneInitialize) lonely() bool {
+	if !k.CanRace || k.raced > 0 {
+		return false
+	}
+	pending := false
+	for of, a := range k.accounts {
+		if slices.ContainsFunc(a.tickets, func(t *ticket) bool { return t.renewal && !t.answered }) {
+			if k.waitingOn(of) >= 2 {
+				return false
+			}
+			pending = true
+		}
+	}
+	return pending
+}
+
 // waitingOn counts the key's calls that the upstream does not have.
 func (k *oneInitialize) waitingOn(of key) int64 {
 	u := k.upstreams[of.upstream]

@@ -125,6 +125,16 @@ func (j *Judge) Rested() bool {
 	return true
 }
 
+// Lonely reports whether a handshake after a lost session is under way, and calls have yet to race for it.
+func (j *Judge) Lonely() bool {
+	for _, k := range j.checks {
+		if counter, ok := k.(*oneInitialize); ok {
+			return counter.lonely()
+		}
+	}
+	return false
+}
+
 // CancelledInFlight counts the calls that were cancelled while the upstream had them.
 func (j *Judge) CancelledInFlight() int64 { return j.ledger.cancelledInFlight }
 

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 
@@ -29,6 +30,11 @@ type blow struct {
 type missed string
 
 func (m missed) Error() string { return string(m) }
+
+func isMiss(err error) bool {
+	_, is := errors.AsType[missed](err)
+	return is
+}
 
 func (b *blow) record(e journal.Event) {
 	e.Upstream = b.upstream

@@ -3,7 +3,6 @@ package chaos
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -28,6 +27,8 @@ type Arena struct {
 // shortest keeps a fault long enough to be felt, however crowded the schedule.
 const shortest = 150 * time.Millisecond
 
+const overlapTries = 10
+
 // Run injects the plan's faults, and returns when the last has healed and
 // settled. Its error is a fault that could not be carried out or undone.
 func Run(ctx context.Context, plan Plan, arena Arena) error {
@@ -51,10 +52,12 @@ func Run(ctx context.Context, plan Plan, arena Arena) error {
 	return group.Wait()
 }
 
+// blows numbers the faults, across every plan that shares a journal.
+var blows atomic.Int64
+
 type controller struct {
 	plan  Plan
 	arena Arena
-	blows atomic.Int64
 	// turns holds a *sync.Mutex for each thing that only one fault at a time may act on.
 	turns sync.Map
 }
@@ -113,15 +116,20 @@ func (c *controller) inject(ctx context.Context, kind Kind, b *blow) error {
 	lock.(*sync.Mutex).Lock()
 	defer lock.(*sync.Mutex).Unlock()
 
-	event := journal.Event{Kind: journal.FaultBegan, Fault: kind.Name, N: c.blows.Add(1)}
+	event := journal.Event{Kind: journal.FaultBegan, Fault: kind.Name, N: blows.Add(1)}
 	b.record(event)
 	proof, err := kind.inject(ctx, b)
+	// Another fault may have left it nothing to hit for a moment.
+	for tries := 1; c.plan.Overlap && isMiss(err) && tries < overlapTries && ctx.Err() == nil; tries++ {
+		wait(ctx, brief)
+		proof, err = kind.inject(ctx, b)
+	}
 	event.Kind, event.Outcome, event.Text = journal.FaultEnded, journal.OK, proof
 	if err != nil {
 		event.Outcome, event.Text = journal.Missed, err.Error()
 	}
 	b.record(event)
-	if _, harmless := errors.AsType[missed](err); err == nil || harmless || ctx.Err() != nil {
+	if err == nil || isMiss(err) || ctx.Err() != nil {
 		return nil
 	}
 	return fmt.Errorf("fault %s: %w", kind.Name, err)

@@ -60,6 +60,11 @@ func mcpquake(t *testing.T, code int, verb string, args ...string) *invocation {
 	t.Helper()
 	i := prepare(t, verb, args...)
 	_ = i.Run()
+	// A run that blames the machine has given no verdict. One that gave a verdict is never repeated.
+	for tries := 1; tries < 3 && i.ProcessState.ExitCode() == 3 && bytes.Contains(i.stdout.Bytes(), []byte("this machine was too busy")); tries++ {
+		i = prepare(t, verb, args...)
+		_ = i.Run()
+	}
 	i.expect(code)
 	return i
 }

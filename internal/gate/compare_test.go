@@ -2,6 +2,7 @@ package gate
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -10,13 +11,16 @@ import (
 	"github.com/mcpquake/mcpquake/results"
 )
 
+// savedRuns gives each run a start of its own.
+var savedRuns atomic.Int64
+
 func saved(n int, latency time.Duration) (runs []*results.Result) {
 	for i := range n {
 		h := hist.New()
 		each := latency + latency*time.Duration(i)/500
 		_ = h.RecordValues(int64(each), 5000)
 		runs = append(runs, &results.Result{
-			Verb: "run", Started: time.Unix(int64(i), 0),
+			Verb: "run", Started: time.Unix(savedRuns.Add(1), 0),
 			Workload: results.Workload{Upstream: latency.String(), Transport: "http", Protocol: "2025-11-25", Users: 1},
 			Arms: []results.Arm{{
 				Name: scenario.Pooled, Calling: "echo {}", Load: results.Load{Concurrency: 1},
@@ -35,7 +39,9 @@ func TestCompare(t *testing.T) {
 		change(runs[2])
 		return runs
 	}
-	one := saved(1, 2*ms)[0]
+	one, base := saved(1, 2*ms)[0], saved(5, ms)
+	crashed := saved(5, ms)
+	crashed[0].Partial = "the server ended unasked"
 	for name, c := range map[string]struct {
 		head    []*results.Result
 		verdict results.Verdict // none for a refusal
@@ -47,6 +53,8 @@ func TestCompare(t *testing.T) {
 		"too few":   {saved(1, 2*ms), results.Inconclusive, "needs 4 runs on each side"},
 		"copies":    {[]*results.Result{one, one, one, one}, results.Inconclusive, "count once"},
 		"partial":   {changed(func(r *results.Result) { r.Partial = "interrupted" }), results.Inconclusive, "left out"},
+		"crashed":   {crashed, results.Inconclusive, "ended unasked"},
+		"itself":    {base, results.Inconclusive, ""},
 		"machine":   {changed(func(r *results.Result) { r.Machine.CPUs = 64 }), results.Pass, "machines differ"},
 		"transport": {changed(func(r *results.Result) { r.Workload.Transport = "stdio" }), "", "transport (http against stdio)"},
 		"rate":      {changed(func(r *results.Result) { r.Arms[0].Load.RatePerS = 50 }), "", "rate (not given against 50)"},
@@ -54,7 +62,7 @@ func TestCompare(t *testing.T) {
 		"arms":      {changed(func(r *results.Result) { r.Arms[0].Name = scenario.Chaos }), "", "pooled against chaos"},
 		"verb":      {changed(func(r *results.Result) { r.Verb = "capacity" }), "", "result of capacity"},
 	} {
-		got, err := Compare(&scenario.Scenario{Gate: scenario.Gate{Margin: 0.05}}, saved(5, ms), c.head)
+		got, err := Compare(&scenario.Scenario{Gate: scenario.Gate{Margin: 0.05}}, base, c.head)
 		var verdict results.Verdict
 		var said string
 		if err != nil {

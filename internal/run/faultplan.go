@@ -10,6 +10,7 @@ import (
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/scenario"
+	"github.com/mcpquake/mcpquake/results"
 )
 
 type faultPlan struct {
@@ -143,7 +144,7 @@ func (t *trial) conduct(ctx context.Context, plan faultPlan) error {
 	for _, u := range t.site.upstreams {
 		arena.Targets = append(arena.Targets, t.target(u, plan.traits[u.index]))
 		if len(plan.Specs) > 0 && t.policy() != analysis.PerCall {
-			t.taps[u.index].Gather(t.gatherWindow())
+			t.taps[u.index].Gather(t.gatherWindow(), func() { t.awaitRace(ctx) })
 		}
 	}
 	t.share(ctx, &arena)
@@ -158,8 +159,40 @@ func (t *trial) conduct(ctx context.Context, plan faultPlan) error {
 	if err := chaos.Run(ctx, plan.Plan, arena); err != nil {
 		return err
 	}
+	if err := chaos.Run(ctx, t.encore(plan.Plan), arena); err != nil {
+		return err
+	}
 	t.rest(ctx)
 	return chaos.Run(ctx, last, arena)
+}
+
+// provokes names the fault that gives each check its evidence.
+var provokes = map[string]string{"drains-on-shutdown": "shutdown", "cancel-isolated": "cancel",
+	"no-stale-token": "rotate-token", "fresh-catalogue": "upgrade", "one-initialize-per-restart": "kill"}
+
+// encore repeats, one at a time, the faults whose evidence others have spoiled by overlapping them.
+func (t *trial) encore(plan chaos.Plan) chaos.Plan {
+	again := chaos.Plan{Seed: plan.Seed}
+	// Shards must all run the same faults.
+	if !plan.Overlap || t.sc.Shard.Count > 1 {
+		return again
+	}
+	var report analysis.Report
+	t.observer.look(func() { report = t.observer.judge.Report() })
+	for _, check := range report.Checks {
+		i := slices.IndexFunc(plan.Specs, func(s chaos.Spec) bool { return s.Kind == provokes[check.Name] })
+		if check.Verdict == results.Inconclusive && i >= 0 {
+			again.Specs = append(again.Specs, chaos.Spec{Kind: plan.Specs[i].Kind, Upstreams: plan.Specs[i].Upstreams})
+		}
+	}
+	return again
+}
+
+// awaitRace holds a handshake until a second call waits for it, so that the check has its chance to fail.
+func (t *trial) awaitRace(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, min(time.Second, t.sc.Timeout/4))
+	defer cancel()
+	t.observer.until(ctx, func() bool { return !t.observer.judge.Lonely() })
 }
 
 // gatherWindow is long enough for several calls of one key to arrive.

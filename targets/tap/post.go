@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/mcpquake/mcpquake/results/journal"
 )
@@ -78,7 +77,7 @@ func (t *Tap) admit(l *link, gone <-chan struct{}, r request) (*post, *answer) {
 		return nil, nil
 	}
 	if p.session != nil && p.session.lost.Load() && r.verb == http.MethodPost {
-		linger(p.session.gathered(time.Duration(t.gather.Load())), gone)
+		linger(p.session.gathered(t.gather.Load().window), gone)
 	}
 	if t.swallowed(p) {
 		return nil, nil

@@ -30,7 +30,7 @@ type Tap struct {
 	workers  sync.WaitGroup
 
 	down     atomic.Bool
-	gather   atomic.Int64
+	gather   atomic.Pointer[gathering]
 	inFlight atomic.Int64
 	dropped  atomic.Int64
 	traps    atomic.Pointer[[]*trap]
@@ -48,15 +48,22 @@ type Tap struct {
 func newTap(opts Options, listener io.Closer, address string) *Tap {
 	t := &Tap{opts: opts, listener: listener, address: address, links: map[*link]struct{}{}}
 	t.traps.Store(new([]*trap))
+	t.gather.Store(&gathering{})
 	return t
 }
 
 // Address is the URL that clients should use or, on stdio, the socket for Shim.
 func (t *Tap) Address() string { return t.address }
 
-// Gather makes requests on a lost session, and handshakes, wait for d. Calls
+// Gather makes requests on a lost session, and handshakes, wait for the window. Calls
 // then pile up behind them, so a client without single-flight shows itself.
-func (t *Tap) Gather(d time.Duration) { t.gather.Store(int64(d)) }
+// A handshake also waits for crowd to return, since only the client's side can see that some have.
+func (t *Tap) Gather(window time.Duration, crowd func()) { t.gather.Store(&gathering{window, crowd}) }
+
+type gathering struct {
+	window time.Duration
+	crowd  func()
+}
 
 // Down turns new clients away until Up. They are accepted and reset, as by a
 // load balancer, because a closed port could not count their attempts.

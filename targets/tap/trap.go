@@ -198,8 +198,10 @@ func (t *Tap) swallowed(p *post) bool {
 // nil if they do nothing. The function reports whether to deliver the reply.
 func (t *Tap) detention(x *exchange, at moment, l *link, gone <-chan struct{}) func() bool {
 	var delay time.Duration
+	var crowd func()
 	if x.event.Method == initialize && at != beforeStream {
-		delay = time.Duration(t.gather.Load())
+		g := t.gather.Load()
+		delay, crowd = g.window, g.crowd
 	}
 	var keeper *trap
 	for _, tr := range *t.traps.Load() {
@@ -226,6 +228,10 @@ func (t *Tap) detention(x *exchange, at moment, l *link, gone <-chan struct{}) f
 				l.cut()
 				return false
 			}
+		}
+		if crowd != nil && linger(delay, gone) {
+			crowd()
+			delay = 0
 		}
 		return linger(delay, gone)
 	}
