@@ -140,9 +140,11 @@ func (k *oneInitialize) spend(e *journal.Event) {
 	if t.renewal {
 		k.renewals++
 	}
-	switch {
+	switch replaced := k.upstreams[e.Upstream].drain.draining(e.At); {
 	case a.credit > 0:
 		a.credit--
+	case replaced > 0 && len(a.tickets) <= k.sessionsPerKey()+replaced:
+		// A replaced entry has a session of its own.
 	// A foreign program may probe its upstream while it starts.
 	case k.Foreign && !k.loading && !k.loaded:
 		k.atStartup++
@@ -213,7 +215,7 @@ func (k *oneInitialize) sessionGone(s *session) {
 	// A stdio server that dies unasked behind a foreign program was killed by that program.
 	case s.lost && (s.faulted || !k.Foreign || !k.upstreams[s.key.upstream].Stdio):
 		k.refund(t, true)
-	case s.closed && k.Policy != PerCall && (k.Crowded || s.idleFor >= k.IdleTTL):
+	case s.closed && k.Policy != PerCall && (k.Crowded || s.retired || s.idleFor >= k.IdleTTL):
 		k.refund(t, false)
 	default:
 		k.void(t)

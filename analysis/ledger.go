@@ -55,6 +55,8 @@ type upstream struct {
 	shaking int
 	// unseen counts the streams that retired entries were opening, and that the tap has yet to see.
 	unseen int
+	// drain follows the entries that the host has replaced, while they finish their calls.
+	drain drain
 	// startup is how long its first stdio process took to answer.
 	startup time.Duration
 	down    bool

@@ -114,6 +114,7 @@ func (l *ledger) endCall(c *call, e *journal.Event) {
 	c.ended, c.outcome, c.text, c.echo = e.At, e.Outcome, e.Text, e.Echo
 	c.upstream.inFlight--
 	c.user.inFlight--
+	c.upstream.drain.callEnded(c)
 	c.overtaken = c.user.newestOK > max(c.started, c.reply.At)+max(l.grace(), l.Timeout/3) &&
 		!c.upstream.backlogged.overlaps(c.started, c.ended)
 	if c.outcome == journal.OK {

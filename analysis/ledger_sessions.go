@@ -22,7 +22,7 @@ type session struct {
 	goneAt, closedAt time.Duration
 	// faulted is true if a fault, not the process's own doing, ended it.
 	faulted bool
-	// retired is true once the host has replaced its entry, so that it only drains.
+	// retired is true if the host has, or may have, replaced its entry, so that it only drains.
 	retired  bool
 	lastUsed time.Duration
 	// idleFor is how long it had been unused when the client closed it.
@@ -58,7 +58,7 @@ func (l *ledger) enterSession(u *upstream, e *journal.Event, c *call) {
 	case e.Session == 0:
 	case e.Kind == journal.Spawned || e.Kind == journal.SessionOpened:
 		s := l.openSession(e)
-		s.multiplexed, s.retired = true, u.unseen > 0
+		s.multiplexed, s.retired = true, s.retired || u.unseen > 0
 		u.unseen = max(0, u.unseen-1)
 	case e.Kind == journal.Reply && e.Method == initialize && e.Outcome == journal.OK:
 		s := l.sessionOf(e)
@@ -78,10 +78,41 @@ func retires(e *journal.Event) bool {
 		e.Kind == journal.FaultEnded && (e.Fault == "reconfigure" || e.Fault == "shutdown")
 }
 
+// drain counts replaced entries. Until its calls have ended, each may renew its
+// session beside the new entry's, and the wire cannot tell whose a handshake is.
+type drain struct {
+	entries, changing int
+	// calls counts those still in flight that began before since.
+	calls          int64
+	since, lastEnd time.Duration
+}
+
+// draining returns the number of entries that may still be at work.
+func (d *drain) draining(now time.Duration) int {
+	if d.changing > 0 || d.calls > 0 || now < d.lastEnd+noticing {
+		return d.entries
+	}
+	return 0
+}
+
+func (d *drain) callEnded(c *call) {
+	if c.started <= d.since && d.calls > 0 {
+		d.calls--
+		d.lastEnd = c.ended
+	}
+}
+
 // retire marks the upstream's sessions as draining. If it has none and calls are
 // waiting, the old entry's next one is on its way, and is retired too.
 func (l *ledger) retire(index int, beginning bool) {
 	u, live := l.upstreams[index], false
+	if beginning {
+		u.drain.entries = u.drain.draining(l.now) + 1
+		u.drain.changing++
+	} else {
+		u.drain.changing = max(0, u.drain.changing-1)
+	}
+	u.drain.calls, u.drain.since, u.drain.lastEnd = u.inFlight, l.now, l.now
 	l.eachSession(index, func(s *session) {
 		live = live || inUse(s)
 		s.retired = true
@@ -92,7 +123,7 @@ func (l *ledger) retire(index int, beginning bool) {
 }
 
 func (l *ledger) openSession(e *journal.Event) *session {
-	s := &session{key: l.keyOf(e), opened: *e, lastUsed: e.At}
+	s := &session{key: l.keyOf(e), opened: *e, lastUsed: e.At, retired: l.upstreams[e.Upstream].drain.draining(e.At) > 0}
 	l.sessions[sessionID{e.Upstream, e.Session}] = s
 	return s
 }

@@ -86,10 +86,10 @@ func (d *Display) Begin(label string, total time.Duration) *Bar {
 	if d.live == nil {
 		d.live = mpb.New(mpb.WithOutput(d.w), mpb.WithWidth(columns), mpb.WithAutoRefresh())
 	}
-	room := columns - len([]rune(b.label)) - 11
+	room := columns - len([]rune(b.label)) - 10
 	b.live = d.live.New(steps, mpb.BarStyle().Lbound("").Filler("━").Tip("╸").Padding("·").Rbound(""),
 		mpb.BarRemoveOnComplete(), mpb.BarWidth(20),
-		mpb.PrependDecorators(decor.Name(b.label+" ")),
+		mpb.PrependDecorators(decor.Name(b.label)),
 		mpb.AppendDecorators(decor.Any(func(decor.Statistics) string {
 			return fmt.Sprintf("%-*s", min(room, 50), b.figures(min(room, 56)))
 		})))
