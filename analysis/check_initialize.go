@@ -215,7 +215,7 @@ func (k *oneInitialize) sessionGone(s *session) {
 	// A stdio server that dies unasked behind a foreign program was killed by that program.
 	case s.lost && (s.faulted || !k.Foreign || !k.upstreams[s.key.upstream].Stdio):
 		k.refund(t, true)
-	case s.closed && k.Policy != PerCall && (k.Crowded || s.retired || s.idleFor >= k.IdleTTL):
+	case s.closed && k.Policy != PerCall && (k.Crowded || s.retired || k.upstreams[s.key.upstream].drain.draining(k.now) > 0 || s.idleFor >= k.IdleTTL):
 		k.refund(t, false)
 	default:
 		k.void(t)

@@ -40,7 +40,7 @@ func (k *subscriptionsSurvive) observe(e *journal.Event, c *call) {
 	case e.Kind != journal.Request || k.Subscribers == 0:
 	case e.Method == "resources/subscribe":
 		k.subscribed[k.keyOf(e)] = k.sessionOf(e)
-	case c != nil && c.session != nil && k.Policy == Shared:
+	case c != nil && c.session != nil && k.Policy == Shared && c.upstream.drain.draining(e.At) == 0:
 		if s := k.subscribed[c.session.key]; s != nil && s != c.session && inUse(s) && inUse(c.session) {
 			k.flag("a subscription and a call used two sessions at once", s.opened, *e)
 		}

@@ -89,7 +89,7 @@ type drain struct {
 
 // draining returns the number of entries that may still be at work.
 func (d *drain) draining(now time.Duration) int {
-	if d.changing > 0 || d.calls > 0 || now < d.lastEnd+noticing {
+	if d.changing > 0 || d.calls > 0 || d.lastEnd > 0 && now < d.lastEnd+noticing {
 		return d.entries
 	}
 	return 0
@@ -112,7 +112,7 @@ func (l *ledger) retire(index int, beginning bool) {
 	} else {
 		u.drain.changing = max(0, u.drain.changing-1)
 	}
-	u.drain.calls, u.drain.since, u.drain.lastEnd = u.inFlight, l.now, l.now
+	u.drain.calls, u.drain.since = u.inFlight, l.now
 	l.eachSession(index, func(s *session) {
 		live = live || inUse(s)
 		s.retired = true
@@ -123,7 +123,16 @@ func (l *ledger) retire(index int, beginning bool) {
 }
 
 func (l *ledger) openSession(e *journal.Event) *session {
-	s := &session{key: l.keyOf(e), opened: *e, lastUsed: e.At, retired: l.upstreams[e.Upstream].drain.draining(e.At) > 0}
+	s := &session{key: l.keyOf(e), opened: *e, lastUsed: e.At}
+	// Of a key's sessions, as many count as retired as there are replaced entries.
+	if spare := l.upstreams[e.Upstream].drain.draining(e.At); spare > 0 {
+		l.eachSession(e.Upstream, func(other *session) {
+			if other.key == s.key && other.retired && !other.gone() {
+				spare--
+			}
+		})
+		s.retired = spare > 0
+	}
 	l.sessions[sessionID{e.Upstream, e.Session}] = s
 	return s
 }
