@@ -464,6 +464,30 @@ func TestOutageSharesOneAttempt(t *testing.T) {
 	})
 }
 
+func TestRepliesOfADrainingServerDoNotEndItsOutage(t *testing.T) {
+	each(t, bothWires, pool.Options{}, func(t *testing.T, r *rig) {
+		const draining = 20
+		drained := r.hold(r.ctx, draining)
+		r.resetting.Store(true)
+		r.http.Config.SetKeepAlivesEnabled(false)
+		start, before := time.Now(), r.accepted.Load()
+		for range 3 {
+			isA[*pool.TransportError](t, r.call())
+		}
+		waiting := launch(500, func(int) error { return cmp.Or(r.call(), r.call()) })
+		isA[*pool.TransportError](t, r.call())
+		later := launch(500, func(int) error { return r.call() })
+		for range draining {
+			r.release <- struct{}{}
+		}
+		must(t, cmp.Or(drained()...))
+		for _, err := range append(waiting(), later()...) {
+			isA[*pool.TransportError](t, err)
+		}
+		atMost(t, "dials", int(r.accepted.Load()-before), 3+attemptsIn(time.Since(start)))
+	})
+}
+
 func TestServerIsNeverWrittenOff(t *testing.T) {
 	each(t, append(bothWires, lean.speaking(modern)), pool.Options{}, func(t *testing.T, r *rig) {
 		r.mustCall()

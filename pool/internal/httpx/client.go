@@ -105,7 +105,7 @@ func (c *Client) Do(ctx context.Context, req *Request) (resp Response, sent bool
 			}
 		}
 		if resp, sent, err = c.transport.roundTrip(ctx, req, turn); err == nil {
-			c.gate.Up()
+			c.gate.Up(turn)
 			return resp, true, nil
 		}
 		if ended := retry.Ended(ctx, req.Stop); ended != nil {

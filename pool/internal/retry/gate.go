@@ -80,13 +80,17 @@ func (g *Gate) Enter(ctx context.Context) (*Turn, error) {
 	}
 }
 
-// Up records an answer from the server, which ends an outage.
-func (g *Gate) Up() {
+// Up records an answer from the server. Only the answer to a turn ends an
+// outage: a server that has stopped listening still finishes its older requests.
+func (g *Gate) Up(t *Turn) {
 	if g.strikes.Load() == 0 {
 		return
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.down.Load() && (t == nil || t != g.turn) {
+		return
+	}
 	g.strikes.Store(0)
 	g.backoff.Reset()
 	g.certain = false
