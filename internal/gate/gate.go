@@ -22,9 +22,12 @@ import (
 const (
 	defaultBudget      = 40 * time.Second
 	defaultConcurrency = 16
-	// Many short slices follow a machine's moods better than a few long ones.
-	usualSlice, shortestSlice = 250 * time.Millisecond, 50 * time.Millisecond
-	fewestSlices, mostSlices  = 160, 1000
+	// A busy neighbour hits both slices of a pair only if they are short: at
+	// 250 ms the intervals are twice as wide.
+	shortestSlice            = 50 * time.Millisecond
+	fewestSlices, mostSlices = 160, 1000
+	// callsPerSlice is what a slice at a fixed rate should hold, if the budget allows.
+	callsPerSlice = 25
 	// hopelessAfter is the pairs in which base may have no successful call before the gate gives up.
 	hopelessAfter = 3
 )
@@ -58,12 +61,14 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (_ *resul
 		return nil, &run.UsageError{Message: fmt.Sprintf("base would call %s and head %s; name one with --tool and --args", base, head)}
 	}
 
-	stage := loadgen.Stage{Rate: sc.Rate, Concurrency: sc.Concurrency, Duration: max(min(usualSlice, budget/fewestSlices), shortestSlice, budget/mostSlices)}
+	stage := loadgen.Stage{Rate: sc.Rate, Concurrency: sc.Concurrency, Duration: max(shortestSlice, budget/mostSlices)}
 	if stage.Rate == 0 {
 		stage.Concurrency = cmp.Or(stage.Concurrency, defaultConcurrency)
 	} else {
+		wanted := min(callsPerSlice/stage.Rate, budget.Seconds()/fewestSlices)
 		// A slice of less than one gap would send faster than the rate.
-		stage.Duration = max(stage.Duration, time.Duration(min(2/stage.Rate, budget.Seconds()/4)*float64(time.Second)))
+		least := min(2/stage.Rate, budget.Seconds()/4)
+		stage.Duration = max(stage.Duration, time.Duration(max(wanted, least)*float64(time.Second)))
 	}
 	warm := stage
 	if warm.Duration = min(time.Second, budget/20); sc.Warmup != nil {
@@ -87,6 +92,8 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (_ *resul
 		var pair [2]ab.Slice
 		if pair, err = takePair(ctx, sides, stage, random); err == nil {
 			outcome, certain = test.Add(pair[0], pair[1])
+			// A pass after a second or two would miss a build that stalls now and then.
+			certain = certain && (outcome.Verdict() == results.Fail || time.Since(started) >= budget/4)
 			head := sides[1].sum
 			bar.Update(progress.Status{Elapsed: time.Since(started), RatePerS: head.Throughput(), P99MS: hist.Millis(head.Latency, 99), Failed: head.Failed})
 		}
