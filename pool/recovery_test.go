@@ -3,6 +3,7 @@ package pool_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -568,6 +569,28 @@ func TestCancellation(t *testing.T) {
 		must(t, cmp.Or(others()...))
 		must(t, r.burst(5))
 		equal(t, "handshakes", r.handshakes(), 1)
+	})
+}
+
+func TestAContextThatServesManyCallsEndsOnlyItsOwn(t *testing.T) {
+	each(t, http1, pool.Options{}, func(t *testing.T, r *rig) {
+		wornIn := func() (context.Context, context.CancelFunc) {
+			ctx, cancel := context.WithCancel(r.ctx)
+			for range 3 {
+				must(t, echo(ctx, r.client, "echo", "again"))
+			}
+			return ctx, cancel
+		}
+		_, cancel := wornIn()
+		stranger := r.hold(r.ctx, 1)
+		cancel()
+		r.release <- struct{}{}
+		must(t, stranger()[0])
+
+		ctx, cancel := wornIn()
+		own := r.hold(ctx, 1)
+		cancel()
+		equal(t, "the call was cancelled", errors.Is(own()[0], context.Canceled), true)
 	})
 }
 

@@ -105,7 +105,7 @@ func cheapServer(t testing.TB, mode string) pool.Server {
 
 var prepared = pool.Request{Method: "tools/call", Name: "echo", Params: []byte(`{"name":"echo","arguments":{"text":"hi"}}`)}
 
-func TestPreparedCallBarelyAllocates(t *testing.T) {
+func TestPreparedCallDoesNotAllocate(t *testing.T) {
 	for _, mode := range cheapModes {
 		ctx, c := patient(t), newPool(t, pool.Options{}, cheapServer(t, mode)).Client("up", "")
 		var buf []byte
@@ -114,8 +114,7 @@ func TestPreparedCallBarelyAllocates(t *testing.T) {
 			buf, err = c.Do(ctx, prepared, buf[:0])
 			must(t, err)
 		})
-		// Over HTTP, watching the caller's context and the pool's takes two each.
-		atMost(t, mode+" allocations", int(allocations), map[bool]int{false: 4, true: 0}[mode == "stdio"]+allocationSlack)
+		atMost(t, mode+" allocations", int(allocations), allocationSlack)
 	}
 }
 

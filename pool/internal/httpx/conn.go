@@ -31,13 +31,11 @@ type conn struct {
 	idleLimit time.Duration
 	expires   time.Time
 
-	// Method values, made once so that an exchange does not allocate them.
-	interrupt func()
-	onReady   func(fd uintptr) bool
+	hooks   hooks
+	onReady func(fd uintptr) bool // a method value, made once so that an exchange does not allocate it
 
 	request  *Request // until it is written
 	writeErr error
-	unhook   [2]func() bool
 	reply    *reply
 }
 
@@ -66,19 +64,14 @@ func newConn(owner *lean, socket *net.TCPConn, stream net.Conn) (*conn, error) {
 		return nil, err
 	}
 	c := &conn{owner: owner, socket: socket, raw: raw, stream: stream}
-	c.interrupt = func() { _ = socket.SetDeadline(time.Unix(1, 0)) }
+	c.hooks.init(func() { _ = socket.SetDeadline(time.Unix(1, 0)) })
 	c.onReady = c.writeThenWait
 	return c, nil
 }
 
 // exchange writes req and reads the header of its response.
 func (c *conn) exchange(ctx context.Context, req *Request) (sent bool, err error) {
-	if ctx.Done() != nil {
-		c.unhook[0] = context.AfterFunc(ctx, c.interrupt)
-	}
-	if req.Stop != nil {
-		c.unhook[1] = context.AfterFunc(req.Stop, c.interrupt)
-	}
+	c.hooks.arm([2]context.Context{ctx, req.Stop})
 	c.request, c.writeErr = req, nil
 	err = c.raw.Read(c.onReady)
 	if c.request != nil {
@@ -177,7 +170,7 @@ func (c *conn) Release() {
 	r := c.reply
 	buffered, _ := r.in.Peek(r.in.Buffered())
 	switch {
-	case !c.detach() || c.writeErr != nil || r.ConnectionClose():
+	case !c.hooks.disarm() || c.writeErr != nil || r.ConnectionClose():
 		c.close()
 	case r.ended || string(buffered) == "0\r\n\r\n":
 		if c.finish(0) {
@@ -192,22 +185,7 @@ func (c *conn) Release() {
 	}
 }
 
-func (c *conn) Abort() {
-	c.detach()
-	c.close()
-}
-
-// detach frees c from the request's contexts, and reports whether they left it alone.
-func (c *conn) detach() bool {
-	intact := true
-	for i, unhook := range c.unhook {
-		if unhook != nil && !unhook() {
-			intact = false
-		}
-		c.unhook[i] = nil
-	}
-	return intact
-}
+func (c *conn) Abort() { c.close() }
 
 // readable waits for more of the body, consuming none.
 func (c *conn) readable(limit time.Duration) bool {
@@ -239,6 +217,7 @@ func (c *conn) dropReply() {
 
 // close skips TLS's farewell, which could block on a full socket.
 func (c *conn) close() {
+	c.hooks.release()
 	c.dropReply()
 	c.socket.Close()
 }
