@@ -140,7 +140,7 @@ func TestInputRequired(t *testing.T) {
 }
 
 func TestInputRequiredWithoutAHandler(t *testing.T) {
-	each(t, modernHTTP[:1], pool.Options{}, func(t *testing.T, r *rig) {
+	each(t, modernHTTP, pool.Options{}, func(t *testing.T, r *rig) {
 		r.answerWith(requireInput)
 		equal(t, "code", as[*pool.RPCError](t, r.call()).Code, -32601)
 		r.expect("tools/call", 1)

@@ -427,7 +427,7 @@ func TestBadSettingsAreRefused(t *testing.T) {
 }
 
 func TestStats(t *testing.T) {
-	each(t, []kind{lean}, pool.Options{MaxEntries: 1}, func(t *testing.T, r *rig) {
+	each(t, bothWires, pool.Options{MaxEntries: 1}, func(t *testing.T, r *rig) {
 		must(t, errors.Join(r.as("bob"), r.call(), r.call()))
 		r.awaitLive(1)
 		r.restart()

@@ -353,7 +353,7 @@ func TestUpgradeAcrossEras(t *testing.T) {
 }
 
 func TestListsAreBounded(t *testing.T) {
-	each(t, []kind{lean}, pool.Options{MaxMessageBytes: 4000}, func(t *testing.T, r *rig) {
+	each(t, bothWires, pool.Options{MaxMessageBytes: 4000}, func(t *testing.T, r *rig) {
 		r.mustCall()
 		for want, cursor := range map[string]string{"repeats a cursor": "same", "over the limit": "$id"} {
 			r.handle("tools/list", respond(200, envelope("$id", `"result":{"tools":[],"nextCursor":"`+cursor+`"}`)))
@@ -525,6 +525,34 @@ func TestSlowCallEndsAnOutageForTheOthers(t *testing.T) {
 	})
 }
 
+func TestImpatientCallersDoNotProlongAnOutage(t *testing.T) {
+	each(t, bothWires, pool.Options{}, func(t *testing.T, r *rig) {
+		r.handle("tools/call", drop)
+		for range 4 {
+			failed(t, r.call(), 0, true)
+		}
+		// Now every call outlasts its caller. A shut gate never lets two through together.
+		var inFlight atomic.Int64
+		var reopened atomic.Bool
+		r.handle("tools/call", func(_ http.ResponseWriter, req *http.Request, _ seen) {
+			if inFlight.Add(1) > 8 {
+				reopened.Store(true)
+			}
+			<-req.Context().Done()
+			inFlight.Add(-1)
+		})
+		launch(20, func(int) error {
+			for !reopened.Load() && r.ctx.Err() == nil {
+				ctx, cancel := context.WithTimeout(r.ctx, 500*time.Millisecond)
+				_ = echo(ctx, r.client, "echo", "")
+				cancel()
+			}
+			return nil
+		})()
+		equal(t, "calls go through together again", reopened.Load(), true)
+	})
+}
+
 func TestClosedIdleConnectionIsNoticedBeforeWriting(t *testing.T) {
 	each(t, http1, pool.Options{}, func(t *testing.T, r *rig) {
 		for range 5 {
@@ -548,6 +576,17 @@ func TestConnectionIsRetiredAheadOfAnAnnouncedLimit(t *testing.T) {
 		equal(t, "new connections", r.accepted.Load()-before, 1)
 		r.expect("tools/call", 2)
 	})
+}
+
+func TestUnusedConnectionIsClosedWithoutAnotherCall(t *testing.T) {
+	r := newRig(t, lean, pool.Options{})
+	r.intercept(func(w http.ResponseWriter, _ *http.Request, _ seen) bool {
+		w.Header().Set("Keep-Alive", "timeout=1")
+		return false
+	})
+	must(t, r.burst(5))
+	eventually(t, "every connection to be closed", func() bool { return r.open.Load() == 0 })
+	r.mustCall()
 }
 
 func TestCancellation(t *testing.T) {

@@ -43,7 +43,7 @@ func TestSubscriptionSharesTheSessionOfCalls(t *testing.T) {
 }
 
 func TestSubscriberIsToldWhenItsResourceIsGoneForGood(t *testing.T) {
-	each(t, []kind{lean}, pool.Options{}, func(t *testing.T, r *rig) {
+	each(t, bothWires, pool.Options{}, func(t *testing.T, r *rig) {
 		must(t, echo(r.ctx, r.client, "create", "made://report"))
 		sub := r.subscribe("ann", "made://report")
 		r.forget()

@@ -35,6 +35,7 @@ type conn struct {
 	onReady func(fd uintptr) bool // a method value, made once so that an exchange does not allocate it
 
 	request  *Request // until it is written
+	written  int
 	writeErr error
 	reply    *reply
 }
@@ -83,7 +84,7 @@ func (c *conn) exchange(ctx context.Context, req *Request) (sent bool, err error
 		err = c.readHeader()
 	}
 	if c.writeErr != nil && err != nil {
-		return false, c.writeErr
+		return c.written > 0, c.writeErr
 	}
 	return true, err
 }
@@ -99,12 +100,12 @@ func (c *conn) writeThenWait(fd uintptr) (done bool) {
 	if closed || pending && c.reused {
 		return true
 	}
-	c.writeErr = c.write(c.request)
+	c.written, c.writeErr = c.write(c.request)
 	c.request = nil
 	return c.writeErr != nil || pending
 }
 
-func (c *conn) write(req *Request) error {
+func (c *conn) write(req *Request) (int, error) {
 	e := encoders.Get().(*encoder)
 	h := &e.header
 	h.Reset()
@@ -119,11 +120,11 @@ func (c *conn) write(req *Request) error {
 		h.Add(f.Name, f.Value)
 	}
 	e.buf = append(h.AppendBytes(e.buf[:0]), req.Body...)
-	_, err := c.stream.Write(e.buf)
+	n, err := c.stream.Write(e.buf)
 	if cap(e.buf) <= 1<<20 {
 		encoders.Put(e)
 	}
-	return err
+	return n, err
 }
 
 func (c *conn) readHeader() error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,7 @@ type lean struct {
 	idle     []*conn // the last is the most recent
 	unended  []*conn // idle, but the end of their last body is unread; the first is the oldest
 	draining map[*conn]struct{}
+	sweeper  *time.Timer // set while any connection is kept
 	closed   bool
 }
 
@@ -137,7 +139,10 @@ func (t *lean) take() *conn {
 		case c.finish(briefDrain):
 			return c
 		default:
+			// The rest are likely to be no better, and each would cost the same wait.
+			t.lingers.Store(true)
 			c.close()
+			return nil
 		}
 	}
 }
@@ -151,25 +156,43 @@ func shift(list []*conn) []*conn {
 	return list[1:]
 }
 
-// put keeps c for reuse, and closes the oldest connection if its time is up.
+// put keeps c for reuse.
 func (t *lean) put(c *conn) {
-	now := time.Now()
-	c.reused, c.expires = true, now.Add(c.idleLimit)
+	c.reused, c.expires = true, time.Now().Add(c.idleLimit)
 	list := &t.idle
 	if c.reply != nil {
 		list = &t.unended
 	}
-	var old *conn
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	if t.closed {
-		old = c
-	} else if *list = append(*list, c); now.After((*list)[0].expires) {
-		old = (*list)[0]
-		*list = shift(*list)
+		c.close()
+		return
 	}
-	t.mu.Unlock()
-	if old != nil {
-		old.close()
+	*list = append(*list, c)
+	if t.sweeper == nil {
+		t.sweeper = time.AfterFunc(c.idleLimit, t.sweep)
+	}
+}
+
+// sweep closes the connections whose time is up, which no call may ever come to.
+func (t *lean) sweep() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now, next := time.Now(), maxIdleTime
+	expired := func(c *conn) bool {
+		left := c.expires.Sub(now)
+		if left > 0 {
+			next = min(next, left)
+			return false
+		}
+		c.close()
+		return true
+	}
+	t.idle, t.unended = slices.DeleteFunc(t.idle, expired), slices.DeleteFunc(t.unended, expired)
+	t.sweeper = nil
+	if len(t.idle)+len(t.unended) > 0 {
+		t.sweeper = time.AfterFunc(max(next, time.Second), t.sweep)
 	}
 }
 
@@ -201,6 +224,9 @@ func (t *lean) drainLater(c *conn) {
 func (t *lean) close() {
 	t.mu.Lock()
 	t.closed = true
+	if t.sweeper != nil {
+		t.sweeper.Stop()
+	}
 	idle := append(t.idle, t.unended...)
 	t.idle, t.unended = nil, nil
 	for c := range t.draining {

@@ -23,6 +23,7 @@ type Gate struct {
 
 	mu      sync.Mutex // guards the rest, and writes of down
 	turn    *Turn
+	trial   *time.Timer // from a turn's connection until one fails or is answered
 	backoff Backoff
 	next    time.Time
 	certain bool // a turn has failed since the last answer
@@ -34,7 +35,6 @@ type Turn struct {
 	gate    *Gate
 	done    chan struct{}
 	started atomic.Bool
-	trial   *time.Timer
 	err     error
 }
 
@@ -95,7 +95,7 @@ func (g *Gate) Up(t *Turn) {
 	g.backoff.Reset()
 	g.certain = false
 	g.down.Store(false)
-	g.endTurn(nil)
+	g.decide(nil)
 }
 
 // Dropped records a request that was written and never answered.
@@ -113,11 +113,17 @@ func (g *Gate) strike(n int32) {
 	}
 }
 
+// decide ends the turn, and with it the trial.
+func (g *Gate) decide(err error) {
+	if g.trial != nil {
+		g.trial.Stop()
+		g.trial = nil
+	}
+	g.endTurn(err)
+}
+
 func (g *Gate) endTurn(err error) {
 	if t := g.turn; t != nil {
-		if t.trial != nil {
-			t.trial.Stop()
-		}
 		t.err, g.turn = err, nil
 		close(t.done)
 	}
@@ -145,16 +151,19 @@ func (t *Turn) Connected() {
 		if g.certain {
 			length = longTrial
 		}
-		if t.trial == nil {
-			t.trial = time.AfterFunc(length, t.open)
+		if g.trial != nil {
+			return
 		}
-	})
-}
-
-func (t *Turn) open() {
-	t.whileHeld(func(g *Gate) {
-		g.down.Store(false)
-		g.endTurn(nil)
+		var trial *time.Timer
+		trial = time.AfterFunc(length, func() {
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			if g.trial == trial {
+				g.down.Store(false)
+				g.decide(nil)
+			}
+		})
+		g.trial = trial
 	})
 }
 
@@ -162,14 +171,15 @@ func (t *Turn) open() {
 func (t *Turn) Fail(err error) {
 	held := t.whileHeld(func(g *Gate) {
 		g.next, g.certain = time.Now().Add(g.backoff.Next()), true
-		g.endTurn(err)
+		g.decide(err)
 	})
 	if !held {
 		t.gate.Dropped()
 	}
 }
 
-// Abandon passes the turn on, having learned nothing.
+// Abandon passes the turn on, having learned nothing. The trial goes on, or
+// callers that give up sooner than it lasts would keep a healthy server shut out.
 func (t *Turn) Abandon() {
 	t.whileHeld(func(g *Gate) { g.endTurn(nil) })
 }
