@@ -41,3 +41,12 @@ func (s Slice) Limit() string {
 	}
 	return ""
 }
+
+// builtInLimit is for a saturated slice on a machine with cores to spare, where Limit finds nothing.
+func (s Slice) builtInLimit() string {
+	ours, theirs := s.DriverCPU.Seconds()/s.Wall.Seconds(), s.UpstreamCPU.Seconds()/s.Wall.Seconds()
+	if theirs >= saturated && theirs > ours {
+		return fmt.Sprintf("the built-in server was the limit: it kept %.1f cores busy and the generator %.1f", theirs, ours)
+	}
+	return ""
+}

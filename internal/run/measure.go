@@ -155,6 +155,9 @@ func (r *runner) armOf(c *contender, stages []loadgen.Stage, pace loadgen.Stage)
 	}
 	arm.ThroughputPerS, arm.ThroughputBasis = c.asked.Throughput(), "at saturation, "+describeStage(stages[0])
 	arm.Generator.Limit = cmp.Or(c.asked.Limit(), c.paced.Limit())
+	if r.sc.Upstreams[0].BuiltIn() {
+		arm.Generator.Limit = cmp.Or(arm.Generator.Limit, c.asked.builtInLimit())
+	}
 	if c.paced.OK > 0 {
 		arm.Latency, arm.LatencyBasis = results.LatencyOf(c.paced.Latency), "at "+describeStage(pace)
 		arm.Histograms.Latency, arm.Histograms.Service = hist.Encode(c.paced.Latency), hist.Encode(c.paced.Service)
