@@ -5,6 +5,7 @@ package defects
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -60,12 +61,16 @@ const (
 	noReplay           defect = "no-replay"
 )
 
+func (d defect) holdsThePool() bool {
+	return slices.Contains([]defect{sessionPerCall, forgetsCalls, usersShareToken, resends, capturesToken, secondSession, cachesTools, exitsAtOnce}, d)
+}
+
 func (d defect) newClient(plan driver.Plan, servers []pool.Server) (driver.Client, error) {
 	plan.PerCall = plan.PerCall || d == sessionPerCall
-	switch d {
-	case soundPool, sessionPerCall:
+	switch {
+	case d == soundPool, d == sessionPerCall:
 		return driver.NewClient(plan, servers)
-	case forgetsCalls, usersShareToken, resends, capturesToken, secondSession, cachesTools, exitsAtOnce:
+	case d.holdsThePool():
 		first, err := driver.NewClient(plan, servers)
 		second, secondErr := driver.NewClient(plan, servers)
 		return &host{Client: first, second: second, defect: d}, errors.Join(err, secondErr)

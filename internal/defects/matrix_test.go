@@ -153,6 +153,26 @@ func TestMatrix(t *testing.T) {
 	}
 }
 
+// The plain client has a wire of its own, so only the clients that hold the pool can differ here.
+func TestMatrixOverHTTP2(t *testing.T) {
+	t.Parallel()
+	for seed := 1; seed <= seeds(t); seed++ {
+		for _, s := range stories {
+			for _, sus := range s.suspects {
+				if !sus.defect.holdsThePool() {
+					continue
+				}
+				t.Run(fmt.Sprintf("%s/%s/seed=%d", s.name, sus.defect, seed), func(t *testing.T) {
+					t.Parallel()
+					scenario := "http2: true\n" + s.scenario
+					sus.requireCaught(t, try(t, sus.defect, seed, scenario))
+					try(t, soundPool, seed, scenario).requireSound(t, sus.check)
+				})
+			}
+		}
+	}
+}
+
 func (s suspect) requireCaught(t *testing.T, tr trial) {
 	t.Helper()
 	own := tr.check(s.check)
