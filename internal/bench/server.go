@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -104,7 +105,8 @@ func (s *server) serveHTTP1(c *fasthttp.RequestCtx) {
 		c.SetStatusCode(http.StatusAccepted)
 	case s.sse:
 		c.SetContentType("text/event-stream")
-		c.SetBodyString("event: message\ndata: " + string(reply) + "\n\n")
+		// Of unknown length, so that it is chunked as a real stream is.
+		c.SetBodyStream(strings.NewReader("event: message\ndata: "+string(reply)+"\n\n"), -1)
 	default:
 		c.SetContentType("application/json")
 		c.SetBody(reply)
