@@ -96,7 +96,10 @@ func TestSubjectThatNeverStarts(t *testing.T) {
 // The examples' other verdicts belong to their libraries, and are in the scorecard.
 func TestExamplesServeCalls(t *testing.T) {
 	built := t.TempDir()
-	if output, err := exec.Command("go", "build", "-o", built+"/", "../../examples/gateways/...").CombinedOutput(); err != nil {
+	// A release's settings, with which the linter has already compiled them.
+	build := exec.Command("go", "build", "-trimpath", "-o", built+"/", "../../examples/gateways/...")
+	build.Env = append(build.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	const quiet, served = "--fault none --duration 1s --concurrency 8 ", "no-crossed-reply no-needless-failure no-process-leak"
