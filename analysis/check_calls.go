@@ -264,9 +264,10 @@ func (k *drainsOnShutdown) callClosed(c *call) {
 		k.drained++
 	case c.upstream.struck.overlaps(c.started, c.ended+spanGap), c.reply.Outcome == journal.Stale,
 		c.outcome == journal.TimedOut && c.reply.Outcome != journal.OK && !k.Foreign,
+		c.outcome == journal.TimedOut && c.reply.Outcome == journal.OK && c.ended-c.reply.At < k.grace(),
 		c.reply.Outcome == journal.Unauthorized, c.reply.Outcome == journal.Errored && c.outcome == journal.Errored:
 	default:
-		k.flag(fmt.Sprintf("call %d was in flight at the shutdown, and failed with %s", c.id, quote(c)), c.history...)
+		k.flagFailure(c, fmt.Sprintf("call %d was in flight at the shutdown, and failed with %s", c.id, quote(c)))
 	}
 }
 

@@ -80,7 +80,7 @@ func (k *noProcessLeak) tick() {
 			k.crowdedSince[index] = k.now
 		case k.now-k.stalls.within(since, k.now) > since+time.Second && k.count == 0:
 			slices.SortFunc(running, byTime)
-			k.flag(fmt.Sprintf("%d servers were running at once, for %s", len(running), text.Count(k.sessionsPerKey(), "key")),
+			k.flagLate(fmt.Sprintf("%d servers were running at once, for %s", len(running), text.Count(k.sessionsPerKey(), "key")),
 				running[:min(len(running), context)]...)
 		}
 	}

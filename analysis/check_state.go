@@ -77,7 +77,7 @@ func (k *subscriptionsSurvive) tick() {
 		h := &s.upstream.healing
 		if k.loading && s.due() && h.active == 0 && k.now-k.stalls.within(h.firstOK, k.now) > h.firstOK+k.bound(s.upstream)+s.pace {
 			s.judged = h.since
-			k.flag(fmt.Sprintf("subscriber %d had no update in the %s after calls recovered", id, text.Duration(k.now-h.firstOK)), s.last)
+			k.flagLate(fmt.Sprintf("subscriber %d had no update in the %s after calls recovered", id, text.Duration(k.now-h.firstOK)), s.last)
 		}
 	}
 	for of, s := range k.subscribed {

@@ -80,6 +80,8 @@ type finding struct {
 	count    int64
 	first    string
 	evidence []string
+	// slow is how many of them rest on something not having happened in time.
+	slow int64
 	// doubt is the first that a starved machine may explain.
 	doubt string
 }
@@ -99,8 +101,14 @@ func (b *base) flagSlow(from, to time.Duration, what string, events ...journal.E
 	if b.stalls.within(from, to) > (to-from)/4 {
 		b.doubt = cmp.Or(b.doubt, what)
 	} else {
-		b.flag(what, events...)
+		b.flagLate(what, events...)
 	}
+}
+
+// flagLate is flagSlow for a deadline that already allows for the stalls before it.
+func (b *base) flagLate(what string, events ...journal.Event) {
+	b.slow++
+	b.flag(what, events...)
 }
 
 func (f *finding) verdict() results.Check {

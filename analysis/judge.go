@@ -3,6 +3,7 @@
 package analysis
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/text"
@@ -157,16 +158,19 @@ type Report struct {
 // Report may be asked for at any time. Before the last event, a check that needs the end is inconclusive.
 func (j *Judge) Report() Report {
 	report := Report{Notes: j.notes.lines(), Faults: j.ledger.faults.list(j.ledger.loadBegan)}
-	if l := j.ledger; l.stalled > (l.now-l.loadBegan)/5 {
+	l := j.ledger
+	// Then work queues up for seconds, also in the moments when no poll is late.
+	overwhelmed := l.stalled > (l.now-l.loadBegan)/2
+	if l.stalled > (l.now-l.loadBegan)/5 {
 		report.Notes = append(report.Notes, "The generator waited "+text.Duration(l.stalled)+
 			" for a CPU, so this machine, not the client or the server, set the times under faults.")
 	}
 	for i, k := range j.checks {
 		verdict := k.conclude()
-		if found := k.found(); found.count > 0 {
+		if found := k.found(); found.count > found.slow || found.count > 0 && !overwhelmed {
 			verdict = found.verdict()
-		} else if found.doubt != "" {
-			verdict = inconclusive("this machine was too busy to tell whose fault it is: %s", found.doubt)
+		} else if doubt := cmp.Or(found.first, found.doubt); doubt != "" {
+			verdict = inconclusive("this machine was too busy to tell whose fault it is: %s", doubt)
 		}
 		verdict.Name, verdict.Rule = table[i].name, table[i].rule
 		report.Checks = append(report.Checks, verdict)

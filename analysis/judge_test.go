@@ -107,6 +107,39 @@ func TestAStarvedMachineTurnsSlownessIntoDoubt(t *testing.T) {
 	}
 }
 
+func TestAMachineStarvedForMostOfTheRunConvictsNobodyOfSlowness(t *testing.T) {
+	for stall, verdict := range map[time.Duration]results.Verdict{4 * time.Second: results.Fail, 9 * time.Second: results.Inconclusive} {
+		h := underLoad()
+		h.wait(10 * time.Second)
+		h.add(journal.Event{Kind: journal.Stalled, N: int64(stall)})
+		call := h.start()
+		h.send(call, 1, journal.Lost)
+		h.wait(2 * time.Second)
+		h.finish(call, journal.TimedOut)
+		h.handshake()
+		h.end()
+		h.want(t, "every-call-ends", verdict, "until its timeout")
+		h.want(t, oneInitializeCheck, results.Fail, unaccounted)
+	}
+}
+
+func TestAReplyThatComesAtTheTimeoutIsNoFailureToDrain(t *testing.T) {
+	for early, verdict := range map[time.Duration]results.Verdict{0: results.Inconclusive, 1500 * time.Millisecond: results.Fail} {
+		h := underLoad()
+		call := h.start()
+		request := journal.Event{Kind: journal.Request, Method: "tools/call", Call: call, Session: 1, RPC: uint32(call)}
+		h.add(request)
+		h.fault("shutdown", journal.OK, journal.ShutdownBegan)
+		h.wait(2*time.Second - early)
+		request.Kind, request.Outcome = journal.Reply, journal.OK
+		h.add(request)
+		h.wait(early)
+		h.finish(call, journal.TimedOut)
+		h.end()
+		h.want(t, "drains-on-shutdown", verdict, "at the shutdown")
+	}
+}
+
 func TestMemoryDoesNotGrowWithCalls(t *testing.T) {
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
