@@ -40,9 +40,13 @@ func (k *recovers) observe(e *journal.Event, c *call) {
 	}
 }
 
-// sessionGone leaves a foreign client out: it may have killed the server itself.
+// sessionGone leaves out a server that its client may have killed: a foreign
+// client's, and one that the client is done with. The kill can overtake the EOF.
 func (k *recovers) sessionGone(s *session) {
-	if u := k.upstreams[s.key.upstream]; u.Stdio && s.lost && s.ready && !s.faulted && !k.Foreign && u.healing.active == 0 {
+	if k.Foreign || k.loaded || s.retired {
+		return
+	}
+	if u := k.upstreams[s.key.upstream]; u.Stdio && s.lost && s.ready && !s.faulted && u.healing.active == 0 {
 		k.crashes++
 	}
 }

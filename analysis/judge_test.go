@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -137,6 +138,21 @@ func TestAReplyThatComesAtTheTimeoutIsNoFailureToDrain(t *testing.T) {
 		h.finish(call, journal.TimedOut)
 		h.end()
 		h.want(t, "drains-on-shutdown", verdict, "at the shutdown")
+	}
+}
+
+func TestAServerThatItsClientIsDoneWithDidNotCrash(t *testing.T) {
+	for name, c := range map[string]struct {
+		before  journal.Kind
+		crashed bool
+	}{"in use": {journal.Noise, true}, "replaced": {journal.Reconfigured, false}, "after the load": {journal.LoadEnded, false}} {
+		h := underLoad(func(s *Setup) { s.Upstreams[0].Stdio = true })
+		h.add(journal.Event{Kind: c.before})
+		h.add(journal.Event{Kind: journal.SessionEnded, Session: 1, Outcome: journal.Lost})
+		h.end()
+		if got := fmt.Sprint(h.Report().Checks); strings.Contains(got, "ended unasked") != c.crashed {
+			t.Errorf("%s: want a crash %t, got %s", name, c.crashed, got)
+		}
 	}
 }
 

@@ -270,6 +270,10 @@ type token struct {
 
 // other returns a token other than the refused one.
 func (t *token) other(refused string) (string, error) {
+	if t.storm && refused != "" {
+		// The way to a real token endpoint, during which other calls are refused too.
+		pause(context.Background(), 100*time.Millisecond)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.access == "" || t.access == refused || t.storm && refused != "" {
