@@ -53,9 +53,10 @@ func TestTheServersOwnCountAgreesAcrossAKill(t *testing.T) {
 }
 
 func TestEveryProcessFaultStrikesOnce(t *testing.T) {
-	r := newLab(t).fleet(nil, "run --workers 2 --rate 40 --duration 3s --arms pooled,chaos --tls --json --timeout 30s --recover-within 30s "+
+	// The quarter before the faults must hold enough calls for connections-reused to judge.
+	r := newLab(t).fleet(nil, "run --workers 2 --rate 40 --duration 10s --arms pooled,chaos --tls --json --timeout 30s --recover-within 30s "+
 		"--fault restart --fault flap --fault pause --fault upgrade --fault rotate-token").wantResult(t, 0)
-	if pooled, chaos := r.Arms[0], r.Arms[1]; pooled.Calls.OK != 120 || chaos.Wire.Processes != 5 || checkNamed(t, chaos, "fresh-catalogue").Verdict != results.Pass {
+	if pooled, chaos := r.Arms[0], r.Arms[1]; pooled.Calls.OK != 400 || chaos.Wire.Processes != 5 || checkNamed(t, chaos, "fresh-catalogue").Verdict != results.Pass {
 		t.Errorf("pooled made %+v, and chaos saw %+v", pooled.Calls, chaos.Wire)
 	}
 }
@@ -178,8 +179,8 @@ func TestWorkersKeepTheirTokensAndRefuseCommands(t *testing.T) {
 	// The file's variable is filled in by the submitter, and must be taken out again.
 	file := filepath.Join(t.TempDir(), "load.yaml")
 	must(t, os.WriteFile(file, []byte("headers: {X-Api-Key: '${PLAIN}'}\ntoken-env: MCP_TOKEN\n"), 0o600))
-	r := l.fleet([]string{"PLAIN=" + key}, "run "+file+" --id r --workers 1 --calls 20 --rate 50 --arms chaos --fault none --json", server...).wantResult(t, 0)
-	if r.Arms[0].Calls.OK != 20 {
+	r := l.fleet([]string{"PLAIN=" + key}, "run "+file+" --id r --workers 1 --calls 150 --rate 50 --arms chaos --fault none --json", server...).wantResult(t, 0)
+	if r.Arms[0].Calls.OK != 150 {
 		t.Errorf("%+v", r.Arms[0].Calls)
 	}
 	c := l.client()
