@@ -110,6 +110,14 @@ func TestErrorsAreComparedInPercentagePoints(t *testing.T) {
 	contains(t, view(t, r, "screen"), "errors 0.1% 2.1% +2.00 pt +1.50 pt to –")
 }
 
+func TestCPUCostsTakeTheUnitThatFits(t *testing.T) {
+	for us, want := range map[float64]string{140: "140 µs", 2500: "2.50 ms", 1.2e6: "1.20 s"} {
+		if got := micros(us); got != want {
+			t.Errorf("%v µs reads %q, want %q", us, got, want)
+		}
+	}
+}
+
 func TestScreenKeepsBothEndsOfLongEvidence(t *testing.T) {
 	r := &Result{Arms: []Arm{{Checks: []Check{{Verdict: Fail, Evidence: []string{"the cause", strings.Repeat("noise\n", 112), "the violation"}}}}}}
 	contains(t, view(t, r, "screen"), "Evidence the cause noise", "… 100 more lines in report.html", "noise the violation")

@@ -261,7 +261,7 @@ func (g *Generator) words() string {
 	if g == nil {
 		return ""
 	}
-	return join(", ", when(g.CPUMicrosPerCall > 0, text.Figure(g.CPUMicrosPerCall)+" µs of CPU a call"),
+	return join(", ", when(g.CPUMicrosPerCall > 0, micros(g.CPUMicrosPerCall)+" of CPU a call"),
 		when(g.PeakRSSBytes > 0, size(float64(g.PeakRSSBytes))+" at peak"),
 		when(g.LagP99MS > 0, "p99 of "+text.Millis(g.LagP99MS)+" behind schedule"))
 }

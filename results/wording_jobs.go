@@ -100,8 +100,15 @@ func (c *Capacity) facts() []fact {
 }
 
 func cost(cpuMicros, bytes *float64, held string) string {
-	return join(", ", when(cpuMicros != nil, optional(cpuMicros, text.Figure)+" µs of the upstream's CPU"),
+	return join(", ", when(cpuMicros != nil, optional(cpuMicros, micros)+" of the upstream's CPU"),
 		when(bytes != nil, optional(bytes, size)+" "+held))
+}
+
+func micros(us float64) string {
+	if us >= 1000 {
+		return text.Millis(us / 1000)
+	}
+	return text.Figure(us) + " µs"
 }
 
 func size(bytes float64) string { return humanize.Bytes(uint64(max(bytes, 0))) }
