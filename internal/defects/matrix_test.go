@@ -60,7 +60,8 @@ var stories = []story{
 		{neverReuses, reuse, `\d+ new connections for \d+ calls`, "conn opened|request tools/call", nil},
 		{tightLoop, retries, "attempts to connect in an outage", "(?s)outage began.*outage ended", nil},
 	}},
-	{"expiry", brief + "faults: [expire-session]", []suspect{
+	// Several expiries, as one may meet a single call, which has no sibling to fail.
+	{"expiry", brief + "faults: ['expire-session,count=3']", []suspect{
 		{siblingsFail, needless, "it only met a stale session", "-> stale 404", nil},
 		{staleSessionID, handshakes, "carried an old session's id", `request initialize session=\d`, []string{needless}},
 		{staleRevision, handshakes, "carried an old session's revision header", "request initialize", nil},
