@@ -24,7 +24,7 @@ func (k *everyCallEnds) observe(e *journal.Event, _ *call) {
 	}
 	for _, c := range k.calls {
 		if c.outcome == "" {
-			k.flag(fmt.Sprintf("call %d never returned, not even at its timeout", c.id), c.history...)
+			k.flagLate(fmt.Sprintf("call %d never returned, not even at its timeout", c.id), c.history...)
 		}
 	}
 }

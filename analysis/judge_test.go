@@ -124,6 +124,17 @@ func TestAMachineStarvedForMostOfTheRunConvictsNobodyOfSlowness(t *testing.T) {
 	}
 }
 
+func TestACallThatNeverReturnsIsNotBlamedOnAStarvedDriver(t *testing.T) {
+	for stall, verdict := range map[time.Duration]results.Verdict{4 * time.Second: results.Fail, 25 * time.Second: results.Inconclusive} {
+		h := underLoad()
+		h.start()
+		h.wait(30 * time.Second)
+		h.add(journal.Event{Kind: journal.Stalled, N: int64(stall)})
+		h.end()
+		h.want(t, "every-call-ends", verdict, "never returned")
+	}
+}
+
 func TestAReplyThatComesAtTheTimeoutIsNoFailureToDrain(t *testing.T) {
 	for early, verdict := range map[time.Duration]results.Verdict{0: results.Inconclusive, 1500 * time.Millisecond: results.Fail} {
 		h := underLoad()
