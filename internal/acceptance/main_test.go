@@ -19,6 +19,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/cli"
 	"github.com/mcpquake/mcpquake/internal/run"
+	"github.com/mcpquake/mcpquake/internal/turns"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -58,12 +59,20 @@ func prepare(t *testing.T, verb string, args ...string) *invocation {
 // mcpquake runs a verb to its end, and requires the exit code and that nothing is left running.
 func mcpquake(t *testing.T, code int, verb string, args ...string) *invocation {
 	t.Helper()
-	i := prepare(t, verb, args...)
-	_ = i.Run()
-	// A run that blames the machine has given no verdict. One that gave a verdict is never repeated.
-	for tries := 1; tries < 3 && i.ProcessState.ExitCode() == 3 && bytes.Contains(i.stdout.Bytes(), []byte("this machine was too busy")); tries++ {
+	return inTurn(t, false, code, verb, args...)
+}
+
+func inTurn(t *testing.T, alone bool, code int, verb string, args ...string) *invocation {
+	t.Helper()
+	var i *invocation
+	once := func() {
 		i = prepare(t, verb, args...)
 		_ = i.Run()
+	}
+	turns.Take(t, alone, once)
+	// A run that blames the machine has given no verdict. One that gave a verdict is never repeated.
+	for tries := 1; tries < 3 && i.ProcessState.ExitCode() == 3 && bytes.Contains(i.stdout.Bytes(), []byte("this machine was too busy")); tries++ {
+		turns.Take(t, true, once)
 	}
 	i.expect(code)
 	return i

@@ -26,7 +26,7 @@ func onBothTransports(t *testing.T, test func(t *testing.T, transport string)) {
 func TestTheDefaultRun(t *testing.T) {
 	for _, transport := range []string{"http", "stdio"} {
 		t.Run(transport, func(t *testing.T) {
-			i := mcpquake(t, 0, "run", "--transport", transport, "--seed", "1", "--timeout", "30s", "--recover-within", "30s")
+			i := inTurn(t, true, 0, "run", "--transport", transport, "--seed", "1", "--timeout", "30s", "--recover-within", "30s")
 			arms := i.result().Arms
 			if len(arms) != 3 || arms[0].Name != "pooled" || arms[1].Name != "per-call" || arms[0].Wire != nil {
 				t.Fatalf("want two arms with no tap, then chaos: %+v", arms)

@@ -20,6 +20,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/cli"
 	"github.com/mcpquake/mcpquake/internal/run"
+	"github.com/mcpquake/mcpquake/internal/turns"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -76,11 +77,14 @@ func judge(t *testing.T, examples []example) {
 
 func (e example) check(t *testing.T, seed int) {
 	flags, command := append(strings.Fields(e.flags), "--seed", strconv.Itoa(seed)), commandOf(t, e.subject)
-	code, stdout, screen := audit(t, flags, command...)
-	// A run that blames the machine has given no verdict. One that gave a verdict is never repeated.
-	for tries := 1; tries < 3 && code == 3 && starved.MatchString(string(stdout)+screen); tries++ {
-		t.Log("the machine was too busy; running it again")
-		code, stdout, screen = audit(t, flags, command...)
+	var code int
+	var stdout []byte
+	var screen string
+	once := func() { code, stdout, screen = audit(t, flags, command...) }
+	turns.Take(t, false, once)
+	for tries := 1; tries < 3 && e.undecided(code, stdout, screen); tries++ {
+		t.Log("the machine was too busy; running it again, alone")
+		turns.Take(t, true, once)
 	}
 	defer func() {
 		if t.Failed() {
@@ -97,7 +101,7 @@ func (e example) check(t *testing.T, seed int) {
 	checks := map[string]results.Check{}
 	for _, check := range result.Arms[0].Checks {
 		checks[check.Name] = check
-		if check.Verdict == results.Fail && !slices.Contains(strings.Fields(e.fails+" "+e.may), check.Name) {
+		if e.falselyAccuses(check) {
 			t.Errorf("%s is a false accusation: %s", check.Name, check.Summary)
 		}
 	}
@@ -117,6 +121,22 @@ func (e example) check(t *testing.T, seed int) {
 	if !strings.Contains(result.Repeat, "--seed "+strconv.Itoa(seed)) {
 		t.Errorf("the command that repeats it lacks the seed: %s", result.Repeat)
 	}
+}
+
+// undecided is true if the run blames the machine for a verdict that it lacks. A false accusation is never set aside.
+func (e example) undecided(code int, stdout []byte, screen string) bool {
+	var result results.Result
+	if code != 1 || json.Unmarshal(stdout, &result) != nil || len(result.Arms) != 1 {
+		return code == 3 && starved.MatchString(string(stdout)+screen)
+	}
+	checks := result.Arms[0].Checks
+	return !slices.ContainsFunc(checks, e.falselyAccuses) && slices.ContainsFunc(checks, func(c results.Check) bool {
+		return slices.Contains(strings.Fields(e.fails), c.Name) && starved.MatchString(c.Summary)
+	})
+}
+
+func (e example) falselyAccuses(c results.Check) bool {
+	return c.Verdict == results.Fail && !slices.Contains(strings.Fields(e.fails+" "+e.may), c.Name)
 }
 
 func commandOf(t *testing.T, subject string) []string {

@@ -22,6 +22,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/cli"
 	"github.com/mcpquake/mcpquake/internal/driver"
 	"github.com/mcpquake/mcpquake/internal/run"
+	"github.com/mcpquake/mcpquake/internal/turns"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -45,7 +46,7 @@ func TestMain(m *testing.M) {
 		os.Exit(cli.Main())
 	}
 	// Runs mostly wait, so more fit than there are cores. A -parallel on the command line still wins.
-	_ = flag.Set("test.parallel", "6")
+	_ = flag.Set("test.parallel", "4")
 	goleak.VerifyTestMain(m)
 }
 
@@ -69,11 +70,14 @@ type trial struct {
 	exitCode int
 }
 
-// try runs a scenario, and again if the run itself says that the machine was too busy for a verdict.
+// try runs a scenario, and again alone if the run itself says that the machine was too busy for a verdict.
 func try(t *testing.T, client defect, seed int, scenario string) trial {
 	t.Helper()
+	// Under the race detector, a TLS handshake for each call takes a small machine whole.
+	heavy := client == sessionPerCall && strings.Contains(scenario, "http2")
 	for tries := 1; ; tries++ {
-		tr := runOnce(t, client, seed, scenario)
+		var tr trial
+		turns.Take(t, heavy || tries > 1, func() { tr = runOnce(t, client, seed, scenario) })
 		starved := slices.IndexFunc(tr.Checks, func(c results.Check) bool {
 			return c.Verdict == results.Inconclusive && strings.Contains(c.Summary, "too busy")
 		})

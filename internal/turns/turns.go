@@ -1,0 +1,42 @@
+//go:build unix
+
+// Package turns lets a test have the machine to itself. go test runs several
+// packages at once, each in its own process, so the turns are kept in file locks.
+package turns
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// Take calls run beside other turns or, if alone, once they have ended. Turns must not nest.
+func Take(t testing.TB, alone bool, run func()) {
+	t.Helper()
+	// Whoever waits to be alone holds the door, or a stream of shared turns would never let it in.
+	door := lock(t, "door", unix.LOCK_EX)
+	mode := unix.LOCK_SH
+	if alone {
+		mode = unix.LOCK_EX
+	}
+	room := lock(t, "room", mode)
+	defer room.Close()
+	door.Close()
+	run()
+}
+
+func lock(t testing.TB, name string, mode int) *os.File {
+	t.Helper()
+	path := filepath.Join(os.TempDir(), fmt.Sprintf("mcpquake-tests-%d-%s.lock", os.Getuid(), name))
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err == nil {
+		err = unix.Flock(int(file.Fd()), mode)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
