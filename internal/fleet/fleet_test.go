@@ -54,7 +54,8 @@ func TestTheServersOwnCountAgreesAcrossAKill(t *testing.T) {
 
 func TestEveryProcessFaultStrikesOnce(t *testing.T) {
 	// The quarter before the faults must hold enough calls for connections-reused to judge.
-	r := newLab(t).fleet(nil, "run --workers 2 --rate 40 --duration 10s --arms pooled,chaos --tls --json --timeout 30s --recover-within 30s "+
+	// It runs alone: under the race detector, the TLS handshakes after an outage swamp a shared machine.
+	r := labInTurn(t, true).fleet(nil, "run --workers 2 --rate 40 --duration 10s --arms pooled,chaos --tls --json --timeout 30s --recover-within 30s "+
 		"--fault restart --fault flap --fault pause --fault upgrade --fault rotate-token").wantResult(t, 0)
 	if pooled, chaos := r.Arms[0], r.Arms[1]; pooled.Calls.OK != 400 || chaos.Wire.Processes != 5 || checkNamed(t, chaos, "fresh-catalogue").Verdict != results.Pass {
 		t.Errorf("pooled made %+v, and chaos saw %+v", pooled.Calls, chaos.Wire)

@@ -16,16 +16,25 @@ import (
 // Take calls run beside other turns or, if alone, once they have ended. Turns must not nest.
 func Take(t testing.TB, alone bool, run func()) {
 	t.Helper()
-	// Whoever waits to be alone holds the door, or a stream of shared turns would never let it in.
-	door := lock(t, "door", unix.LOCK_EX)
-	mode := unix.LOCK_SH
-	if alone {
-		mode = unix.LOCK_EX
-	}
-	room := lock(t, "room", mode)
-	defer room.Close()
-	door.Close()
+	defer enter(t, alone).Close()
 	run()
+}
+
+// Hold takes a turn that lasts until the test has been cleaned up.
+func Hold(t testing.TB, alone bool) {
+	t.Helper()
+	room := enter(t, alone)
+	t.Cleanup(func() { _ = room.Close() })
+}
+
+func enter(t testing.TB, alone bool) *os.File {
+	t.Helper()
+	// Whoever waits to be alone holds the door, or a stream of shared turns would never let it in.
+	defer lock(t, "door", unix.LOCK_EX).Close()
+	if alone {
+		return lock(t, "room", unix.LOCK_EX)
+	}
+	return lock(t, "room", unix.LOCK_SH)
 }
 
 func lock(t testing.TB, name string, mode int) *os.File {
