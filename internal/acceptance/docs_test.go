@@ -75,9 +75,8 @@ func TestTheManualsCommandsRun(t *testing.T) {
 				shell.Dir = home
 				shell.Env = append(os.Environ(), "SELF="+self, "PROBLEMS="+filepath.Join(home, "problems"), "GORACE=atexit_sleep_ms=0",
 					"NODE_OPTIONS=--require "+modules+"/../loopback.cjs", "PATH="+strings.Join([]string{home, filepath.Join(modules, ".bin"), os.Getenv("PATH")}, ":"))
-				var output []byte
-				var err error
-				turns.Take(t, false, func() { output, err = shell.CombinedOutput() })
+				turns.Hold(t, false)
+				output, err := shell.CombinedOutput()
 				if problems, _ := os.ReadFile(filepath.Join(home, "problems")); err != nil || len(problems) > 0 {
 					t.Errorf("%s\n%v\n%s%s", block[1], err, output, problems)
 				}

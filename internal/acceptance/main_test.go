@@ -65,15 +65,11 @@ func mcpquake(t *testing.T, code int, verb string, args ...string) *invocation {
 func inTurn(t *testing.T, alone bool, code int, verb string, args ...string) *invocation {
 	t.Helper()
 	var i *invocation
-	once := func() {
+	turns.Try(t, alone, func() bool {
 		i = prepare(t, verb, args...)
 		_ = i.Run()
-	}
-	turns.Take(t, alone, once)
-	// A run that blames the machine has given no verdict. One that gave a verdict is never repeated.
-	for tries := 1; tries < 3 && i.ProcessState.ExitCode() == 3 && bytes.Contains(i.stdout.Bytes(), []byte("this machine was too busy")); tries++ {
-		turns.Take(t, true, once)
-	}
+		return i.ProcessState.ExitCode() == 3 && bytes.Contains(i.stdout.Bytes(), []byte("this machine was too busy"))
+	})
 	i.expect(code)
 	return i
 }

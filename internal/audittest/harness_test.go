@@ -80,12 +80,10 @@ func (e example) check(t *testing.T, seed int) {
 	var code int
 	var stdout []byte
 	var screen string
-	once := func() { code, stdout, screen = audit(t, flags, command...) }
-	turns.Take(t, false, once)
-	for tries := 1; tries < 3 && e.undecided(code, stdout, screen); tries++ {
-		t.Log("the machine was too busy; running it again, alone")
-		turns.Take(t, true, once)
-	}
+	turns.Try(t, false, func() bool {
+		code, stdout, screen = audit(t, flags, command...)
+		return e.undecided(code, stdout, screen)
+	})
 	defer func() {
 		if t.Failed() {
 			t.Log(screen)

@@ -75,19 +75,21 @@ func try(t *testing.T, client defect, seed int, scenario string) trial {
 	t.Helper()
 	// Under the race detector, a TLS handshake for each call takes a small machine whole.
 	heavy := client == sessionPerCall && strings.Contains(scenario, "http2")
-	for tries := 1; ; tries++ {
-		var tr trial
-		turns.Take(t, heavy || tries > 1, func() { tr = runOnce(t, client, seed, scenario) })
+	var tr trial
+	turns.Try(t, heavy, func() bool {
+		tr = runOnce(t, client, seed, scenario)
 		starved := slices.IndexFunc(tr.Checks, func(c results.Check) bool {
 			return c.Verdict == results.Inconclusive && strings.Contains(c.Summary, "too busy")
 		})
 		// A sound client's failure is never set aside.
 		accused := tr.verdict == results.Fail && (client == soundPool || client == soundPlain)
-		if starved < 0 || accused || tries == 3 {
-			return tr
+		if starved < 0 || accused {
+			return false
 		}
-		t.Log("trying again after", show(tr.Checks[starved]))
-	}
+		t.Log(show(tr.Checks[starved]))
+		return true
+	})
+	return tr
 }
 
 // runOnce runs a scenario, in which SELF is this binary and FOLDER the run's own. A test that fails keeps that.

@@ -13,11 +13,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Take calls run beside other turns or, if alone, once they have ended. Turns must not nest.
-func Take(t testing.TB, alone bool, run func()) {
+const mostTries = 3
+
+// Try calls run beside other turns or, if alone, once they have ended. A run that
+// starved has given no verdict, so it is tried again, alone. Turns must not nest.
+func Try(t testing.TB, alone bool, run func() (starved bool)) {
 	t.Helper()
-	defer enter(t, alone).Close()
-	run()
+	take := func(alone bool) bool {
+		defer enter(t, alone).Close()
+		return run()
+	}
+	for tries := 1; take(alone || tries > 1) && tries < mostTries; tries++ {
+		t.Log("the machine was too busy; running it again, alone")
+	}
 }
 
 // Hold takes a turn that lasts until the test has been cleaned up.
