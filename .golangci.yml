@@ -30,7 +30,7 @@ linters:
         loadgen:
           list-mode: lax
           files: ["**/loadgen/**", "!$test"]
-          allow: [github.com/mcpquake/mcpquake/loadgen, github.com/mcpquake/mcpquake/internal/hist]
+          allow: [github.com/mcpquake/mcpquake/loadgen, github.com/mcpquake/mcpquake/internal/base/hist]
           deny:
             - { pkg: github.com/mcpquake/mcpquake, desc: actors do not import each other }
         targets:
@@ -39,7 +39,7 @@ linters:
           allow:
             - github.com/mcpquake/mcpquake/targets
             - github.com/mcpquake/mcpquake/results/journal
-            - github.com/mcpquake/mcpquake/internal/marker
+            - github.com/mcpquake/mcpquake/internal/base/marker
           deny:
             - { pkg: github.com/mcpquake/mcpquake, desc: actors do not import each other }
         chaos:
@@ -54,8 +54,8 @@ linters:
           allow:
             - github.com/mcpquake/mcpquake/analysis
             - github.com/mcpquake/mcpquake/results
-            - github.com/mcpquake/mcpquake/internal/hist
-            - github.com/mcpquake/mcpquake/internal/text
+            - github.com/mcpquake/mcpquake/internal/base/hist
+            - github.com/mcpquake/mcpquake/internal/base/text
           deny:
             - { pkg: github.com/mcpquake/mcpquake, desc: "judges read records, never actors or wiring" }
         pure-analysis:
@@ -64,7 +64,7 @@ linters:
             - { pkg: os, desc: analysis does no I/O }
             - { pkg: net, desc: analysis does no I/O }
         small-binary:
-          files: ["$all", "!**/internal/fleet/**", "!**/cmd/mcpquake-fleet/**"]
+          files: ["$all", "!**/internal/verbs/fleet/**", "!**/cmd/mcpquake-fleet/**"]
           deny:
             - { pkg: go.temporal.io, desc: only mcpquake-fleet links Temporal }
   exclusions:

@@ -5,8 +5,8 @@ import (
 	"math"
 	"strings"
 
-	"github.com/mcpquake/mcpquake/internal/hist"
-	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/internal/base/hist"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results"
 )
 

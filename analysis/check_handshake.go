@@ -3,7 +3,7 @@ package analysis
 import (
 	"maps"
 
-	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/results/journal"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 

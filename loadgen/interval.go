@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpquake/mcpquake/internal/hist"
+	"github.com/mcpquake/mcpquake/internal/base/hist"
 )
 
 // reportIntervals calls OnInterval until the function that it returns reports the last one.

@@ -8,7 +8,7 @@ import (
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 
-	"github.com/mcpquake/mcpquake/internal/hist"
+	"github.com/mcpquake/mcpquake/internal/base/hist"
 )
 
 type outcome uint8

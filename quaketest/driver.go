@@ -13,7 +13,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"golang.org/x/oauth2"
 
-	"github.com/mcpquake/mcpquake/internal/driver"
+	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/pool"
 )
 

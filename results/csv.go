@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 )
 
 // writeCSV writes a row for each arm. A figure that was not measured is an empty cell.

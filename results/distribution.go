@@ -4,7 +4,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/mcpquake/mcpquake/internal/hist"
+	"github.com/mcpquake/mcpquake/internal/base/hist"
 )
 
 // distribution is several arms' latencies, binned on one logarithmic axis.

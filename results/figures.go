@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mcpquake/mcpquake/internal/hist"
-	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/internal/base/hist"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results/internal/chart"
 )
 

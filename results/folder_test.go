@@ -12,7 +12,7 @@ import (
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 
-	"github.com/mcpquake/mcpquake/internal/hist"
+	"github.com/mcpquake/mcpquake/internal/base/hist"
 )
 
 func must(t testing.TB, err error) {

@@ -6,8 +6,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/mcpquake/mcpquake/internal/hist"
-	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/internal/base/hist"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 )
 
 // writeHGRM writes each arm's percentile distribution, in milliseconds, after a comment that names it.

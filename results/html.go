@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results/internal/chart"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 
-	"github.com/mcpquake/mcpquake/internal/hist"
+	"github.com/mcpquake/mcpquake/internal/base/hist"
 )
 
 // linesPerAge keeps each line at least 1/300 as long as the run before it. No

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/mcpquake/mcpquake/internal/hist"
-	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/internal/base/hist"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 )
 
 const (

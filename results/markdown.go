@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 )
 
 // Markdown keeps this much of what can be long, since a CI job's summary is limited in size.

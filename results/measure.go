@@ -8,7 +8,7 @@ import (
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 	"github.com/shirou/gopsutil/v4/cpu"
 
-	"github.com/mcpquake/mcpquake/internal/hist"
+	"github.com/mcpquake/mcpquake/internal/base/hist"
 )
 
 // LatencyOf reads the percentiles of a histogram of nanoseconds, which may be nil.

@@ -9,8 +9,8 @@ import (
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 
-	"github.com/mcpquake/mcpquake/internal/hist"
-	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/internal/base/hist"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 )
 
 // share is one part's arm.

@@ -10,7 +10,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpquake/mcpquake/internal/hist"
+	"github.com/mcpquake/mcpquake/internal/base/hist"
 	"github.com/mcpquake/mcpquake/results"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/mcpquake/mcpquake/internal/text"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results"
 )
 

@@ -4,8 +4,8 @@ package main
 import (
 	"os"
 
-	"github.com/mcpquake/mcpquake/internal/fleet"
-	"github.com/mcpquake/mcpquake/internal/run"
+	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/verbs/fleet"
 )
 
 func main() {

@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/mcpquake/mcpquake/internal/cli"
-	"github.com/mcpquake/mcpquake/internal/run"
+	"github.com/mcpquake/mcpquake/internal/engine/run"
 )
 
 func main() {

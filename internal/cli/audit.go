@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcpquake/mcpquake/internal/run"
+	"github.com/mcpquake/mcpquake/internal/engine/run"
 )
 
 func auditVerb() *cobra.Command {

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcpquake/mcpquake/internal/capacity"
+	"github.com/mcpquake/mcpquake/internal/verbs/capacity"
 )
 
 func capacityVerb() *cobra.Command {

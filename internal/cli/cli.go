@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/mcpquake/mcpquake/internal/text"
-	"github.com/mcpquake/mcpquake/internal/yamlfile"
+	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
 )
 
 // The exit codes that do not come from a verdict.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpquake/mcpquake/internal/gate"
-	"github.com/mcpquake/mcpquake/internal/progress"
-	"github.com/mcpquake/mcpquake/internal/scenario"
+	"github.com/mcpquake/mcpquake/internal/base/progress"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/verbs/gate"
 	"github.com/mcpquake/mcpquake/results"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpquake/mcpquake/internal/progress"
-	"github.com/mcpquake/mcpquake/internal/scenario"
+	"github.com/mcpquake/mcpquake/internal/base/progress"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/results"
 )
 

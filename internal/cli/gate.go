@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcpquake/mcpquake/internal/gate"
+	"github.com/mcpquake/mcpquake/internal/verbs/gate"
 )
 
 func gateVerb() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/mcpquake/mcpquake/internal/scenario"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
 )
 
 const columns = 80

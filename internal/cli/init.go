@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpquake/mcpquake/internal/run"
-	"github.com/mcpquake/mcpquake/internal/scenario"
-	"github.com/mcpquake/mcpquake/internal/yamlfile"
+	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/run"
 )
 
 func initVerb() *cobra.Command {

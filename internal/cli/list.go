@@ -11,7 +11,7 @@ import (
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/analysis/trend"
 	"github.com/mcpquake/mcpquake/chaos"
-	"github.com/mcpquake/mcpquake/internal/yamlfile"
+	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
 	"github.com/mcpquake/mcpquake/results"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpquake/mcpquake/internal/merge"
-	"github.com/mcpquake/mcpquake/internal/progress"
-	"github.com/mcpquake/mcpquake/internal/scenario"
+	"github.com/mcpquake/mcpquake/internal/base/progress"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/verbs/merge"
 	"github.com/mcpquake/mcpquake/results"
 )
 

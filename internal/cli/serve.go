@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpquake/mcpquake/internal/yamlfile"
+	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
 	"github.com/mcpquake/mcpquake/targets/reference"
 )
 

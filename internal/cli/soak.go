@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcpquake/mcpquake/internal/soak"
+	"github.com/mcpquake/mcpquake/internal/verbs/soak"
 )
 
 func soakVerb() *cobra.Command {

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcpquake/mcpquake/internal/run"
+	"github.com/mcpquake/mcpquake/internal/engine/run"
 )
 
 // verbs is in the order of the help.

@@ -1,0 +1,249 @@
+package scenario
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/config/hostconfig"
+)
+
+// Starter is a first scenario for a server, and what to tell the user about it.
+type Starter struct {
+	Text   []byte
+	Advice []string
+}
+
+// Starter writes the text of the scenario file at path, for the server that
+// the flags chose. Sc is what they built.
+func (f *Flags) Starter(path string, sc *Scenario, tools []mcp.Tool) (Starter, error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return Starter{}, err
+	}
+	w := &starterWriter{dir: dir}
+	repeat := shellLine([]string{"mcpquake", "run", path})
+	w.comment("A scenario for mcpquake. Flags win over these keys. Run it with:")
+	w.comment(repeat)
+	w.server(f.settings, sc.Upstreams[0])
+	w.WriteString("\n")
+	w.comment("What to call, each in proportion to its weight. The arguments are made up")
+	w.comment("from the schemas, so put real values in. In a string, {{id}} becomes a")
+	w.comment("value unique to the call.")
+	w.WriteString("mix:\n")
+	// One slow tool in a mix would soon hold every caller, so only one is enabled.
+	chosen, found := ChooseTool(tools)
+	for _, tool := range tools {
+		w.tool(tool, found && tool.Name == chosen.Tool)
+	}
+	if sc.Upstreams[0].URL != "" && !sc.Upstreams[0].Owned() {
+		w.WriteString(remoteLoad)
+	} else {
+		w.WriteString(localLoad)
+	}
+	w.WriteString(verdictKeys)
+
+	advice := []string{fmt.Sprintf("Wrote %s, with %s.", path, text.Count(len(tools), "tool"))}
+	if found {
+		advice = append(advice, "It calls "+text.Line(chosen.Tool, 60)+"; uncomment others to mix them in.")
+	} else {
+		advice = append(advice, "No tool is marked read-only: uncomment one that is safe to call many times.")
+	}
+	for _, name := range w.variables {
+		advice = append(advice, "A secret was left out of the file: export it as "+name+".")
+	}
+	return Starter{w.Bytes(), append(advice, "Check the arguments, then run: "+repeat)}, w.err
+}
+
+const (
+	localLoad = `
+# The load. Without these keys, the run chooses it.
+# rate: 200         # calls a second, in an open loop
+# concurrency: 32   # or calls in flight, in a closed loop
+# duration: 10s     # for each arm
+
+# These replace the default faults. 'mcpquake list faults' shows all kinds.
+# faults:
+#   - kill,count=2
+#   - cancel,share=10%
+`
+	remoteLoad = `
+# The load. Others may rely on this server, so it starts gently.
+rate: 10            # calls a second
+duration: 10s       # for each arm
+
+# A server that mcpquake does not start gets no faults unless you ask.
+# faults:
+#   - cancel,share=10%
+`
+	verdictKeys = `
+# The run fails unless these hold.
+# assert:
+#   - p99<100ms
+#   - errors<1%
+`
+)
+
+// starterWriter keeps its first error.
+type starterWriter struct {
+	bytes.Buffer
+	dir       string
+	variables []string
+	err       error
+}
+
+// comment keeps a server's text on one line, so that it cannot become YAML.
+func (w *starterWriter) comment(s string) { w.WriteString(commentLine("", s)) }
+
+func commentLine(indent, s string) string {
+	printable := strings.Map(func(r rune) rune {
+		if r == '\uFEFF' || r == '\uFFFE' || r == '\uFFFF' {
+			return ' '
+		}
+		return r
+	}, s)
+	return indent + "# " + text.Line(printable, 78-len(indent)) + "\n"
+}
+
+// encode gives a value as YAML with each line behind a prefix.
+func (w *starterWriter) encode(prefix string, value any) {
+	var encoded bytes.Buffer
+	encoder := yaml.NewEncoder(&encoded)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(value); err != nil && w.err == nil {
+		w.err = fmt.Errorf("cannot write the scenario: %w", err)
+	}
+	for line := range bytes.Lines(encoded.Bytes()) {
+		w.WriteString(prefix + string(line))
+	}
+}
+
+// quoted is text that the encoder keeps on one line, with its line breaks
+// escaped: YAML knows more of them than \n, and any would end a comment.
+type quoted string
+
+func (q quoted) MarshalYAML() (any, error) {
+	if needsNoQuotes.MatchString(string(q)) {
+		return string(q), nil
+	}
+	return &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: strings.ToValidUTF8(string(q), "?")}, nil
+}
+
+func quoteAll(value any) any {
+	switch v := value.(type) {
+	case string:
+		return quoted(v)
+	case []any:
+		for i := range v {
+			v[i] = quoteAll(v[i])
+		}
+	case map[string]any:
+		object := map[quoted]any{}
+		for key, item := range v {
+			object[quoted(key)] = quoteAll(item)
+		}
+		return object
+	case float64:
+		written, _ := json.Marshal(v) // It came from JSON, so it is finite.
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: string(written)}
+	}
+	return value
+}
+
+func (w *starterWriter) server(settings []setting, u Upstream) {
+	keys := map[string]any{}
+	env, lines := map[string]string{}, map[string]string{}
+	for _, s := range settings {
+		switch name := s.option.name; {
+		case name == "env":
+			key, value, _ := strings.Cut(s.value, "=")
+			env[key], keys["env"] = w.withoutSecret(key, value), env
+		case name == "header":
+			key, value, _ := strings.Cut(s.value, ":")
+			lines[key], keys["headers"] = w.withoutSecret(key, strings.TrimSpace(value)), lines
+		case s.option.value == "FILE" || s.option.value == "DIR":
+			keys[name] = w.relative(s.value)
+		case s.option.value == "":
+			keys[name] = name == "tls" && u.TLS || name == "http2" && u.HTTP2
+		default:
+			keys[name] = s.value
+		}
+	}
+	if keys["config"] == nil && len(u.Command) > 0 {
+		keys["command"] = u.Command
+	}
+	if here := w.relative("."); here != "." && keys["dir"] == nil && u.Dir == "" && (len(u.Command) > 0 || u.TokenCmd != "") {
+		keys["dir"] = here
+	}
+	w.WriteString("\n")
+	if u.BuiltIn() {
+		w.comment("With no command and no url, this runs against the built-in server.")
+	}
+	if len(keys) > 0 {
+		w.encode("", keys)
+	}
+}
+
+var secretName = regexp.MustCompile(`(?i)key|token|secret|pass|auth|cookie|credential|session`)
+
+// withoutSecret keeps what looks like a credential out of a file that is meant to be committed.
+func (w *starterWriter) withoutSecret(name, value string) string {
+	if !secretName.MatchString(name) || slices.Contains(placeholders, value) {
+		return value
+	}
+	name = hostconfig.VariableName(strings.TrimSpace(name))
+	w.variables = append(w.variables, name)
+	return "${" + name + "}"
+}
+
+func (w *starterWriter) relative(p string) string {
+	if absolute, err := filepath.Abs(p); err == nil && !filepath.IsAbs(p) {
+		if relative, err := filepath.Rel(w.dir, absolute); err == nil {
+			return relative
+		}
+		return absolute
+	}
+	return p
+}
+
+// tool writes one entry of the mix.
+func (w *starterWriter) tool(tool mcp.Tool, enabled bool) {
+	schema := tool.RawInputSchema
+	if schema == nil {
+		schema, _ = json.Marshal(tool.InputSchema) // Without a schema there are no arguments to make.
+	}
+	args, optional := sampleArgs(schema)
+	readOnly := orZero(tool.Annotations.ReadOnlyHint)
+
+	w.WriteString("\n")
+	if strings.TrimSpace(tool.Description) != "" {
+		w.WriteString(commentLine("  ", tool.Description))
+	}
+	if len(optional) > 0 {
+		w.WriteString(commentLine("  ", "Optional arguments: "+strings.Join(optional, ", ")))
+	}
+	prefix := "  "
+	if !readOnly {
+		w.WriteString(commentLine("  ", "Not marked read-only. Uncomment it only if it is safe to call many times."))
+	}
+	if !enabled {
+		prefix = "  # "
+	}
+	entry := struct {
+		Tool   quoted `yaml:"tool"`
+		Args   any    `yaml:"args,omitempty"`
+		Weight int    `yaml:"weight"`
+	}{Tool: quoted(tool.Name), Weight: 1}
+	if len(args) > 0 {
+		entry.Args = quoteAll(args)
+	}
+	w.encode(prefix, []any{entry})
+}

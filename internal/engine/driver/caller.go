@@ -1,0 +1,152 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/base/marker"
+	"github.com/mcpquake/mcpquake/loadgen"
+	"github.com/mcpquake/mcpquake/pool"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+// caller turns the generator's call numbers into requests.
+type caller struct {
+	*service
+	mix []operation
+}
+
+type buffers struct{ params, result []byte }
+
+var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
+
+func (c *caller) Call(ctx context.Context, n int64) error {
+	op, user := pick(c.mix, n, c.plan.Seed), int(n%int64(c.plan.Users))
+	b := spareBuffers.Get().(*buffers)
+	defer spareBuffers.Put(b)
+	b.params = op.params(b.params[:0], c.plan.Marker, n)
+	request := op.request
+	request.Params = b.params
+
+	var err error
+	if c.plan.Observed {
+		err = c.observe(ctx, journal.Event{Call: n, Upstream: op.upstream, User: user}, request, b)
+	} else {
+		b.result, err = c.client().Do(ctx, op.upstream, user, request, b.result[:0])
+	}
+	if err == nil || errors.Is(err, loadgen.ErrCancelled) {
+		return err
+	}
+	return c.scrubbed(err)
+}
+
+func (c *caller) observe(ctx context.Context, e journal.Event, request pool.Request, b *buffers) error {
+	c.started.Store(e.Call)
+	e.Kind = journal.CallStarted
+	if request.Idempotent {
+		e.N = 1
+	}
+	c.outbox.record(e)
+
+	callCtx := ctx
+	if after, doomed := c.doom(e); doomed {
+		var cancel context.CancelFunc
+		callCtx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		cancelled := journal.Event{Kind: journal.CallCancelled, Call: e.Call, Upstream: e.Upstream, User: e.User}
+		defer time.AfterFunc(after, func() {
+			c.outbox.record(cancelled)
+			cancel()
+		}).Stop()
+	}
+	var err error
+	b.result, err = c.client().Do(callCtx, e.Upstream, e.User, request, b.result[:0])
+
+	e.Kind, e.N, e.Outcome = journal.CallEnded, 0, outcomeOf(callCtx, err)
+	switch e.Outcome {
+	case journal.OK:
+		e.Echo = c.plan.Marker.Find(b.result)
+		c.lastServed[e.Upstream].Store(int64(e.User))
+	case journal.Cancelled:
+		if window := c.window.Load(); window != nil {
+			window.hit()
+		}
+		err = loadgen.ErrCancelled
+	default:
+		e.Text = c.scrubbed(err).Error()
+	}
+	c.outbox.record(e)
+	return err
+}
+
+// outcomeOf believes the context, not the error: a client that passes on another
+// caller's cancellation has failed this call.
+func outcomeOf(ctx context.Context, err error) journal.Outcome {
+	if err == nil {
+		return journal.OK
+	}
+	_, rpc := errors.AsType[*pool.RPCError](err)
+	_, tool := errors.AsType[*pool.ToolError](err)
+	switch {
+	case errors.Is(ctx.Err(), context.Canceled):
+		return journal.Cancelled
+	case rpc || tool:
+		return journal.Errored
+	case ctx.Err() != nil:
+		return journal.TimedOut
+	}
+	return journal.Broken
+}
+
+// intoHandshake is within the time for which the tap holds a handshake.
+const intoHandshake = 15 * time.Millisecond
+
+// doom says whether, and how soon, to cancel a call.
+func (c *caller) doom(e journal.Event) (after time.Duration, doomed bool) {
+	if c.plan.CancelFirst {
+		if fresh := &c.fresh[e.Upstream][e.User]; fresh.Load() && fresh.Swap(false) {
+			return intoHandshake, true
+		}
+	}
+	window := c.window.Load()
+	if window == nil || !window.Picks(e.Call) {
+		return 0, false
+	}
+	// A fifth go at once, before they can have been sent.
+	return max(0, time.Duration((1.25*marker.Draw(e.Call, ^window.Salt)-0.25)*float64(window.Latest))), true
+}
+
+// cancelWindow is a Cancellation in progress.
+type cancelWindow struct {
+	Cancellation
+	hits   atomic.Int64
+	enough chan struct{}
+}
+
+// enoughHits makes it all but certain that some were in flight.
+const enoughHits = 5
+
+func (w *cancelWindow) hit() {
+	if w.hits.Add(1) == enoughHits {
+		close(w.enough)
+	}
+}
+
+// scrubbedError has a secret-free text, and still unwraps to its cause.
+type scrubbedError struct {
+	text  string
+	cause error
+}
+
+func (e scrubbedError) Error() string { return e.text }
+func (e scrubbedError) Unwrap() error { return e.cause }
+
+func (s *service) scrubbed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return scrubbedError{s.secrets.Scrub(err.Error()), err}
+}

@@ -1,0 +1,172 @@
+// Package capacity finds the highest rate at which an upstream holds an SLO, and what that rate costs.
+package capacity
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	model "github.com/mcpquake/mcpquake/analysis/capacity"
+	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/loadgen"
+	"github.com/mcpquake/mcpquake/results"
+)
+
+// defaultBudget is for each arm.
+const defaultBudget = 40 * time.Second
+
+// Rig is a run.Rig, or several that act as one.
+type Rig interface {
+	Result() *results.Result
+	Arm(run.Slice) results.Arm
+	Slice(context.Context, ...loadgen.Stage) (run.Slice, error)
+	Close() error
+}
+
+// Generators send a search's load.
+type Generators struct {
+	Open func(ctx context.Context, sc *scenario.Scenario, arm string) (Rig, error)
+	Run  func(context.Context, *scenario.Scenario, run.Options) (*results.Result, error)
+}
+
+// Run is Search on this machine alone.
+func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
+	open := func(ctx context.Context, sc *scenario.Scenario, arm string) (Rig, error) {
+		return run.Open(ctx, sc, arm)
+	}
+	return Search(ctx, sc, opts, Generators{open, run.Run})
+}
+
+// Search searches each arm in turn. The first arm is the answer, and the others stand beside it.
+func Search(ctx context.Context, sc *scenario.Scenario, opts run.Options, generators Generators) (*results.Result, error) {
+	objective, err := parseObjective(sc.Capacity.SLO)
+	if err != nil {
+		return nil, &run.UsageError{Message: err.Error()}
+	}
+	started := time.Now()
+	arms := slices.Clone(sc.Arms)
+	if i := slices.Index(arms, scenario.Pooled); i > 0 {
+		arms[0], arms[i] = arms[i], arms[0]
+	}
+	budget := cmp.Or(sc.Duration, defaultBudget*time.Duration(len(arms)))
+	deadline := started.Add(budget)
+	// A short budget goes to the search alone, unless the kill was asked for.
+	roomy := budget >= 20*time.Second
+	kills := canKill(sc) && (roomy || len(sc.Faults) > 0 || objective.boundsRecovery())
+	sessions := roomy && sc.Upstreams[0].Owned() && len(sc.Upstreams) == 1
+	if kills {
+		deadline = deadline.Add(-min(killTakes, budget/3))
+	}
+	if sessions {
+		deadline = deadline.Add(-sessionsTake)
+	}
+
+	var result *results.Result
+	var searches []*search
+	for i, arm := range arms {
+		s := &search{sc: sc, arm: arm, objective: objective, progress: opts.Progress, generators: generators}
+		err = s.run(ctx, time.Now().Add(time.Until(deadline)/time.Duration(len(arms)-i)))
+		if s.result != nil {
+			result, searches = cmp.Or(result, s.result), append(searches, s)
+		}
+		if err != nil {
+			break
+		}
+	}
+	if result == nil {
+		return nil, err
+	}
+
+	first := searches[0]
+	var kill results.Arm
+	if err == nil && first.answer.MaxRatePerS > 0 {
+		if sessions {
+			err = first.priceSessions(ctx)
+		}
+		if kills && err == nil {
+			kill, err = first.kill(ctx)
+		} else if canKill(sc) && !kills {
+			first.notes = append(first.notes, "Recovery and the cost of a session are measured with a --duration of 20s or more.")
+		}
+	}
+	for i, s := range searches {
+		s.report(result, kill, i == 0)
+	}
+	result.Started, result.DurationMS = started.UTC(), float64(time.Since(started).Milliseconds())
+	switch {
+	case ctx.Err() != nil:
+		result.Partial, err = "interrupted", nil
+	case err != nil:
+		result.Partial = text.Line(err.Error(), 300)
+	}
+	result.Decide()
+	return result, err
+}
+
+// report adds the arm and its answer to the result. Only the first arm is judged.
+func (s *search) report(result *results.Result, kill results.Arm, first bool) {
+	answer, arm := s.answer, s.shown
+	answer.Arm, answer.SLO = s.arm, strings.Join(s.sc.Capacity.SLO, ", ")
+	if s.sc.Capacity.PlanRate > 0 {
+		answer.Plan = model.Plan(answer, s.sc.Capacity.PlanRate, s.sc.Capacity.Headroom)
+	}
+	result.Notes = append(result.Notes, s.notes...)
+	if !first {
+		result.Arms = append(result.Arms, arm)
+		result.Capacity.Others = append(result.Capacity.Others, answer)
+		return
+	}
+	arm.Checks = []results.Check{s.check()}
+	if answer.MaxRatePerS > 0 {
+		arm.Checks = append(arm.Checks, s.objective.judge(arm, kill.Faults, answer.LimitedBy == "generator")...)
+	}
+	for _, check := range kill.Checks {
+		if check.Name == "recovers" {
+			arm.Checks = append(arm.Checks, check)
+		}
+	}
+	result.Arms, result.Capacity = append(result.Arms, arm), &answer
+}
+
+func (s *search) check() results.Check {
+	check := results.Check{Name: "capacity", Verdict: results.Inconclusive, Rule: "some rate holds the SLO, in a short trial and again in a long one"}
+	rate := text.Figure(s.answer.MaxRatePerS) + " calls/s"
+	switch {
+	case s.answer.Confirmed:
+		check.Verdict, check.Summary = results.Pass, fmt.Sprintf("%s held for %s", rate, text.Millis(s.shown.DurationMS))
+	case s.answer.MaxRatePerS > 0:
+		check.Summary = rate + " held, but the time ran out before a rate was confirmed; raise --duration"
+	case s.shown.Calls.OK == 0 && s.shown.Calls.Failed > 0:
+		check.Summary = "no call succeeded"
+	case s.answer.FailsAtPerS == 0:
+		check.Summary = "the time ran out before any rate was tried; raise --duration"
+	default:
+		lowest := s.trials[s.answer.FailsAtPerS]
+		check.Summary = fmt.Sprintf("the SLO breaks even at %s calls/s: %s", text.Figure(s.answer.FailsAtPerS), lowest.broke)
+		if lowest.limit == "" {
+			check.Verdict = results.Fail
+		}
+	}
+	return check
+}
+
+func canKill(sc *scenario.Scenario) bool {
+	u := sc.Upstreams[0]
+	return len(sc.Faults) > 0 || sc.Faults == nil && (u.Owned() || u.RestartCmd != "")
+}
+
+// withRig runs use on a rig of its own.
+func (s *search) withRig(ctx context.Context, sc *scenario.Scenario, arm string, use func(Rig) error) error {
+	rig, err := s.generators.Open(ctx, sc, arm)
+	if err != nil {
+		return err
+	}
+	err = use(rig)
+	return errors.Join(err, rig.Close())
+}

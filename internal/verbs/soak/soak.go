@@ -1,0 +1,148 @@
+// Package soak watches a long run for growth and drift, and keeps its result on disk as it goes.
+package soak
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/results"
+)
+
+const (
+	defaultLength = time.Minute
+	// The default load is an open loop, so that latency is compared at one rate all along.
+	builtInRate, foreignRate = 200, 50
+	// Checkpoints are a hundredth of the time so far apart, up to this.
+	longestCheckpointGap = 30 * time.Second
+)
+
+// Run is run.Run with a soak's defaults, checkpoints, metrics and trend checks.
+func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
+	w, err := newWatcher(sc, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer w.close()
+	if sc.Soak.PprofURL != "" {
+		if w.profiler, err = newProfiler(sc.Soak.PprofURL); err != nil {
+			return nil, &run.UsageError{Message: err.Error()}
+		}
+		opts.Probe = w.profiler.probe
+	}
+	opts.Watch = w.watch
+
+	result, err := run.Run(ctx, withDefaults(sc), opts)
+	if result == nil {
+		return nil, err
+	}
+	result = judged(result)
+	// In a fleet, the first shard watches the upstream for all.
+	if opts.Fleet == nil || sc.Shard.Index == 1 {
+		result.Notes = append(result.Notes, blindSpots(result)...)
+	}
+	return result, err
+}
+
+func withDefaults(given *scenario.Scenario) *scenario.Scenario {
+	sc := *given
+	if len(sc.Stages) > 0 {
+		return &sc
+	}
+	if sc.Duration == 0 && sc.Calls == 0 {
+		sc.Duration = defaultLength
+	}
+	if sc.Rate == 0 && sc.Concurrency == 0 {
+		if sc.Rate = foreignRate; sc.Upstreams[0].BuiltIn() {
+			sc.Rate = builtInRate
+		}
+	}
+	return &sc
+}
+
+// blindSpots says what the trend checks could not see, lest a pass be taken to cover it.
+func blindSpots(r *results.Result) (notes []string) {
+	for _, arm := range r.Arms {
+		switch {
+		case arm.Wire == nil:
+			notes = append(notes, fmt.Sprintf("The %s arm is only timed. To watch its processes without faults, use the chaos arm with --fault none.", arm.Name))
+		case len(arm.Resources) > 0 && !slices.ContainsFunc(arm.Resources, func(s results.Series) bool { return s.Who == "upstream" }):
+			notes = append(notes, fmt.Sprintf("The upstream was not sampled in the %s arm, so its leaks were not looked for. Let mcpquake start it, or give --pprof-url.", arm.Name))
+		}
+	}
+	return notes
+}
+
+// watcher takes the runner's snapshots. Its exporter and profiler may be nil.
+type watcher struct {
+	folder   *results.Folder
+	exporter *exporter
+	profiler *profiler
+	// next, if set, is the caller's own Watch.
+	next func(*results.Result) error
+
+	snapshots int
+	savedAt   time.Time
+}
+
+func newWatcher(sc *scenario.Scenario, opts run.Options) (w *watcher, err error) {
+	w = &watcher{folder: opts.Folder, next: opts.Watch}
+	if sc.Soak.MetricsAddr != "" {
+		if w.exporter, err = newExporter(sc.Soak.MetricsAddr); err != nil {
+			return nil, err
+		}
+		opts.Progress.Note(fmt.Sprintf("Metrics: http://%s/metrics", w.exporter.address))
+	}
+	if opts.Folder != nil {
+		opts.Progress.Note("Checkpoints: " + opts.Folder.Path())
+	}
+	return w, nil
+}
+
+func (w *watcher) close() {
+	if w.exporter != nil {
+		w.exporter.close()
+	}
+}
+
+// Publish gives a soak that runs elsewhere its checkpoints and metrics here. show takes its judged results.
+func Publish(sc *scenario.Scenario, opts run.Options) (show func(*results.Result) error, stop func(), err error) {
+	w, err := newWatcher(sc, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	return w.publish, w.close, nil
+}
+
+// probePatience is the snapshots, of about a second each, within which --pprof-url must have answered once.
+const probePatience = 5
+
+func (w *watcher) watch(snapshot *results.Result) error {
+	// Better to say so now than after a night of not looking.
+	if w.snapshots++; w.snapshots == probePatience && w.profiler != nil {
+		if err := w.profiler.failure(); err != nil {
+			return fmt.Errorf("cannot read --pprof-url: %w", err)
+		}
+	}
+	result := judged(snapshot)
+	if w.next != nil {
+		if err := w.next(result); err != nil {
+			return err
+		}
+	}
+	return w.publish(result)
+}
+
+func (w *watcher) publish(result *results.Result) error {
+	if w.exporter != nil {
+		w.exporter.update(result)
+	}
+	if w.folder == nil || time.Since(w.savedAt) < min(time.Since(result.Started)/100, longestCheckpointGap) {
+		return nil
+	}
+	w.savedAt = time.Now()
+	return w.folder.Checkpoint(result)
+}
