@@ -10,7 +10,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-const files = `{"files": {"command": "srv", "args": ["--port", 80], "env": {"Debug": true}, "disabled": false, "autoApprove": ["a"], "timeout": 60}}`
+const files = `{"files": {"command": "srv", "args": ["--port", 80], "env": {"Debug": true}, "disabled": false, "autoApprove": ["a"]}}`
 
 func one(entry string) []byte { return []byte(`{"mcpServers": {"s": ` + entry + `}}`) }
 

@@ -49,7 +49,7 @@ func (s *server) preferFlags(verb verbs) {
 }
 
 // withConfig writes the entry of a host's file into the server, under its own keys.
-func (s server) withConfig() (server, string, error) {
+func (b *builder) withConfig(s server) (server, string, error) {
 	if !s.Config.Given() {
 		return s, "", refuse("this names an entry of a host's file; add --config FILE", s.Entry)
 	}
@@ -61,6 +61,9 @@ func (s server) withConfig() (server, string, error) {
 		return s, "", err
 	}
 	node := yamlfile.Text(fmt.Sprintf("%s: server %s", nearby(s.Config.Value), yamlfile.Quote(entry.Name)), "")
+	for _, note := range entry.Notes {
+		b.note(at[word]{Node: node}, note)
+	}
 	var env environment
 	var lines headers
 	for _, name := range slices.Sorted(maps.Keys(entry.Env)) {
@@ -100,7 +103,7 @@ func nearby(p path) string {
 
 // upstream checks one server and fills in its defaults.
 func (b *builder) upstream(s server, name string) (Upstream, error) {
-	s, entry, err := s.withConfig()
+	s, entry, err := b.withConfig(s)
 	if err != nil {
 		return Upstream{}, err
 	}
