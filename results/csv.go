@@ -13,7 +13,7 @@ import (
 func writeCSV(w io.Writer, r *Result) error {
 	rows := [][]string{strings.Fields(`arm verdict seed duration_ms scheduled ok failed cancelled shed peak_in_flight throughput_per_s
 		p50_ms p90_ms p99_ms p999_ms max_ms initializes connections processes faults
-		checks_passed checks_failed checks_inconclusive checks_skipped commonest_error`)}
+		checks_passed checks_failed checks_inconclusive checks_skipped commonest_error checks_warned`)}
 	whole := func(n int64) string { return strconv.FormatInt(n, 10) }
 	decimal := func(v float64) string { return strconv.FormatFloat(v, 'f', 3, 64) }
 	for _, a := range r.Arms {
@@ -36,7 +36,7 @@ func writeCSV(w io.Writer, r *Result) error {
 		for _, e := range commonest(a.Errors, 1) {
 			worded = cell(e.Text)
 		}
-		rows = append(rows, append(row, worded))
+		rows = append(rows, append(row, worded, strconv.Itoa(len(having(a.Checks, Warn)))))
 	}
 	return csv.NewWriter(w).WriteAll(rows)
 }

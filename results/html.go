@@ -33,6 +33,7 @@ func writeHTML(w io.Writer, r *Result) error {
 		"number": text.Number[int64],
 		"style":  func() template.CSS { return template.CSS(pageStyle) },
 		"draw":   draw,
+		"words":  Check.words,
 	}).Parse(pageTemplate)
 	if err != nil {
 		return err
@@ -43,21 +44,18 @@ func writeHTML(w io.Writer, r *Result) error {
 // document is a result as the page and Markdown set it out.
 type document struct {
 	*Result
-	Title, Outcome string
-	Tiles, Facts   []fact
-	Remarks, Bases []string
-	Failures       []failure
-	Latency        table
-	Figures        []figure
-	Compared       string
-	Differences    table
-	Capacities     []capacitySection
-	Sections       []armSection
-}
-
-type failure struct {
-	Check
-	Arm string
+	Title, Outcome           string
+	Tiles, Facts             []fact
+	Remarks, Bases           []string
+	Findings                 []finding
+	ServerChecks             []Check
+	ServerScore, ClientScore string
+	Latency                  table
+	Figures                  []figure
+	Compared                 string
+	Differences              table
+	Capacities               []capacitySection
+	Sections                 []armSection
 }
 
 type capacitySection struct {
@@ -84,6 +82,8 @@ func (r *Result) document() document {
 		fact{"Started", when(!r.Started.IsZero(), r.Started.UTC().Format(time.DateTime)+" UTC")},
 		fact{"Machine", r.Machine.words()},
 		fact{"Version", r.Version})...)
+	d.Findings, d.ServerChecks = r.findings(), r.serverChecks()
+	d.ServerScore, d.ClientScore = score(d.ServerChecks), r.clientScore()
 	if c := r.Comparison; c != nil {
 		d.Compared, d.Differences = c.words(), c.table()
 	}
@@ -91,19 +91,15 @@ func (r *Result) document() document {
 		d.Capacities = append(d.Capacities, capacitySection{c.Arm, c.headline(), c.facts(), c.table(), c.figures()})
 	}
 	for _, a := range r.Arms {
-		for _, c := range having(a.Checks, Fail) {
-			d.Failures = append(d.Failures, failure{c, a.Name})
-		}
+		a.Checks = r.listedInArm(a.Checks)
 		d.Sections = append(d.Sections, armSection{
 			Name:  a.Name,
 			Score: when(len(a.Checks) > 0, score(a.Checks)),
 			Facts: stated(fact{"Calling", when(a.Calling != r.calling(), a.Calling)}, fact{"Calls", a.Calls.words()},
 				fact{"Peak", when(a.PeakInFlight > 0, text.Count(a.PeakInFlight, "call")+" in flight")},
 				fact{"Wire", a.Wire.words()}, fact{"Generator", a.Generator.words()}),
-			Faults: faultLines(a.Faults, pageFaults),
-			Checks: slices.SortedStableFunc(slices.Values(a.Checks), func(a, b Check) int {
-				return cmp.Compare(b.Verdict.severity(), a.Verdict.severity())
-			}),
+			Faults:  faultLines(a.Faults, pageFaults),
+			Checks:  worstFirst(a.Checks),
 			Errors:  commonest(a.Errors, pageErrors),
 			Figures: append(a.timelineFigures(), a.resourceFigures()...),
 		})
@@ -115,7 +111,7 @@ func (r *Result) document() document {
 
 // tiles are the few figures that stand under the verdict.
 func (r *Result) tiles() []fact {
-	var tiles []fact
+	tiles := r.service()
 	for _, c := range r.Capacity.all() {
 		tiles = append(tiles, fact{"calls/s " + when(c.LimitedBy == "generator" || c.FailsAtPerS <= 0, "or more ") + "within the SLO, " + c.Arm, text.Figure(c.MaxRatePerS)})
 	}

@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"encoding/xml"
 	"fmt"
 	"io"
@@ -67,12 +68,15 @@ func (r *Result) junitSuite(name string, checks []Check, ms float64) junitSuite 
 	suite := junitSuite{Name: name, junitCounts: countForJUnit(checks, ms)}
 	for _, c := range checks {
 		summary := text.Plain(c.Summary)
-		detail := text.Plain(join("\n", c.Summary, when(c.Rule != "", "Rule: "+c.Rule), strings.Join(c.Evidence, "\n"),
-			when(r.Repeat != "", "Run it again: "+r.Repeat)))
+		detail := text.Plain(join("\n", c.Summary, strings.Join(c.Evidence, "\n"), labelled(c.advice()),
+			labelled(stated(fact{"Run it again", cmp.Or(c.Repeat, r.Repeat)}))))
 		test := junitCase{Name: text.Plain(c.Name), Class: name}
 		switch c.Verdict {
 		case Pass:
 			test.Output = summary
+		case Warn:
+			// Under --strict it is the run's own case that fails.
+			test.Output = "warning" + when(c.Allowed, ", allowed") + ": " + detail
 		case Fail:
 			test.Failure = &junitOutcome{summary, detail}
 		case Skipped:
@@ -83,6 +87,14 @@ func (r *Result) junitSuite(name string, checks []Check, ms float64) junitSuite 
 		suite.Cases = append(suite.Cases, test)
 	}
 	return suite
+}
+
+func labelled(facts []fact) string {
+	var lines []string
+	for _, f := range facts {
+		lines = append(lines, f.Label+": "+f.Text)
+	}
+	return strings.Join(lines, "\n")
 }
 
 func countForJUnit(checks []Check, ms float64) junitCounts {

@@ -165,7 +165,7 @@ func (a *Arm) validate() error {
 		return errors.New("its calls do not add up")
 	}
 	for _, check := range a.Checks {
-		if !slices.Contains([]Verdict{Pass, Fail, Inconclusive, Skipped}, check.Verdict) {
+		if !slices.Contains([]Verdict{Pass, Fail, Inconclusive, Skipped, Warn}, check.Verdict) {
 			return fmt.Errorf("check %.40q has the unknown verdict %.40q", check.Name, check.Verdict)
 		}
 	}

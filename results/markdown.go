@@ -24,10 +24,18 @@ func writeMarkdown(w io.Writer, r *Result) error {
 	for _, remark := range d.Remarks {
 		m.block("> %s", remark)
 	}
-	for _, f := range d.Failures {
-		m.block("### Failed: %s, in %s", f.Name, f.Arm)
-		m.facts(stated(fact{"Finding", f.Summary}, fact{"Rule", f.Rule}))
+	for _, f := range d.Findings {
+		m.block("### %s: %s, in %s", f.Kind(), f.Name, f.Arm)
+		m.facts(append(stated(fact{"Finding", f.Summary}), f.Advice()...))
 		m.code(f.Evidence...)
+		if f.Repeat != "" {
+			m.code(f.Repeat)
+		}
+	}
+	if len(d.ServerChecks) > 0 {
+		m.block("### Your server: %s", d.ServerScore)
+		m.checks(d.ServerChecks)
+		m.facts(stated(fact{"mcpquake's client", d.ClientScore}))
 	}
 	if d.Compared != "" {
 		m.block("### Head against base")
@@ -76,11 +84,7 @@ type markdown struct{ strings.Builder }
 func (m *markdown) arm(a armSection) {
 	m.block("### %s", join(": ", a.Name, a.Score))
 	m.facts(a.Facts)
-	checks := table{Head: []string{"verdict", "check", "finding"}}
-	for _, c := range a.Checks {
-		checks.Rows = append(checks.Rows, []string{c.Verdict.badge(), c.Name, c.Summary})
-	}
-	m.table(checks, ":--")
+	m.checks(a.Checks)
 	faults := table{Head: []string{"fault", "when", "outcome", "what it did"}}
 	for _, f := range a.Faults {
 		faults.Rows = append(faults.Rows, []string{f.Kind, f.When, f.Recovery, f.Detail})
@@ -94,6 +98,14 @@ func (m *markdown) arm(a armSection) {
 		m.block("Commonest errors:")
 		m.code(errs...)
 	}
+}
+
+func (m *markdown) checks(checks []Check) {
+	t := table{Head: []string{"verdict", "check", "finding"}}
+	for _, c := range checks {
+		t.Rows = append(t.Rows, []string{c.Verdict.badge(), c.Name, c.words()})
+	}
+	m.table(t, ":--")
 }
 
 func (m *markdown) line(layout string, values ...string) {

@@ -28,7 +28,7 @@ func Merge(parts []*Result) (*Result, error) {
 	}
 	first := named[0]
 	merged := &Result{Format: Format, Seed: first.Seed, Verb: first.Verb, Version: first.Version, Repeat: first.Repeat,
-		Started: first.Started, Machine: first.Machine, Workload: first.Workload}
+		Started: first.Started, Machine: first.Machine, Workload: first.Workload, Strict: first.Strict, Allow: first.Allow}
 	var ended time.Time
 	worst := first.Verdict
 	var partial, reasons, names []string
@@ -48,7 +48,7 @@ func Merge(parts []*Result) (*Result, error) {
 			worst, merged.Repeat = p.Verdict, p.Repeat
 		}
 		if p.Workload.Upstream != first.Workload.Upstream {
-			merged.Notes = appendNew(merged.Notes, "some of the load went to another upstream: "+p.Workload.Upstream)
+			merged.Notes = appendNew(merged.Notes, "some of the load went to another server: "+p.Workload.Upstream)
 		}
 		merged.Notes = appendNew(merged.Notes, p.Notes...)
 		for _, arm := range p.Arms {
@@ -57,7 +57,7 @@ func Merge(parts []*Result) (*Result, error) {
 	}
 	if apart := ended.Sub(merged.Started); apart.Seconds()*1000 > 1.25*merged.DurationMS+1000 {
 		merged.Notes = append(merged.Notes, fmt.Sprintf("by their clocks the parts did not all run at once (%s from first start to last end), "+
-			"so the upstream may never have met their summed rate", apart.Round(time.Second)))
+			"so the server may never have met their summed rate", apart.Round(time.Second)))
 	}
 	for _, name := range names {
 		arm, err := mergeArm(name, named)

@@ -9,13 +9,27 @@ const Format = 1
 // Verdict is the outcome of a check or of a whole run.
 type Verdict string
 
-// A run is never Skipped; a check is when it had nothing to judge.
+// Only a check can be Skipped, when it had nothing to judge, or Warn: a finding
+// that fails the run only if that is Strict.
 const (
 	Pass         Verdict = "pass"
 	Fail         Verdict = "fail"
 	Inconclusive Verdict = "inconclusive"
 	Skipped      Verdict = "skipped"
+	Warn         Verdict = "warn"
 )
+
+// Party is whose conduct a check is about.
+type Party string
+
+// An audited gateway is a Client.
+const (
+	Server Party = "server"
+	Client Party = "client"
+)
+
+// ProbesArm names the arm in which an audit probes a server. It may need no call.
+const ProbesArm = "probes"
 
 // Result is result.json.
 type Result struct {
@@ -26,8 +40,11 @@ type Result struct {
 	Reason string `json:"reason,omitempty"`
 	// Partial says why the run is not whole: interrupted, still running, a worker lost.
 	Partial string `json:"partial,omitempty"`
-	Verb    string `json:"verb"`
-	Version string `json:"version"`
+	// Strict makes a warning fail the run. Allow names the checks whose failure is only a warning.
+	Strict  bool     `json:"strict,omitempty"`
+	Allow   []string `json:"allow,omitempty"`
+	Verb    string   `json:"verb"`
+	Version string   `json:"version"`
 	// Repeat is the command that runs this again, with no secret in it.
 	Repeat     string    `json:"repeat,omitempty"`
 	Started    time.Time `json:"started"`
@@ -175,6 +192,17 @@ type Check struct {
 	Rule    string  `json:"rule,omitempty"`
 	// Evidence is the first violation and the events around it, in order.
 	Evidence []string `json:"evidence,omitempty"`
+	// Judges is empty for an assertion.
+	Judges Party `json:"judges,omitempty"`
+	// Allowed marks a warning that was a failure, but is in the result's Allow.
+	Allowed bool `json:"allowed,omitempty"`
+	// Harm says who gets hurt by a finding, and Clause where the spec speaks of it.
+	Harm   string `json:"harm,omitempty"`
+	Clause string `json:"clause,omitempty"`
+	// Fix says what to change: in the program for a finding, and in the command for a check that was skipped.
+	Fix string `json:"fix,omitempty"`
+	// Repeat is the command that looks for this finding alone.
+	Repeat string `json:"repeat,omitempty"`
 }
 
 // Point is one interval of an arm. Long runs have fewer, wider points.

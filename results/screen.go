@@ -1,7 +1,6 @@
 package results
 
 import (
-	"fmt"
 	"io"
 	"math"
 	"slices"
@@ -26,6 +25,7 @@ func Screen(w io.Writer, r *Result, colour bool) error {
 	s := &screen{Page: term.Page{Colour: colour}}
 	s.Line(bold(r.title()))
 	s.facts("", r.facts())
+	s.server(r)
 	s.latency(r)
 	for i := range r.Arms {
 		s.arm(r, &r.Arms[i])
@@ -45,7 +45,7 @@ func Screen(w io.Writer, r *Result, colour bool) error {
 			s.Hang(plain(remark), term.Span{Style: term.Yellow, Text: "Note  "})
 		}
 	}
-	s.failures(r)
+	s.findings(r)
 	s.Line()
 	s.Hang(plain(r.outcome()), term.Span{Style: r.Verdict.style(), Text: strings.ToUpper(string(r.Verdict)) + "  "})
 	_, err := io.WriteString(w, s.String())
@@ -81,6 +81,8 @@ func (v Verdict) mark() term.Span {
 		word = "pass"
 	case Fail:
 		word = "FAIL"
+	case Warn:
+		word = "warn"
 	case Skipped:
 		word = "skip"
 	}
@@ -109,9 +111,12 @@ func (s *screen) latency(r *Result) {
 	if len(t.Rows) == 0 || r.Capacity != nil {
 		return
 	}
-	if r.Verb == "audit" {
+	switch {
+	case r.Verb == "audit" && r.judgesServer():
+		s.heading("Latency", "of successful calls")
+	case r.Verb == "audit":
 		s.heading("Latency", "of successful calls, through the subject and under faults")
-	} else {
+	default:
 		s.heading("Latency", "of successful calls, from when each was due (log scale)")
 		s.histograms(r.timed())
 	}
@@ -156,8 +161,8 @@ func (s *screen) histograms(arms []Arm) {
 
 // arm says nothing of an arm that was only timed, unless something went wrong in it.
 func (s *screen) arm(r *Result, a *Arm) {
-	checks := a.Checks
-	if !a.observed() && len(checks) == 0 && a.Calls.OK == a.Calls.Scheduled && a.Calls.OK > 0 {
+	checks := r.listedInArm(a.Checks)
+	if a.Name == ProbesArm && len(checks) == 0 || !a.observed() && len(checks) == 0 && a.Calls.OK == a.Calls.Scheduled && a.Calls.OK > 0 {
 		return
 	}
 	s.heading(a.Name, a.Calls.words())
@@ -170,7 +175,7 @@ func (s *screen) arm(r *Result, a *Arm) {
 		s.Hang(raw(text.Line(e.Text, screenError)), faint("  "+term.Pad(when(i == 0, "Errors"), 10)), raw(text.Number(e.Count)+"× "))
 	}
 	s.faults(a.Faults)
-	if r.Verb == "audit" && len(checks) > 0 {
+	if r.Verb == "audit" && !r.judgesServer() && len(checks) > 0 {
 		s.heading("Scorecard", score(checks))
 	} else if a.observed() && len(checks) > 0 {
 		s.Line()
@@ -188,73 +193,5 @@ func (s *screen) faults(faults []Fault) {
 		// A fault that missed says why; the proof that one hit is left to the page.
 		outcome := join(": ", line.Recovery, when(line.Recovery == "missed", line.Detail))
 		s.Hang(plain(outcome), faint("  "+term.Pad(when(i == 0, "Faults"), 10)), raw(term.Fit(line.Kind, min(kind, 16))+"  "+term.Pad(line.When, at)+"  "))
-	}
-}
-
-func (s *screen) checks(checks []Check) {
-	var skipped groups
-	for _, c := range checks {
-		if c.Verdict == Skipped {
-			skipped.add(c.Summary, c.Name)
-		} else {
-			s.Item(c.Verdict.mark(), bold(text.Line(c.Name, screenText)), plain(c.Summary))
-		}
-	}
-	var reasons []string
-	for _, g := range skipped {
-		reasons = append(reasons, strings.Join(g.members, ", ")+when(g.key != "", " ("+text.Line(g.key, screenText)+")"))
-	}
-	if len(reasons) > 0 {
-		s.Hang(faint(strings.Join(reasons, "; ")), Skipped.mark())
-	}
-}
-
-// failures explains each failed check, and says how to run it all again.
-func (s *screen) failures(r *Result) {
-	failed := 0
-	for _, arm := range r.Arms {
-		for _, c := range having(arm.Checks, Fail) {
-			if c.Rule == "" && len(c.Evidence) == 0 {
-				continue
-			}
-			if failed++; failed > screenFailures {
-				continue
-			}
-			s.Line()
-			s.Hang(bold(text.Line(c.Name+when(len(r.Arms) > 1, ", in "+arm.Name), screenText)), term.Span{Style: term.Red, Text: "Failed  "})
-			s.facts("  ", stated(fact{"Rule", c.Rule}))
-			s.evidence(c.Evidence)
-		}
-	}
-	if failed > screenFailures {
-		s.Line(faint(fmt.Sprintf("%s explains the other %d.", reportFile, failed-screenFailures)))
-	}
-	if r.Verdict != Pass && r.Repeat != "" {
-		s.Line()
-		s.Line(bold("Run it again"))
-		s.Command("  ", r.Repeat)
-	}
-}
-
-// evidence leaves out the middle of what is long: a list of events ends in the violation.
-func (s *screen) evidence(evidence []string) {
-	lines := strings.FieldsFunc(strings.Join(evidence, "\n"), func(r rune) bool { return r == '\n' })
-	if more := len(lines) - screenEvidence; more > 1 {
-		lines = slices.Replace(lines, screenEvidence/2, screenEvidence/2+more, fmt.Sprintf("… %s in %s", text.Count(more, "more line"), reportFile))
-	}
-	if len(lines) > 0 {
-		s.Line(faint("  Evidence"))
-	}
-	for _, line := range lines {
-		if term.Width(line) <= term.Columns-4 {
-			s.Line(raw("    " + line))
-			continue
-		}
-		// Lines are often in columns, so a long one wraps under its last.
-		lead := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
-		if first, _, found := strings.Cut(line[len(lead):], "  "); found && len(first) < 20 {
-			lead += first + "  "
-		}
-		s.Hang(plain(line[len(lead):]), raw("    "+lead))
 	}
 }

@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// ExitCode is 0 for a pass, 1 for a failure and 3 for anything else.
+// ExitCode is 0 for a pass or a warning, 1 for a failure and 3 for anything else.
 func (v Verdict) ExitCode() int {
 	switch v {
-	case Pass:
+	case Pass, Warn:
 		return 0
 	case Fail:
 		return 1
@@ -25,10 +25,12 @@ func (v Verdict) severity() int {
 		return 0
 	case Pass:
 		return 1
-	case Fail:
-		return 3
-	default:
+	case Warn:
 		return 2
+	case Fail:
+		return 4
+	default:
+		return 3
 	}
 }
 
@@ -44,13 +46,19 @@ const (
 	besides = "; and besides, "
 )
 
+// found reports whether the verdict is a finding.
+func (v Verdict) found() bool { return v == Fail || v == Warn }
+
 // Decide sets Verdict and Reason from the checks, the calls and Partial. A
 // Reason that the caller gave with Inconclusive is kept, and rules out a pass.
 // Decide may be called again whenever the result has changed.
 func (r *Result) Decide() {
 	given := r.givenReason()
-	if failed := r.checkNames(Fail); failed != "" {
-		r.Verdict, r.Reason = Fail, failed+" failed"+when(given != "", besides+given)
+	r.allow()
+	failed := checkNames(having(r.checks(), Fail))
+	warned := checkNames(slices.DeleteFunc(having(r.checks(), Warn), func(c Check) bool { return c.Allowed || !r.Strict }))
+	if why := join("; ", when(failed != "", failed+" failed"), when(warned != "", warned+" warned, under --strict")); why != "" {
+		r.Verdict, r.Reason = Fail, why+when(given != "", besides+given)
 		return
 	}
 	r.Verdict, r.Reason = Inconclusive, given
@@ -60,6 +68,31 @@ func (r *Result) Decide() {
 	if r.Reason == "" {
 		r.Verdict = Pass
 	}
+}
+
+func (r *Result) allow() {
+	for _, arm := range r.Arms {
+		for i := range arm.Checks {
+			if c := &arm.Checks[i]; c.Verdict.found() && slices.Contains(r.Allow, c.Name) {
+				c.Verdict, c.Allowed = Warn, true
+			}
+		}
+	}
+}
+
+func (r *Result) checks() []Check {
+	var all []Check
+	for _, arm := range r.Arms {
+		all = append(all, arm.Checks...)
+	}
+	return all
+}
+
+// judgesServer reports whether the run is about the user's server, and so only incidentally about our client.
+func (r *Result) judgesServer() bool { return len(about(r.checks(), Server)) > 0 }
+
+func about(checks []Check, whom Party) []Check {
+	return slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Judges != whom })
 }
 
 // givenReason is the caller's account of why the run could not be made.
@@ -84,7 +117,11 @@ func (r *Result) doubt() string {
 	if idle := r.idleness(); idle != "" {
 		return idle
 	}
-	if names := r.checkNames(Inconclusive); names != "" {
+	unclear := having(r.checks(), Inconclusive)
+	if r.judgesServer() {
+		unclear = slices.DeleteFunc(unclear, func(c Check) bool { return c.Judges == Client })
+	}
+	if names := checkNames(unclear); names != "" {
 		return whyUnjudged + names
 	}
 	return ""
@@ -100,25 +137,19 @@ func (r *Result) idleness() string {
 			if !slices.ContainsFunc(arm.Checks, func(c Check) bool { return c.Verdict != Skipped }) {
 				return whyNoCase
 			}
-		} else if arm.Calls.OK <= 0 {
+		} else if arm.Calls.OK <= 0 && arm.Name != ProbesArm {
 			return whyNoCall + arm.Name
 		}
 	}
 	return ""
 }
 
-// checkNames lists the first few checks that have a verdict.
-func (r *Result) checkNames(v Verdict) string {
+// checkNames lists the first few checks.
+func checkNames(checks []Check) string {
 	const most = 3
 	var names []string
-	seen := map[string]bool{}
-	for _, arm := range r.Arms {
-		for _, c := range arm.Checks {
-			if c.Verdict.severity() == v.severity() && !seen[c.Name] {
-				seen[c.Name] = true
-				names = append(names, c.Name)
-			}
-		}
+	for _, c := range checks {
+		names = appendNew(names, c.Name)
 	}
 	switch {
 	case len(names) > most:

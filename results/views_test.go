@@ -146,6 +146,11 @@ func TestScreenFits80ColumnsAndColourAddsOnlyColour(t *testing.T) {
 	for _, s := range []string{hostile, strings.Repeat("x", 5000), strings.Repeat("宽字 ", 300), ""} {
 		r := withText(s)
 		r.Repeat = "mcpquake run" + strings.Repeat(" --fault kill,count=2", 9)
+		for _, arm := range r.Arms {
+			for i := range arm.Checks {
+				arm.Checks[i].Repeat = r.Repeat
+			}
+		}
 		for _, capacity := range []*Capacity{r.Capacity, nil} {
 			r.Capacity = capacity
 			screen := view(t, r, "screen")

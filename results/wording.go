@@ -65,7 +65,7 @@ func (r *Result) facts() []fact {
 	w := r.Workload
 	return stated(
 		fact{"Subject", w.Subject},
-		fact{"Upstream", join(" ", w.Upstream, when(w.Server != "", "("+w.Server+")"))},
+		fact{"Server", join(" ", w.Upstream, when(w.Server != "", "("+w.Server+")"))},
 		fact{"Calling", join(", ", r.calling(), when(w.Transport != "", "over "+w.Transport),
 			when(w.Protocol != "", "MCP "+w.Protocol), when(w.Users > 1, text.Count(w.Users, "user")))},
 		fact{"Partial", r.Partial},
@@ -82,39 +82,6 @@ func (r *Result) calling() string {
 
 func (m Machine) words() string {
 	return join(", ", join("/", m.OS, m.Arch), when(m.CPUs > 0, text.Count(m.CPUs, "CPU")), m.CPU)
-}
-
-// outcome is the sentence that follows the verdict.
-func (r *Result) outcome() string {
-	if r.Reason != "" {
-		return r.Reason
-	}
-	var all []Check
-	var calls Calls
-	for _, arm := range r.Arms {
-		all = append(all, arm.Checks...)
-		calls.add(arm.Calls)
-	}
-	if len(all) == 0 {
-		return fmt.Sprintf("%s of %s succeeded; there was no check to judge", text.Number(calls.OK), text.Count(calls.Scheduled, "call"))
-	}
-	return score(all)
-}
-
-func having(checks []Check, v Verdict) []Check {
-	return slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Verdict.severity() != v.severity() })
-}
-
-// score counts checks by verdict.
-func score(checks []Check) string {
-	failed, unclear, skipped := len(having(checks, Fail)), len(having(checks, Inconclusive)), len(having(checks, Skipped))
-	judged := len(checks) - skipped
-	return join(", ",
-		when(judged > 0, fmt.Sprintf("%d of %s passed", judged-failed-unclear, text.Count(judged, "check"))),
-		when(judged == 0, "no check had anything to judge"),
-		when(failed > 0, fmt.Sprint(failed, " failed")),
-		when(unclear > 0, fmt.Sprint(unclear, " inconclusive")),
-		when(skipped > 0, fmt.Sprint(skipped, " skipped")))
 }
 
 // observed tells an arm that ran behind the tap from one that was only timed.

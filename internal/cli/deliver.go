@@ -38,6 +38,7 @@ func deliver(cmd *cobra.Command, sc *scenario.Scenario, do work) error {
 		}
 		return err
 	}
+	sc.Decide(result)
 	if result.Verdict == results.Pass && (interrupted || err != nil) {
 		if result.Partial = "interrupted"; !interrupted {
 			result.Partial = err.Error()

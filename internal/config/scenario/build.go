@@ -51,6 +51,7 @@ func (b *builder) settings() (err error) {
 	b.RecoverWithin = time.Duration(d.RecoverWithin.Or(span(5 * time.Second)))
 	b.Overlap = d.Overlap.Value
 	b.Asserts = asStrings(d.Asserts.Value)
+	b.Strict, b.Allow, b.Only = d.Strict.Value, asStrings(d.Allow.Value), asStrings(d.Only.Value)
 	b.IdleTTL, b.MaxEntries = time.Duration(d.IdleTTL.Value), int(d.MaxEntries.Value)
 	b.Out, b.JSON = nearby(d.Out.Value), d.JSON.Value
 	// A small seed is easy to read out and to type again.

@@ -47,6 +47,9 @@ type document struct {
 	Overlap       at[bool]        `yaml:"overlap"`
 	RecoverWithin at[span]        `yaml:"recover-within"`
 	Asserts       at[[]assertion] `yaml:"assert" alias:"asserts"`
+	Strict        at[bool]        `yaml:"strict"`
+	Allow         at[[]checkName] `yaml:"allow"`
+	Only          at[[]checkName] `yaml:"only"`
 
 	Margin      at[fraction]    `yaml:"margin"`
 	SLO         at[[]assertion] `yaml:"slo"`

@@ -110,7 +110,10 @@ func (f *Flags) Scenario(line Line) (*Scenario, error) {
 	if err := b.build(); err != nil {
 		return nil, err
 	}
-	b.Repeat = f.repeat(line, b.Seed)
+	b.Repeat = strings.Join(f.repeat(line, b.Seed, ""), "")
+	if f.verb == audit {
+		b.RepeatOnly = [2]string(f.repeat(line, b.Seed, "only"))
+	}
 	return &b.Scenario, nil
 }
 
@@ -131,7 +134,7 @@ func isNamed(field yamlfile.Field, name string) bool {
 }
 
 var (
-	repeatable = []string{"env", "header", "resource", "subscribe", "fault", "assert", "slo", "arms"}
+	repeatable = []string{"env", "header", "resource", "subscribe", "fault", "assert", "slo", "arms", "allow", "only"}
 	// merged flags add to the file's list, name by name; any other replaces it.
 	merged = []string{"env", "header"}
 	// forEveryUpstream are the flags that can go to all of several servers. A
@@ -197,12 +200,12 @@ func (d *document) fieldsFor(name string, node yamlfile.Node) ([]reflect.Value, 
 
 const masked = "***"
 
-// repeat is the command that runs this again, fit to be published.
-func (f *Flags) repeat(line Line, seed int64) string {
+// repeat is the command that runs this again, fit to be published: its flags, and what follows them.
+func (f *Flags) repeat(line Line, seed int64, without string) []string {
 	words := slices.Concat([]string{line.Program, f.name}, line.Operands, line.Extra)
 	for _, s := range f.settings {
 		switch name := s.option.name; {
-		case name == "out" || name == "seed":
+		case name == "out" || name == "seed" || name == without:
 		case s.option.value != "":
 			words = append(words, "--"+name, mask(name, s.value))
 		case s.value == "true":
@@ -215,9 +218,9 @@ func (f *Flags) repeat(line Line, seed int64) string {
 		words = append(words, "--seed", fmt.Sprint(seed))
 	}
 	if len(line.Command) > 0 {
-		return shellLine(words) + " -- " + secret.MaskCommand(shellLine(line.Command))
+		return []string{shellLine(words), " -- " + secret.MaskCommand(shellLine(line.Command))}
 	}
-	return shellLine(words)
+	return []string{shellLine(words), ""}
 }
 
 var placeholders = []string{portMark, "{config}", "{upstream_url}", "{upstream_cmd}", "{upstream_token}"}

@@ -112,6 +112,9 @@ var options = []option{
 	{"restart-cmd", "CMD", run | soak | capacity, faultsGroup, "restarts a server that mcpquake did not start"},
 
 	{"assert", "EXPR", observes, verdictGroup, "fail unless it holds: 'p99<50ms', 'errors<1%', 'throughput>1000' (repeatable)"},
+	{"strict", "", observes, verdictGroup, "fail on a warning too"},
+	{"allow", "CHECK", observes, verdictGroup, "make this check's failure a warning (repeatable)"},
+	{"only", "CHECK", audit, verdictGroup, "run what this check needs, and report it alone (repeatable)"},
 	{"recover-within", "D", observes | capacity, verdictGroup, "how soon calls must succeed after a fault (default 5s)"},
 	{"margin", "SHARE", gate | compare, verdictGroup, "the slowdown that is tolerated (default 5%)"},
 	{"slo", "EXPR", capacity, verdictGroup, "what must hold (repeatable; default 'p99<100ms' and 'errors<1%')"},

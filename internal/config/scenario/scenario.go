@@ -50,6 +50,11 @@ type Scenario struct {
 	RecoverWithin time.Duration
 	// Asserts and SLO have been parsed once, so they are well-formed.
 	Asserts []string
+	// Strict makes a warning fail the run. Allow and Only hold names of checks.
+	Strict      bool
+	Allow, Only []string
+	// RepeatOnly is an audit's Repeat without any --only, cut in two where one goes.
+	RepeatOnly [2]string
 
 	// IdleTTL and MaxEntries configure the pool; 0 keeps its defaults.
 	IdleTTL    time.Duration

@@ -77,7 +77,7 @@ func schemaOf(t reflect.Type) *schema {
 		return anyOf(&schema{Type: "string", Pattern: `^[0-9.]+%$`}, upTo("number", 0, 1))
 	case shard:
 		return &schema{Type: "string", Pattern: `^[0-9]+/[0-9]+$`}
-	case word, path, program, assertion, address:
+	case word, path, program, assertion, address, checkName:
 		return plainText()
 	case command:
 		return anyOf(listOf(scalar()), plainText())

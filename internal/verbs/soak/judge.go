@@ -28,7 +28,7 @@ func judged(r *results.Result) *results.Result {
 	return &out
 }
 
-var mildestFirst = []results.Verdict{results.Skipped, results.Pass, results.Inconclusive, results.Fail}
+var mildestFirst = []results.Verdict{results.Skipped, results.Pass, results.Warn, results.Inconclusive, results.Fail}
 
 // fold joins the runner's check of the end state with a trend of the same name. The worse one speaks.
 func fold(own, trend results.Check) results.Check {
