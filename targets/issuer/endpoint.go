@@ -13,25 +13,40 @@ const refreshClaim = "refresh.%d.%d.%d"
 
 var errInvalidGrant = errors.New("the refresh token is unknown, spent or revoked")
 
-// ServeHTTP is the token endpoint of RFC 6749, section 6. Each refresh token
-// works once. Access tokens carry no lifetime: they end when they are expired.
+// ServeHTTP is the token endpoint of RFC 6749, sections 4.4 and 6. Each refresh token works once.
 func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost {
 		w.Header().Set("Allow", http.MethodPost)
 		refuse(w, http.StatusMethodNotAllowed, "invalid_request", "use POST")
 		return
 	}
-	if r.PostFormValue("grant_type") != "refresh_token" {
-		refuse(w, http.StatusBadRequest, "unsupported_grant_type", "grant_type must be refresh_token")
+	g, err := Grant{}, errInvalidClient
+	switch r.PostFormValue("grant_type") {
+	case "refresh_token":
+		g, err = i.refresh(r.Context(), r.PostFormValue("refresh_token"))
+	case "client_credentials":
+		if user, ok := i.authenticate(r); ok {
+			g, err = i.renew(r.Context(), user)
+		}
+	default:
+		refuse(w, http.StatusBadRequest, "unsupported_grant_type", "grant_type must be refresh_token or client_credentials")
 		return
 	}
-	switch g, err := i.refresh(r.Context(), r.PostFormValue("refresh_token")); {
+	switch {
+	case errors.Is(err, errInvalidClient):
+		w.Header().Set("WWW-Authenticate", `Basic realm="mcpquake"`)
+		refuse(w, http.StatusUnauthorized, "invalid_client", err.Error())
 	case errors.Is(err, errInvalidGrant):
 		refuse(w, http.StatusBadRequest, "invalid_grant", err.Error())
 	case err != nil:
 		refuse(w, http.StatusServiceUnavailable, "temporarily_unavailable", err.Error())
 	default:
-		answer(w, http.StatusOK, map[string]string{"token_type": "Bearer", "access_token": g.Access, "refresh_token": g.Refresh})
+		answer(w, http.StatusOK, struct {
+			Type      string `json:"token_type"`
+			Access    string `json:"access_token"`
+			Refresh   string `json:"refresh_token,omitempty"`
+			ExpiresIn int64  `json:"expires_in,omitempty"`
+		}{"Bearer", g.Access, g.Refresh, int64(i.Lifetime.Seconds())})
 	}
 }
 
@@ -77,7 +92,7 @@ func refuse(w http.ResponseWriter, status int, code, reason string) {
 	answer(w, status, map[string]string{"error": code, "error_description": reason})
 }
 
-func answer(w http.ResponseWriter, status int, body map[string]string) {
+func answer(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 )
 
 // remembered is how many grants, and how many access tokens, are kept for each
@@ -32,6 +33,10 @@ type Issuer struct {
 	OnRefresh func(user, grant int)
 	// Shared lets a refresh token work more than once, for a grant that several clients hold.
 	Shared bool
+	// ClientSecret, if set, lets a client that knows it get the tokens of the user whom its ClientID names.
+	ClientSecret string
+	// Lifetime, in whole seconds, is how long an access token works. With 0 it works until it is expired.
+	Lifetime time.Duration
 
 	mint   func(ctx context.Context, user int) (string, error)
 	secret string // signs refresh tokens, so that spent ones need no memory
@@ -57,6 +62,7 @@ type grantState struct {
 type accessToken struct {
 	grant   *grantState
 	expired bool
+	issued  time.Time
 }
 
 // New returns an Issuer whose access tokens come from mint.
@@ -115,14 +121,14 @@ func (i *Issuer) unshared(token string, user int) error {
 func (i *Issuer) issue(g *grantState, token string) Grant {
 	g.access = token
 	if t := i.tokens[token]; t == nil {
-		i.tokens[token] = &accessToken{grant: g}
+		i.tokens[token] = &accessToken{grant: g, issued: time.Now()}
 		a := i.users[g.user]
 		if a.tokens = append(a.tokens, token); len(a.tokens) > remembered {
 			delete(i.tokens, a.tokens[0])
 			a.tokens = a.tokens[1:]
 		}
 	} else if t.grant.number <= g.number {
-		*t = accessToken{grant: g}
+		*t = accessToken{grant: g, issued: time.Now()}
 	}
 	refresh := sign(i.secret, fmt.Sprintf(refreshClaim, g.user, g.number, g.refreshes))
 	return Grant{User: g.user, Number: g.number, Access: token, Refresh: refresh}
@@ -136,7 +142,8 @@ func (i *Issuer) Identify(token string) (user, grant int, refused, known bool) {
 	if t == nil {
 		return 0, 0, false, false
 	}
-	return t.grant.user, t.grant.number, t.expired || t.grant.refused, true
+	old := i.Lifetime > 0 && time.Since(t.issued) >= i.Lifetime
+	return t.grant.user, t.grant.number, old || t.expired || t.grant.refused, true
 }
 
 // Expire refuses the access tokens of the user's current grant. A refresh gives

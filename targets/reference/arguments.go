@@ -9,16 +9,20 @@ import (
 )
 
 // arguments have passed their tool's check, so an absent one reads as zero.
-type arguments map[string]any
+type arguments struct {
+	values map[string]any
+	params *mcp.CallToolParams
+}
 
-func (a arguments) text(name string) string    { s, _ := a[name].(string); return s }
-func (a arguments) number(name string) float64 { n, _ := a[name].(float64); return n }
-func (a arguments) flag(name string) bool      { return a[name] == true }
+func (a arguments) text(name string) string    { s, _ := a.values[name].(string); return s }
+func (a arguments) number(name string) float64 { n, _ := a.values[name].(float64); return n }
+func (a arguments) flag(name string) bool      { return a.values[name] == true }
 
 // A parameter gives both a tool's schema and its check, which costs a small part
 // of what a general JSON Schema validator would on every call.
 type parameter struct {
 	name, kind, help string
+	header           string // the Mcp-Param header that repeats it
 	required         bool
 	limit            int // of a number's value or a string's length; 0 for none
 }
@@ -32,6 +36,9 @@ func (p parameter) addTo(schema *mcp.ToolInputSchema) {
 	default:
 		property["minimum"], property["maximum"] = 0, p.limit
 	}
+	if p.header != "" {
+		property["x-mcp-header"] = p.header
+	}
 	schema.Properties[p.name] = property
 	if p.required {
 		schema.Required = append(schema.Required, p.name)
@@ -39,7 +46,7 @@ func (p parameter) addTo(schema *mcp.ToolInputSchema) {
 }
 
 func (p parameter) check(args arguments) error {
-	value, given := args[p.name]
+	value, given := args.values[p.name]
 	if !given {
 		if p.required {
 			return fmt.Errorf("%s is required", p.name)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"strconv"
 	"sync"
 	"time"
 
@@ -20,7 +21,9 @@ const (
 // The core is what the transports share: it turns a message into its reply.
 type core struct {
 	Options
-	mcp *server.MCPServer
+	mcp        *server.MCPServer
+	changes    *changes
+	modernOnly bool
 
 	stopping context.Context // ends when the drain begins
 	stop     context.CancelFunc
@@ -29,16 +32,30 @@ type core struct {
 }
 
 func newCore(ctx context.Context, o Options, effects *effects) *core {
+	modernOnly := o.Protocol == ModernOnly
+	if modernOnly {
+		o.Protocol = mcp.ProtocolVersion20260728
+	}
 	hooks := &server.Hooks{}
-	hooks.AddAfterInitialize(func(ctx context.Context, _ any, _ *mcp.InitializeRequest, result *mcp.InitializeResult) {
-		result.ProtocolVersion = min(result.ProtocolVersion, o.Protocol) // revisions are dates
-		sessionOf(ctx).setRevision(result.ProtocolVersion)
+	hooks.AddAfterDiscover(func(_ context.Context, _ any, _ *mcp.DiscoverRequest, result *mcp.DiscoverResult) {
+		if modernOnly {
+			result.SupportedVersions = []string{o.Protocol}
+		}
 	})
-	c := &core{Options: o, mcp: server.NewMCPServer("mcpquake-reference", "1",
-		server.WithToolCapabilities(false), server.WithResourceCapabilities(true, false), server.WithHooks(hooks))}
+	hooks.AddAfterInitialize(func(ctx context.Context, _ any, request *mcp.InitializeRequest, result *mcp.InitializeResult) {
+		result.ProtocolVersion = min(result.ProtocolVersion, o.Protocol) // revisions are dates
+		sessionOf(ctx).agree(result.ProtocolVersion, request.Params.Capabilities)
+	})
+	c := &core{Options: o, modernOnly: modernOnly, mcp: server.NewMCPServer("mcpquake-reference", "1",
+		server.WithToolCapabilities(true), server.WithPromptCapabilities(false), server.WithResourceCapabilities(true, false), server.WithHooks(hooks))}
 	c.stopping, c.stop = context.WithCancel(ctx)
 	c.life, c.abort = context.WithCancel(context.WithoutCancel(ctx))
-	c.mcp.AddTools(tools(o, effects)...)
+	c.changes = &changes{next: make(chan struct{}), apply: func(n int) {
+		c.mcp.AddTools(tool{name: "changed-" + strconv.Itoa(n), help: "Marks a change of the tool list.", run: echo}.serve(o, nil))
+		c.mcp.DeleteTools("changed-" + strconv.Itoa(n-1) + o.suffix())
+	}}
+	c.mcp.AddTools(tools(o, effects, c.changes)...)
+	c.mcp.AddPrompts(prompts(o.suffix())...)
 	c.mcp.AddResources(tickingResource(ticksURI, "ticks"))
 	return c
 }
@@ -66,6 +83,21 @@ func (m message) isRequest() bool { return m.id != "" && m.method != "" }
 func (m message) isModern() bool  { return mcp.IsModernProtocol(m.revision) }
 func (m message) isListen() bool  { return m.method == string(mcp.MethodSubscriptionsListen) }
 
+// tool is the name of the tool that m calls, if it calls one.
+func (m message) tool() string {
+	if m.method != string(mcp.MethodToolsCall) || !m.isRequest() {
+		return ""
+	}
+	return gjson.GetBytes(m.raw, "params.name").Str
+}
+
+// tooOld is a modern server's answer to a request of an older revision.
+func (c *core) tooOld(m message) mcp.JSONRPCError {
+	refusal := mcp.UnsupportedProtocolVersionError{Version: gjson.GetBytes(m.raw, "params.protocolVersion").Str, Supported: []string{c.Protocol}}.JSONRPCError()
+	refusal.ID = m.failure(0, "").ID
+	return refusal
+}
+
 // failure is an error reply to m.
 func (m message) failure(code int, reason string) mcp.JSONRPCError {
 	var id mcp.RequestId
@@ -76,7 +108,7 @@ func (m message) failure(code int, reason string) mcp.JSONRPCError {
 // admit takes a message in and returns the work of answering it, which gives
 // nil if no reply is due. The two steps are apart so that a transport can admit
 // in order and answer concurrently: a cancellation then always finds its call.
-// notify carries what a subscriptions/listen sends before its reply.
+// notify carries what a request sends before its reply.
 func (c *core) admit(s *session, m message, notify func(any)) func() any {
 	switch {
 	case m.isBatch():
@@ -84,6 +116,11 @@ func (c *core) admit(s *session, m message, notify func(any)) func() any {
 	case m.method == string(mcp.MethodNotificationCancelled):
 		s.cancel(gjson.GetBytes(m.raw, "params.requestId").Raw)
 		return func() any { return nil }
+	case m.method == "" && m.id != "" && gjson.GetBytes(m.raw, "[result,error].#").Int() > 0:
+		s.hear(m)
+		return func() any { return nil }
+	case c.modernOnly && m.isRequest() && (!m.isModern() || m.method == string(mcp.MethodInitialize)):
+		return func() any { return c.tooOld(m) }
 	case m.method == string(mcp.MethodInitialize) && m.isModern() && !mcp.IsModernProtocol(c.Protocol):
 		// A server that predates this key makes nothing of it.
 		m.raw = bytes.ReplaceAll(m.raw, []byte(mcp.MetaKeyProtocolVersion), []byte("unknown"))
@@ -96,7 +133,7 @@ func (c *core) admit(s *session, m message, notify func(any)) func() any {
 		if m.isListen() {
 			reply = c.listen(ctx, m, notify)
 		} else {
-			reply = c.mcp.HandleMessage(ctx, m.raw)
+			reply = c.mcp.HandleMessage(context.WithValue(ctx, notifyKey{}, notify), m.raw)
 		}
 		if ctx.Err() != nil {
 			return nil
@@ -147,6 +184,7 @@ func (c *core) listen(ctx context.Context, m message, notify func(any)) (reply a
 	s := c.newSession(ctx)
 	defer s.end()
 	defer context.AfterFunc(c.stopping, s.end)()
+	s.deaf = !gjson.GetBytes(m.raw, "params.notifications.toolsListChanged").Bool()
 	s.acknowledgement = make(chan mcp.JSONRPCNotification, 1)
 	go func() {
 		defer close(s.acknowledgement)

@@ -18,30 +18,51 @@ import (
 const (
 	secretEnv = "MCPQUAKE_TOKEN_SECRET"
 	maxUsers  = 10_000 // at /grant
+	// clientSecret is no secret: /grant gives anyone a token.
+	clientSecret = "mcpquake"
+	metadataPath = "/.well-known/oauth-protected-resource"
 )
 
 // A guard holds each way in which a bearer token can be right. With none, the
 // server is open.
-type guard []func(token string) bool
+type guard struct {
+	ways []func(token string) bool
+	// described is true if the server has metadata that says where tokens come from.
+	described bool
+}
 
 // newGuard mounts the OAuth endpoints on mux, if they are asked for.
 func newGuard(o Options, mux *http.ServeMux) guard {
 	var g guard
 	if o.TokenEnv != "" {
 		want := []byte(strings.TrimSpace(os.Getenv(o.TokenEnv)))
-		g = append(g, func(token string) bool { return subtle.ConstantTimeCompare([]byte(token), want) == 1 })
+		g.ways = append(g.ways, func(token string) bool { return subtle.ConstantTimeCompare([]byte(token), want) == 1 })
 	}
 	secret := os.Getenv(secretEnv)
 	if o.OAuth {
 		secret = cmp.Or(secret, rand.Text())
-		tokens := issuer.New(issuer.Signer(secret))
-		mux.Handle("/token", tokens)
+	}
+	tokens := issuer.New(issuer.Signer(secret))
+	if g.described = o.OAuth; o.OAuth {
+		tokens.ClientSecret, tokens.Lifetime = clientSecret, o.TokenTTL
+		tokens.Mount(mux)
+		mux.HandleFunc("GET "+metadataPath, describeResource)
+		mux.HandleFunc("GET "+metadataPath+"/", describeResource)
 		mux.HandleFunc("POST /grant", func(w http.ResponseWriter, r *http.Request) { grant(tokens, w, r) })
 	}
 	if secret != "" {
-		g = append(g, func(token string) bool { return issuer.Verify(secret, token) })
+		g.ways = append(g.ways, func(token string) bool {
+			_, _, refused, known := tokens.Identify(token)
+			return !refused && (known || o.TokenTTL == 0) && issuer.Verify(secret, token)
+		})
 	}
 	return g
+}
+
+// describeResource serves the metadata of RFC 9728.
+func describeResource(w http.ResponseWriter, r *http.Request) {
+	writeJSON(w, http.StatusOK, map[string]any{"resource": issuer.Origin(r) + strings.TrimPrefix(r.URL.Path, metadataPath),
+		"authorization_servers": []string{issuer.Origin(r)}, "bearer_methods_supported": []string{"header"}})
 }
 
 // grant stands in for a sign-in: anyone who asks is the user that they name.
@@ -61,17 +82,20 @@ func grant(tokens *issuer.Issuer, w http.ResponseWriter, r *http.Request) {
 }
 
 func (g guard) bearer(next http.HandlerFunc) http.HandlerFunc {
-	if len(g) == 0 {
+	if len(g.ways) == 0 {
 		return next
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		challenge := `Bearer realm="mcpquake"`
 		if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-			if slices.ContainsFunc(g, func(accepts func(string) bool) bool { return accepts(token) }) {
+			if slices.ContainsFunc(g.ways, func(accepts func(string) bool) bool { return accepts(token) }) {
 				next(w, r)
 				return
 			}
 			challenge += `, error="invalid_token"`
+		}
+		if g.described {
+			challenge += `, resource_metadata="` + issuer.Origin(r) + metadataPath + r.URL.Path + `"`
 		}
 		w.Header().Set("WWW-Authenticate", challenge)
 		http.Error(w, "A valid bearer token is required", http.StatusUnauthorized)

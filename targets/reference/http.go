@@ -59,7 +59,8 @@ func (c *core) serveHTTP() error {
 	}
 	base := scheme + "://" + listener.Addr().String()
 	if c.OAuth {
-		fmt.Fprintf(c.Stderr, "Get tokens with: curl -d user=0 %s/grant\nRefresh them at: %[1]s/token\n", base)
+		fmt.Fprintf(c.Stderr, "Get tokens with: curl -d user=0 %s/grant\nRefresh them at: %[1]s/token\n"+
+			"Or use client credentials there: the id user-0, the secret %s\n", base, clientSecret)
 	}
 	fmt.Fprintln(c.Stdout, base+path)
 

@@ -60,7 +60,7 @@ func TestSSEAnswersBehindCallsThatNeverEnd(t *testing.T) {
 func BenchmarkCall(b *testing.B) {
 	h := newHandler(b)
 	stock := server.NewMCPServer("stock", "1")
-	stock.AddTools(tools(Options{}, nil)...)
+	stock.AddTools(tools(Options{}, nil, nil)...)
 	for name, post := range map[string]http.HandlerFunc{
 		"ours":   h.post,
 		"mcp-go": server.NewStreamableHTTPServer(stock, server.WithStateful(true)).ServeHTTP,

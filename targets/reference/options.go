@@ -16,6 +16,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -40,6 +41,8 @@ type Options struct {
 	Workers    int
 	Delay      time.Duration
 	Pprof      bool
+	Number     int
+	TokenTTL   time.Duration
 
 	// Stdin and Stdout carry the stdio transport; on the others, Stdout gets the
 	// URL and Stderr any advice. They default to the process's own.
@@ -49,17 +52,30 @@ type Options struct {
 
 const defaultAddr = "127.0.0.1:0"
 
+// ModernOnly is the Protocol of a server that speaks 2026-07-28 and nothing older.
+const ModernOnly = mcp.ProtocolVersion20260728 + "-only"
+
+// suffix ends the name of each tool and prompt. Digits survive any gateway's rules for names.
+func (o *Options) suffix() string {
+	if o.Number == 0 {
+		return ""
+	}
+	return strconv.Itoa(o.Number)
+}
+
 // Flags binds the options to flags.
 func (o *Options) Flags(f *pflag.FlagSet) {
 	f.StringVar(&o.Transport, "transport", "http", "http, stdio or sse")
 	f.StringVar(&o.Addr, "addr", defaultAddr, "listen on `HOST:PORT`; port 0 picks a free one")
-	f.StringVar(&o.Protocol, "protocol", "", "serve only this `REVISION` and older ones (default: all)")
+	f.StringVar(&o.Protocol, "protocol", "", "serve only this `REVISION` and older ones, or "+ModernOnly+" (default: all)")
 	f.BoolVar(&o.TLS, "tls", false, "serve HTTPS, with HTTP/2 and HTTP/1.1")
 	f.StringVar(&o.Cert, "cert", "", "certificate `FILE` for --tls; a self-signed one is written if it is absent")
 	f.StringVar(&o.Key, "key", "", "private key `FILE` for --tls")
 	f.BoolVar(&o.SSEReplies, "sse-replies", false, "answer calls as event streams that open before the tool runs")
 	f.StringVar(&o.TokenEnv, "token-env", "", "require the bearer token held in the environment variable `NAME`")
-	f.BoolVar(&o.OAuth, "oauth", false, "require bearer tokens, granted at /grant and refreshed at /token")
+	f.BoolVar(&o.OAuth, "oauth", false, "require bearer tokens, granted at /grant and at /token")
+	f.DurationVar(&o.TokenTTL, "token-ttl", 0, "with --oauth, how long an access token works (default: for ever)")
+	f.IntVar(&o.Number, "number", 0, "end the name of each tool with `N`, to tell several servers apart")
 	f.IntVar(&o.Edition, "edition", 0, "add a read-only tool named edition-`N`")
 	f.StringVar(&o.Effects, "effects", "", "append the key of each effect call to `FILE` before replying")
 	f.IntVar(&o.Workers, "workers", 0, "run at most `N` calls at once and queue the rest (default: no limit)")
@@ -72,10 +88,14 @@ func (o *Options) Validate() error {
 	switch {
 	case o.Transport != "" && o.Transport != "http" && o.Transport != "stdio" && o.Transport != "sse":
 		return fmt.Errorf("--transport %q: use http, stdio or sse", o.Transport)
-	case o.Protocol != "" && !mcp.IsValidProtocolVersion(o.Protocol):
-		return fmt.Errorf("--protocol %q: use one of %s", o.Protocol, strings.Join(mcp.ValidProtocolVersions, ", "))
-	case o.Workers < 0 || o.Delay < 0 || o.Edition < 0:
-		return errors.New("--workers, --delay and --edition cannot be negative")
+	case o.Protocol != "" && o.Protocol != ModernOnly && !mcp.IsValidProtocolVersion(o.Protocol):
+		return fmt.Errorf("--protocol %q: use one of %s, %s", o.Protocol, strings.Join(mcp.ValidProtocolVersions, ", "), ModernOnly)
+	case o.Protocol == ModernOnly && o.Transport == "sse":
+		return errors.New("2026-07-28 has no HTTP+SSE transport")
+	case o.TokenTTL != 0 && (!o.OAuth || o.TokenTTL < time.Second):
+		return errors.New("--token-ttl needs --oauth, and at least 1s")
+	case o.Workers < 0 || o.Delay < 0 || o.Edition < 0 || o.Number < 0:
+		return errors.New("--workers, --delay, --edition and --number cannot be negative")
 	case (o.Cert == "") != (o.Key == ""):
 		return errors.New("--cert and --key go together")
 	case o.Cert != "" && !o.TLS:

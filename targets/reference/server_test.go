@@ -62,8 +62,13 @@ func TestAStockClientWorksOnEveryTransportAndRevision(t *testing.T) {
 				if got := mcp.GetTextFromContent(result.Content[0]); got != "a\nb" || c.ProtocolVersion() != revision {
 					t.Errorf("got %q on %s", got, c.ProtocolVersion())
 				}
-				writers := slices.DeleteFunc(list.Tools, func(tool mcp.Tool) bool { return *tool.Annotations.ReadOnlyHint })
-				if len(writers) != 1 || writers[0].Name != "effect" {
+				var writers []string
+				for _, tool := range list.Tools {
+					if !*tool.Annotations.ReadOnlyHint {
+						writers = append(writers, tool.Name)
+					}
+				}
+				if !slices.Equal(writers, []string{"change-tools", "effect", "elicit", "sample"}) {
 					t.Errorf("not read-only: %v", writers)
 				}
 			})

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -23,9 +24,16 @@ type session struct {
 	ctx             context.Context // carries the session, for mcp-go and the tools
 	end             context.CancelFunc
 	acknowledgement chan mcp.JSONRPCNotification // only for subscriptions/listen
+	deaf            bool                         // to changes of the tool list
+	changes         *changes
+	told            int // the changes that the client has heard of, guarded by their lock
+	lastAsked       atomic.Int64
+	asked           sync.Map // by request id, a chan []byte for the client's response
+	parked          sync.Map // by event id, a chan any for the reply
 
 	mu         sync.Mutex
 	revision   string
+	declared   mcp.ClientCapabilities
 	calls      map[string]*context.CancelFunc // by request id
 	resources  map[string]server.ServerResource
 	subscribed []string
@@ -40,7 +48,8 @@ var (
 )
 
 func (c *core) newSession(parent context.Context) *session {
-	s := &session{calls: map[string]*context.CancelFunc{}, ticker: time.NewTicker(time.Hour)}
+	s := &session{calls: map[string]*context.CancelFunc{}, ticker: time.NewTicker(time.Hour), changes: c.changes}
+	c.changes.take(&s.told)
 	s.ticker.Stop()
 	s.ctx, s.end = context.WithCancel(c.mcp.WithContext(parent, s))
 	return s
@@ -75,11 +84,18 @@ func (s *session) cancel(id string) {
 	}
 }
 
-// publish sends an update of each subscribed resource at each tick, until ctx
-// or the session ends.
+// publish sends an update of each subscribed resource at each tick, and word
+// of each change to the tool list, until ctx or the session ends.
 func (s *session) publish(ctx context.Context, meta map[string]any, send func(any)) {
 	for {
+		untold, changed := s.changes.take(&s.told)
+		// On 2026-07-28 only a subscriptions/listen, which has a meta, hears of them.
+		for ; untold > 0 && !s.deaf && (meta != nil || s.getRevision() != ""); untold-- {
+			send(notification(mcp.MethodNotificationToolsListChanged, meta, nil))
+		}
 		select {
+		case <-changed:
+			continue
 		case <-ctx.Done():
 			return
 		case <-s.ctx.Done():
@@ -87,10 +103,7 @@ func (s *session) publish(ctx context.Context, meta map[string]any, send func(an
 		case <-s.ticker.C:
 		}
 		for _, uri := range s.SubscribedResources() {
-			send(mcp.JSONRPCNotification{JSONRPC: mcp.JSONRPC_VERSION, Notification: mcp.Notification{
-				Method: mcp.MethodNotificationResourceUpdated,
-				Params: mcp.NotificationParams{Meta: meta, AdditionalFields: map[string]any{"uri": uri}},
-			}})
+			send(notification(mcp.MethodNotificationResourceUpdated, meta, map[string]any{"uri": uri}))
 		}
 	}
 }
@@ -122,10 +135,10 @@ func (s *session) addResource(r server.ServerResource) bool {
 	return true
 }
 
-func (s *session) setRevision(revision string) {
+func (s *session) agree(revision string, declared mcp.ClientCapabilities) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.revision = revision
+	s.revision, s.declared = revision, declared
 }
 
 func (s *session) getRevision() string {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"strconv"
+	"sync"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/tidwall/gjson"
@@ -27,13 +28,17 @@ func (t *streamable) post(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case !gjson.ValidBytes(body):
 		writeJSON(w, http.StatusBadRequest, message{}.failure(mcp.PARSE_ERROR, "The body is not JSON"))
+	case t.modernOnly && (!modern || m.method == string(mcp.MethodInitialize)):
+		writeJSON(w, http.StatusBadRequest, t.tooOld(m))
 	case m.method == string(mcp.MethodInitialize) && (!m.isModern() || !mcp.IsModernProtocol(t.Protocol)):
 		t.initialize(w, r, m)
 	case modern && mcp.IsModernProtocol(t.Protocol):
 		t.postModern(w, r, m)
 	default:
 		// The call belongs to the session, so a client that hangs up does not cancel it.
-		if s := t.session(w, r); s != nil {
+		if s := t.session(w, r); s != nil && t.polls(s, m) {
+			t.park(w, s, m)
+		} else if s != nil {
 			t.answer(w, s, m, sessionStatus)
 		}
 	}
@@ -66,6 +71,8 @@ func (t *streamable) postModern(w http.ResponseWriter, r *http.Request, m messag
 		writeJSON(w, http.StatusBadRequest, m.failure(mcp.HEADER_MISMATCH, mcp.HeaderProtocolVersion+" does not match _meta"))
 	} else if err := mcp.ValidateStandardHeaders(r.Header.Get, m.revision, mcp.MCPMethod(m.method), params); err != nil {
 		writeJSON(w, http.StatusBadRequest, m.failure(mcp.HEADER_MISMATCH, err.Error()))
+	} else if err := t.checkParamHeaders(r, m, params); err != nil {
+		writeJSON(w, http.StatusBadRequest, m.failure(mcp.HEADER_MISMATCH, err.Error()))
 	} else {
 		s := t.newSession(r.Context()) // here, hanging up is how a client cancels
 		defer s.end()
@@ -73,24 +80,26 @@ func (t *streamable) postModern(w http.ResponseWriter, r *http.Request, m messag
 	}
 }
 
+func (t *streamable) checkParamHeaders(r *http.Request, m message, params json.RawMessage) error {
+	if name := m.tool(); name == "region"+t.suffix() {
+		return mcp.ValidateParamHeaders(r.Header.Get, &t.mcp.GetTool(name).Tool, params)
+	}
+	return nil
+}
+
 func (t *streamable) answer(w http.ResponseWriter, s *session, m message, statusOf func(message, any) int) {
 	var events *outlet
-	open := func() {
-		if events == nil {
-			events = openEvents(w, "")
-		}
-	}
+	var once sync.Once // the calls of a batch share the stream
+	open := func() { once.Do(func() { events = openEvents(w, "") }) }
 	work := t.admit(s, m, func(notification any) {
-		if m.isListen() { // and so not one of a batch, which has no stream to share
-			open()
-			events.send(notification)
-		}
+		open()
+		events.send(notification)
 	})
 	if t.streamsEarly(m) {
 		open()
 	}
 	switch reply := work(); {
-	case reply == nil && m.isRequest():
+	case reply == nil && (m.isRequest() || events != nil):
 		open() // cancelled: a stream that ends with no reply
 	case reply == nil:
 		w.WriteHeader(http.StatusAccepted)
@@ -103,8 +112,8 @@ func (t *streamable) answer(w http.ResponseWriter, s *session, m message, status
 }
 
 func (t *streamable) streamsEarly(m message) bool {
-	return m.method == string(mcp.MethodToolsCall) && m.isRequest() && (t.SSEReplies ||
-		gjson.GetBytes(m.raw, "params.name").Str == "wait" && gjson.GetBytes(m.raw, "params.arguments.stream").Type == gjson.True)
+	name := m.tool()
+	return name != "" && (t.SSEReplies || name == "wait"+t.suffix() && gjson.GetBytes(m.raw, "params.arguments.stream").Type == gjson.True)
 }
 
 // sessionStatus is never 404, which would say that the session is gone.
@@ -131,7 +140,7 @@ func modernStatus(m message, reply any) int {
 }
 
 func (t *streamable) get(w http.ResponseWriter, r *http.Request) {
-	if s := t.session(w, r); s != nil {
+	if s := t.session(w, r); s != nil && !s.resume(w, r) {
 		ctx, cancel := context.WithCancel(r.Context())
 		defer cancel()
 		defer context.AfterFunc(t.stopping, cancel)()
@@ -150,7 +159,7 @@ func (t *streamable) delete(w http.ResponseWriter, r *http.Request) {
 // before a bad revision: after a restart on an older one, the client must hear 404.
 func (t *streamable) session(w http.ResponseWriter, r *http.Request) *session {
 	revision := r.Header.Get(mcp.HeaderProtocolVersion)
-	if mcp.IsModernProtocol(revision) && revision == t.Protocol {
+	if t.modernOnly || mcp.IsModernProtocol(revision) && revision == t.Protocol {
 		w.Header().Set("Allow", http.MethodPost)
 		http.Error(w, "This revision has only POST", http.StatusMethodNotAllowed)
 		return nil

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,7 +30,7 @@ type tool struct {
 	run        func(context.Context, arguments) (*mcp.CallToolResult, error)
 }
 
-func tools(o Options, effects *effects) []server.ServerTool {
+func tools(o Options, effects *effects, changes *changes) []server.ServerTool {
 	message := parameter{name: "message", kind: "string", help: "The text of the reply."}
 	table := []tool{
 		{name: "echo", help: "Replies with the message.", run: echo, parameters: []parameter{message}},
@@ -54,6 +56,7 @@ func tools(o Options, effects *effects) []server.ServerTool {
 				{name: "name", kind: "string", limit: maxName, required: true, help: "The same name gives the same resource."},
 			}},
 	}
+	table = append(table, talkingTools(message, changes)...)
 	if o.Edition > 0 {
 		table = append(table, tool{name: "edition-" + strconv.Itoa(o.Edition), run: echo, parameters: []parameter{message},
 			help: "Marks this edition of the tool list, and replies with the message."})
@@ -64,9 +67,24 @@ func tools(o Options, effects *effects) []server.ServerTool {
 	}
 	served := make([]server.ServerTool, len(table))
 	for i, t := range table {
-		served[i] = server.ServerTool{Tool: t.describe(), Handler: t.handler(workers, o.Delay)}
+		served[i] = t.serve(o, workers)
 	}
 	return served
+}
+
+// Tag is the text by which a tool of a numbered server can be found, whatever a gateway calls it.
+// It is in the tool's description, and in that of each of its parameters.
+func Tag(tool string, number int) string { return fmt.Sprintf("(%s of server %d)", tool, number) }
+
+func (t tool) serve(o Options, workers *semaphore.Weighted) server.ServerTool {
+	if o.Number > 0 {
+		tag := " " + Tag(t.name, o.Number)
+		t.name, t.help, t.parameters = t.name+o.suffix(), t.help+tag, slices.Clone(t.parameters)
+		for i := range t.parameters {
+			t.parameters[i].help += tag
+		}
+	}
+	return server.ServerTool{Tool: t.describe(), Handler: t.handler(workers, o.Delay)}
 }
 
 func (t tool) describe() mcp.Tool {
@@ -81,7 +99,7 @@ func (t tool) describe() mcp.Tool {
 
 func (t tool) handler(workers *semaphore.Weighted, delay time.Duration) server.ToolHandlerFunc {
 	return func(ctx context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		args := arguments(request.GetArguments())
+		args := arguments{request.GetArguments(), &request.Params}
 		for _, p := range t.parameters {
 			if err := p.check(args); err != nil {
 				return refusal("invalid_argument", err.Error()), nil
