@@ -22,7 +22,7 @@ mcpquake serve --transport stdio --delay 20ms --workers 4
 # With TLS and a token
 mcpquake serve --addr 127.0.0.1:8443 --token-env MCP_TOKEN \
   --tls --cert cert.pem --key key.pem`,
-		Long: "Its tools are echo, wait, fail, bytes, effect and create-resource, and the resource quake://ticks publishes an update every 100 ms. On SIGTERM or Ctrl-C, calls in flight get one second to finish.",
+		Long: "Its tools are echo, wait, fail, bytes, effect, create-resource, progress, elicit, sample, change-tools, resume, unicode and region. The resource quake://ticks publishes an update every 100 ms. On SIGTERM or Ctrl-C, calls in flight get one second to finish.",
 	}
 	var options reference.Options
 	cmd.Flags().SortFlags = false
