@@ -18,6 +18,8 @@ import (
 
 	history "go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results"
@@ -54,8 +56,7 @@ func TestTheServersOwnCountAgreesAcrossAKill(t *testing.T) {
 
 func TestEveryProcessFaultStrikesOnce(t *testing.T) {
 	// The quarter before the faults must hold enough calls for connections-reused to judge.
-	// It runs alone: under the race detector, the TLS handshakes after an outage swamp a shared machine.
-	r := labInTurn(t, true).fleet(nil, "run --workers 2 --rate 40 --duration 10s --arms pooled,chaos --tls --json --timeout 30s --recover-within 30s "+
+	r := newLab(t).fleet(nil, "run --workers 2 --rate 40 --duration 10s --arms pooled,chaos --tls --json --timeout 30s --recover-within 30s "+
 		"--fault restart --fault flap --fault pause --fault upgrade --fault rotate-token").wantResult(t, 0)
 	if pooled, chaos := r.Arms[0], r.Arms[1]; pooled.Calls.OK != 400 || chaos.Wire.Processes != 5 || checkNamed(t, chaos, "fresh-catalogue").Verdict != results.Pass {
 		t.Errorf("pooled made %+v, and chaos saw %+v", pooled.Calls, chaos.Wire)
@@ -165,6 +166,17 @@ func TestCancellingEndsEveryProcessAndFreesTheWorkers(t *testing.T) {
 func TestWorkersKeepTheirTokensAndRefuseCommands(t *testing.T) {
 	const key = "k3y-that-stays-on-the-worker"
 	l, book := newLab(t).withTemporal(), newLedger(t)
+	c := l.client()
+	defer c.Close()
+	for _, queue := range []string{defaultQueue, defaultQueue + "@0.0.1"} {
+		older := worker.New(c, queue, worker.Options{})
+		older.RegisterWorkflowWithOptions(func(workflow.Context, job) error {
+			t.Error("a worker of another version got a task")
+			return nil
+		}, workflow.RegisterOptions{Name: runKind})
+		must(t, older.Start())
+		defer older.Stop()
+	}
 	l.fleet(nil, "run --workers 1 --wait 1s").wantExit(t, 3, "0 of 1 idle worker joined")
 	l.workers(1, "", "MCP_TOKEN="+key, "PLAIN="+key)
 	server := l.running(book, "WANT_KEY="+key)
@@ -184,8 +196,6 @@ func TestWorkersKeepTheirTokensAndRefuseCommands(t *testing.T) {
 	if r.Arms[0].Calls.OK != 150 {
 		t.Errorf("%+v", r.Arms[0].Calls)
 	}
-	c := l.client()
-	defer c.Close()
 	stored := storedIn(t, c, "r") + storedIn(t, c, "r/shard-1") + storedIn(t, c, "r/start-1")
 	if strings.Contains(stored, key) || !strings.Contains(stored, "${env:PLAIN}") || !strings.Contains(stored, "counting 1") {
 		t.Errorf("history holds the key, or lacks the scenario or the result: %s", text.Line(stored, 5000))

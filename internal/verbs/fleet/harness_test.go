@@ -26,7 +26,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/mcpquake/mcpquake/internal/engine/run"
-	"github.com/mcpquake/mcpquake/internal/tests/turns"
 	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/targets"
 )
@@ -163,14 +162,11 @@ type lab struct {
 	address       string
 }
 
-func newLab(t *testing.T) *lab { return labInTurn(t, false) }
-
-func labInTurn(t *testing.T, alone bool) *lab {
+func newLab(t *testing.T) *lab {
 	if os.Getenv("MCPQUAKE_TEMPORAL") == "" {
 		t.Skip("MCPQUAKE_TEMPORAL does not name the temporal program")
 	}
 	t.Parallel()
-	turns.Hold(t, alone)
 	return &lab{t: t, tag: "MCPQUAKE_LAB=" + rand.Text()}
 }
 

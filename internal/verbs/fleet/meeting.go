@@ -99,7 +99,7 @@ func meetingWorkflow(ctx workflow.Context, a agenda) (minutes, error) {
 
 // attend returns when the meeting is over, also for a shard that comes after that.
 func attend(ctx context.Context, c client.Client, queue, id string, a agenda, me arrival) (m minutes, err error) {
-	options := client.StartWorkflowOptions{TaskQueue: queue, WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE}
+	options := client.StartWorkflowOptions{TaskQueue: ofThisVersion(queue), WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE}
 	err = persist(ctx, func() error {
 		_, err := c.SignalWithStartWorkflow(ctx, id, arrivalSignal, me, options, meetingKind, a)
 		if _, over := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); err != nil && !over {

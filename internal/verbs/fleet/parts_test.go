@@ -189,3 +189,15 @@ func TestTheVerdictOfTheWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAnswerInACapacitySearchIsBoundedToo(t *testing.T) {
+	noise := make([]byte, 2*mostBytes)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	for want, sent := range map[string]answer{"": {Result: soakReport(0, 1100).Result}, "over the limit": {Encoded: [4]string{fmt.Sprintf("%x", noise)}}} {
+		parcel, err := sent.parcel()
+		var got answer
+		if err != nil || len(parcel) > mostBytes || unpack(parcel, &got) != nil || !strings.Contains(got.Error, want) || (got.Result == nil) != (want != "") {
+			t.Errorf("%d bytes, with %q: %v", len(parcel), got.Error, err)
+		}
+	}
+}

@@ -52,22 +52,25 @@ var thinnings = []struct {
 }
 
 // parcel packs the report into at most mostBytes.
-func (r report) parcel() ([]byte, error) {
+func (r report) parcel() ([]byte, error) { return packThinned(&r, &r.Result) }
+
+// packThinned packs whole into at most mostBytes, by replacing the result that it holds with ever thinner copies.
+func packThinned(whole any, result **results.Result) ([]byte, error) {
 	for next := 0; ; next++ {
-		packed, err := pack(r)
+		packed, err := pack(whole)
 		if err != nil || len(packed) <= mostBytes {
 			return packed, err
 		}
-		if next == len(thinnings) || r.Result == nil {
+		if next == len(thinnings) || *result == nil {
 			return nil, fmt.Errorf("the shard's result is over the limit of %d KiB", mostBytes>>10)
 		}
-		thinner := *r.Result
+		thinner := **result
 		thinner.Arms = slices.Clone(thinner.Arms)
 		for i := range thinner.Arms {
 			thinnings[next].apply(&thinner.Arms[i])
 		}
 		thinner.Notes = append(slices.Clip(thinner.Notes), "A shard's result was too large to send whole, and lacks its "+thinnings[next].loses+".")
-		r.Result = &thinner
+		*result = &thinner
 	}
 }
 

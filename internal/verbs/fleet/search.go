@@ -41,6 +41,15 @@ type answer struct {
 	Error   string
 }
 
+// parcel packs the answer into at most mostBytes. One that cannot fit becomes an error, for which the others need not wait.
+func (a answer) parcel() ([]byte, error) {
+	packed, err := packThinned(&a, &a.Result)
+	if err != nil {
+		return pack(answer{Error: err.Error()})
+	}
+	return packed, nil
+}
+
 func (a *answer) histograms() [4]**hdr.Histogram {
 	return [...]**hdr.Histogram{&a.Slice.Latency, &a.Slice.Service, &a.Slice.FailedLatency, &a.Slice.Lag}
 }
@@ -86,7 +95,7 @@ func (h *searcher) takePart(ctx context.Context, given []byte) (string, error) {
 	if err != nil {
 		a.Error = fmt.Sprintf("shard %d: %s", h.Shard, h.duty.secrets.Scrub(err.Error()))
 	}
-	note, err := pack(a)
+	note, err := a.parcel()
 	if err != nil {
 		return "", err
 	}

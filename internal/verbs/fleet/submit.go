@@ -102,7 +102,7 @@ func (s *submission) execute(ctx context.Context, _ *scenario.Scenario, opts run
 	// An interrupt now would leave it unknown whether there is a run to cancel.
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*callWithin)
 	defer cancel()
-	_, err = c.ExecuteWorkflow(starting, client.StartWorkflowOptions{ID: s.id, TaskQueue: s.queue, WorkflowExecutionErrorWhenAlreadyStarted: true,
+	_, err = c.ExecuteWorkflow(starting, client.StartWorkflowOptions{ID: s.id, TaskQueue: ofThisVersion(s.queue), WorkflowExecutionErrorWhenAlreadyStarted: true,
 		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE}, runKind, s.job)
 	if _, taken := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); taken {
 		return nil, &run.UsageError{Message: fmt.Sprintf("there is a run %s already; attach to it, or choose another --id", s.id)}

@@ -36,6 +36,10 @@ type agent struct {
 	duty   atomic.Pointer[duty]
 }
 
+// ofThisVersion is the queue in Temporal for a name that the user chose. A worker
+// of another version would replay a run's workflows by other code, so it must get none of their tasks.
+func ofThisVersion(queue string) string { return queue + "@" + run.Version() }
+
 func (a *agent) serve(ctx context.Context) error {
 	machine, _ := os.Hostname()
 	a.life = ctx
@@ -53,7 +57,7 @@ func (a *agent) serve(ctx context.Context) error {
 	ownOptions.DisableWorkflowWorker = true
 	// join holds the one slot through a run, so a busy worker is not asked.
 	sharedOptions.MaxConcurrentActivityExecutionSize = 1
-	own, shared := worker.New(a.client, a.self.Queue, ownOptions), worker.New(a.client, a.queue, sharedOptions)
+	own, shared := worker.New(a.client, a.self.Queue, ownOptions), worker.New(a.client, ofThisVersion(a.queue), sharedOptions)
 
 	shared.RegisterWorkflowWithOptions(runWorkflow, workflow.RegisterOptions{Name: runKind})
 	shared.RegisterWorkflowWithOptions(shardWorkflow, workflow.RegisterOptions{Name: shardKind})
@@ -69,7 +73,7 @@ func (a *agent) serve(ctx context.Context) error {
 		}
 		defer w.Stop()
 	}
-	a.log.Info("ready", "worker", a.self.Name, "task_queue", a.queue)
+	a.log.Info("ready", "worker", a.self.Name, "task_queue", a.queue, "version", run.Version())
 	select {
 	case <-ctx.Done():
 		return nil
@@ -106,8 +110,6 @@ func (a *agent) join(ctx context.Context, runID string) (member, error) {
 func (a *agent) accept(runID string, j job) (*duty, error) {
 	sc := &j.Scenario
 	switch {
-	case j.Version != run.Version():
-		return nil, fmt.Errorf("it is version %s, and the run was submitted by %s; use one build throughout", run.Version(), j.Version)
 	case !slices.Contains([]string{"run", "soak", "capacity"}, sc.Verb) || !validID.MatchString(runID) || sc.Audit != nil || len(sc.Upstreams) == 0:
 		return nil, errors.New("this is no scenario for a fleet")
 	case !a.allowCommands && runsCommands(sc):

@@ -122,8 +122,8 @@ func enlist(ctx workflow.Context, j *job) (members []member, err error) {
 
 func tooFew(joined int, j *job) error {
 	return temporal.NewNonRetryableApplicationError(fmt.Sprintf(
-		"%d of %s joined within %s; start more with 'mcpquake-fleet worker' on the same task queue, or raise --wait",
-		joined, text.Count(j.Workers, "idle worker"), j.Wait), "", nil)
+		"%d of %s joined within %s; start more with 'mcpquake-fleet worker', of version %s and on the same task queue, or raise --wait",
+		joined, text.Count(j.Workers, "idle worker"), j.Wait, j.Version), "", nil)
 }
 
 // ending is all that the run needs to know of a shard. Its report stays in its own history.
