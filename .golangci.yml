@@ -63,6 +63,39 @@ linters:
           deny:
             - { pkg: os, desc: analysis does no I/O }
             - { pkg: net, desc: analysis does no I/O }
+        # The floors of internal: base, config, engine, verbs, cli. Tests and tools stand apart.
+        base:
+          list-mode: lax
+          files: ["**/internal/base/**", "!$test"]
+          allow: [github.com/mcpquake/mcpquake/internal/base]
+          deny:
+            - { pkg: github.com/mcpquake/mcpquake, desc: base is the lowest floor }
+        config:
+          files: ["**/internal/config/**", "!$test"]
+          deny:
+            - { pkg: github.com/mcpquake/mcpquake/internal/engine, desc: config is below it }
+            - { pkg: github.com/mcpquake/mcpquake/internal/verbs, desc: config is below it }
+            - { pkg: github.com/mcpquake/mcpquake/internal/cli, desc: config is below it }
+        engine:
+          files: ["**/internal/engine/**", "!$test"]
+          deny:
+            - { pkg: github.com/mcpquake/mcpquake/internal/verbs, desc: the engine does not know its callers }
+            - { pkg: github.com/mcpquake/mcpquake/internal/cli, desc: the engine does not know its callers }
+        verbs:
+          files: ["**/internal/verbs/**", "!**/internal/verbs/fleet/**", "!$test"]
+          deny:
+            - { pkg: github.com/mcpquake/mcpquake/internal/cli, desc: verbs are below it }
+        engine-parts:
+          files: ["**/internal/engine/driver/**", "**/internal/engine/upstream/**", "**/internal/engine/load/**", "**/internal/engine/subject/**", "**/internal/engine/observe/**", "!$test"]
+          deny:
+            - { pkg: github.com/mcpquake/mcpquake/internal/engine/timed, desc: a part does not know the arm that it serves }
+            - { pkg: github.com/mcpquake/mcpquake/internal/engine/tapped, desc: a part does not know the arm that it serves }
+            - { pkg: github.com/mcpquake/mcpquake/internal/engine/run, desc: a part does not know the arm that it serves }
+        apart:
+          files: ["$all", "!**/internal/tests/**", "!**/internal/tools/**", "!$test"]
+          deny:
+            - { pkg: github.com/mcpquake/mcpquake/internal/tests, desc: the product does not link its tests }
+            - { pkg: github.com/mcpquake/mcpquake/internal/tools, desc: the product does not link its tools }
         small-binary:
           files: ["$all", "!**/internal/verbs/fleet/**", "!**/cmd/mcpquake-fleet/**"]
           deny:

@@ -7,8 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpquake/mcpquake/internal/base/progress"
+	"github.com/mcpquake/mcpquake/internal/base/version"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
-	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/internal/verbs/contract"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -51,7 +52,7 @@ mcpquake contract contract.yaml --update-snapshot -- node server.js`,
 }
 
 func runContract(ctx context.Context, file *contract.File, sc *scenario.Scenario, display *progress.Display) (*results.Result, error) {
-	direct, err := run.Connect(ctx, sc)
+	direct, err := upstream.Connect(ctx, sc)
 	if err != nil {
 		return nil, blame(err)
 	}
@@ -61,7 +62,7 @@ func runContract(ctx context.Context, file *contract.File, sc *scenario.Scenario
 	if err != nil {
 		return nil, err
 	}
-	result.Seed, result.Version, result.Repeat = sc.Seed, run.Version(), sc.Repeat
+	result.Seed, result.Version, result.Repeat = sc.Seed, version.String(), sc.Repeat
 	result.Workload.Upstream, result.Workload.Transport = direct.Workload.Upstream, direct.Workload.Transport
 	return result, nil
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -40,7 +39,7 @@ func Execute(cmd *cobra.Command, sc *scenario.Scenario, execute Executor) error 
 
 // blame marks the errors in which the runner found the user's input at fault.
 func blame(err error) error {
-	if _, ok := errors.AsType[*run.UsageError](err); ok {
+	if scenario.IsUsage(err) {
 		return Usage(err)
 	}
 	return err

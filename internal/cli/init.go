@@ -11,7 +11,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
-	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
 )
 
 func initVerb() *cobra.Command {
@@ -33,7 +33,7 @@ mcpquake init files.yaml --config .vscode/mcp.json --server files`,
 		if err != nil {
 			return err
 		}
-		tools, err := run.Tools(cmd.Context(), sc)
+		tools, err := load.Tools(cmd.Context(), sc)
 		if err != nil {
 			return blame(err)
 		}

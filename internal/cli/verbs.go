@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/base/version"
 )
 
 // verbs is in the order of the help.
@@ -35,7 +35,7 @@ func newRoot() *cobra.Command {
 	return &cobra.Command{
 		Use:     "mcpquake",
 		Short:   "A benchmark and chaos suite for MCP connection handling",
-		Version: run.Version(),
+		Version: version.String(),
 		Example: `# See it work, on the built-in server
 mcpquake run
 

@@ -21,6 +21,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/cli"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
 	"github.com/mcpquake/mcpquake/internal/tests/turns"
 	"github.com/mcpquake/mcpquake/results"
@@ -37,7 +38,7 @@ const (
 
 // TestMain also makes this binary mcpquake itself, with a driver that can hold any client of this package.
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == run.DriverRole {
+	if len(os.Args) > 1 && os.Args[1] == load.DriverRole {
 		driver.Main(defect(os.Getenv(clientEnv)).newClient)
 		return
 	}

@@ -13,7 +13,9 @@ import (
 	model "github.com/mcpquake/mcpquake/analysis/capacity"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -21,11 +23,11 @@ import (
 // defaultBudget is for each arm.
 const defaultBudget = 40 * time.Second
 
-// Rig is a run.Rig, or several that act as one.
+// Rig is a load.Generator, or several that act as one.
 type Rig interface {
 	Result() *results.Result
-	Arm(run.Slice) results.Arm
-	Slice(context.Context, ...loadgen.Stage) (run.Slice, error)
+	Arm(load.Slice) results.Arm
+	Slice(context.Context, ...loadgen.Stage) (load.Slice, error)
 	Close() error
 }
 
@@ -38,7 +40,7 @@ type Generators struct {
 // Run is Search on this machine alone.
 func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
 	open := func(ctx context.Context, sc *scenario.Scenario, arm string) (Rig, error) {
-		return run.Open(ctx, sc, arm)
+		return load.Open(ctx, sc, arm, upstream.Options{})
 	}
 	return Search(ctx, sc, opts, Generators{open, run.Run})
 }
@@ -47,7 +49,7 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 func Search(ctx context.Context, sc *scenario.Scenario, opts run.Options, generators Generators) (*results.Result, error) {
 	objective, err := parseObjective(sc.Capacity.SLO)
 	if err != nil {
-		return nil, &run.UsageError{Message: err.Error()}
+		return nil, &scenario.UsageError{Message: err.Error()}
 	}
 	started := time.Now()
 	arms := slices.Clone(sc.Arms)

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -99,7 +100,7 @@ func TestALowerBoundCannotFailThroughput(t *testing.T) {
 
 func TestAFullMachineIsBlamedOnlyWhenCPUWasNeeded(t *testing.T) {
 	before, full, half := []cpu.TimesStat{{}}, []cpu.TimesStat{{User: 19, Idle: 1}}, []cpu.TimesStat{{User: 10, Idle: 10}}
-	working, waiting := run.Slice{Wall: time.Second, UpstreamCPU: time.Second / 2}, run.Slice{Wall: time.Second, UpstreamCPU: time.Second / 20}
+	working, waiting := load.Slice{Wall: time.Second, UpstreamCPU: time.Second / 2}, load.Slice{Wall: time.Second, UpstreamCPU: time.Second / 20}
 	if !strings.Contains(crowded(working, before, full), "95% busy") || crowded(working, before, half) != "" || crowded(waiting, before, full) != "" {
 		t.Error("the wrong trials were put down to the machine")
 	}

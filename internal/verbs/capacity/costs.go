@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
@@ -35,10 +36,10 @@ func bytesEach(bytes, n int64) *float64 {
 	return new(float64(bytes) / float64(n))
 }
 
-func (s *search) priceCalls(best run.Slice) {
+func (s *search) priceCalls(best load.Slice) {
 	s.answer.CPUMicrosPerCall = microsEach(best.UpstreamCPU, best.OK+best.Failed)
 	// The trials that swamped the server show what it takes to hold calls.
-	var most run.Slice
+	var most load.Slice
 	for _, t := range s.trials {
 		most.PeakInFlight, most.UpstreamRSS = max(most.PeakInFlight, t.PeakInFlight), max(most.UpstreamRSS, t.UpstreamRSS)
 	}
@@ -64,7 +65,7 @@ func (s *search) priceSessions(ctx context.Context) error {
 	sc.Users, sc.MaxEntries, sc.IdleTTL = 2*int(batch), 0, 0
 	stage := loadgen.Stage{Concurrency: int(min(max(s.shown.PeakInFlight, 4), 32)), Calls: batch, Duration: sessionsTake}
 	return s.withRig(ctx, &sc, scenario.Pooled, func(rig Rig) (err error) {
-		var batches [3]run.Slice
+		var batches [3]load.Slice
 		for i := range batches {
 			if batches[i], err = rig.Slice(ctx, stage); err != nil || batches[i].OK < batch {
 				return err

@@ -13,7 +13,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/progress"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
-	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -27,7 +27,7 @@ type search struct {
 	generators Generators
 
 	// idle is the warm-up, of one call at a time.
-	idle run.Slice
+	idle load.Slice
 	// trials holds the latest at each rate.
 	trials map[float64]trial
 
@@ -40,7 +40,7 @@ type search struct {
 }
 
 type trial struct {
-	run.Slice
+	load.Slice
 	// broke says how the SLO broke, and limit how the generator held the trial down.
 	broke, limit string
 }
@@ -105,7 +105,7 @@ func (s *search) try(ctx context.Context, rig Rig, next model.Trial) (results.St
 }
 
 // capped notices calls that were shed although the server was as quick as ever.
-func (s *search) capped(slice run.Slice) string {
+func (s *search) capped(slice load.Slice) string {
 	if slice.Shed > 0 && hist.Millis(slice.Service, 50) < 1.2*hist.Millis(s.idle.Service, 50) {
 		return "the cap on calls in flight was the limit; raise --concurrency"
 	}
@@ -113,7 +113,7 @@ func (s *search) capped(slice run.Slice) string {
 }
 
 // crowded notices a trial that needed CPU while other programs left none.
-func crowded(slice run.Slice, before, after []cpu.TimesStat) string {
+func crowded(slice load.Slice, before, after []cpu.TimesStat) string {
 	if len(before) == 0 || len(after) == 0 || slice.DriverCPU+slice.UpstreamCPU < slice.Wall/4 {
 		return ""
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
-	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/verbs/merge"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -35,7 +35,7 @@ func (w *watcher) conclude(failure error) (*results.Result, error) {
 			gaps = append(gaps, fmt.Sprintf("shard %d gave no result", i+1))
 		}
 		if failure == nil && s.Misused {
-			failure = &run.UsageError{Message: s.Error}
+			failure = &scenario.UsageError{Message: s.Error}
 		} else if failure == nil && s.Error != "" {
 			failure = fmt.Errorf("shard %d, on worker %s: %s", i+1, s.worker, s.Error)
 		}

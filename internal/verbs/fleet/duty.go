@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/secret"
-	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 )
 
 // duty is a worker's part in one run. It owns the shard's load and the hosted
@@ -27,7 +27,7 @@ type duty struct {
 
 	// hosting is held while the servers start, stop or are acted on, and guards the fields below.
 	hosting sync.Mutex
-	servers *run.Host
+	servers *upstream.Host
 	hostErr error
 	// deeds holds what came of each meeting's deed, for an activity that is repeated.
 	deeds map[string]done
@@ -93,20 +93,20 @@ func (d *duty) begin(given assignment) *shard {
 	return d.shard
 }
 
-func (d *duty) openHost() (*run.Host, error) {
+func (d *duty) openHost() (*upstream.Host, error) {
 	d.hosting.Lock()
 	defer d.hosting.Unlock()
 	if err := d.span.Err(); err != nil {
 		return nil, err
 	}
 	if d.servers == nil && d.hostErr == nil {
-		d.servers, d.hostErr = run.NewHost(d.span, &d.job.Scenario, d.advertise)
+		d.servers, d.hostErr = upstream.NewHost(d.span, &d.job.Scenario, d.advertise)
 	}
 	return d.servers, d.hostErr
 }
 
 // openedHost is nil on any worker but the owner, and once the shard has begun, when a deed may hold the lock for long.
-func (d *duty) openedHost() *run.Host {
+func (d *duty) openedHost() *upstream.Host {
 	if d.begun() != nil {
 		return nil
 	}

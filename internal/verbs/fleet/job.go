@@ -25,7 +25,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
-	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 )
 
 const (
@@ -51,7 +51,7 @@ type job struct {
 
 // hasOwner reports whether the first shard's worker starts or restarts a server for all.
 func (j *job) hasOwner() bool {
-	return slices.ContainsFunc(j.Scenario.Upstreams, func(u scenario.Upstream) bool { return run.Hosted(u) || u.RestartCmd != "" })
+	return slices.ContainsFunc(j.Scenario.Upstreams, func(u scenario.Upstream) bool { return upstream.Hosted(u) || u.RestartCmd != "" })
 }
 
 func (j *job) searches() bool { return j.Scenario.Verb == "capacity" }
@@ -85,7 +85,7 @@ type assignment struct {
 	Run             string
 	Shard           int
 	Worker, Owner   member
-	Endpoints       []run.Endpoint
+	Endpoints       []upstream.Endpoint
 	Beat, LostAfter time.Duration
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/internal/verbs/soak"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -24,7 +25,7 @@ import (
 type shard struct {
 	assignment
 	duty  *duty
-	fleet *run.Fleet
+	fleet run.Fleet
 	// ended is closed once the report is final.
 	ended chan struct{}
 
@@ -37,9 +38,9 @@ type shard struct {
 	faults map[int]string
 }
 
-func newShard(d *duty, given assignment, host *run.Host) *shard {
+func newShard(d *duty, given assignment, host *upstream.Host) *shard {
 	s := &shard{assignment: given, duty: d, ended: make(chan struct{}), held: map[string]int{}, faults: map[int]string{}}
-	s.fleet = &run.Fleet{Endpoints: given.Endpoints, Host: host, Muster: s.muster, Act: s.act, Status: s.showStatus}
+	s.fleet.Fleet = &upstream.Fleet{Endpoints: given.Endpoints, Host: host, Gather: s.gather, Act: s.act}
 	for i := range d.job.Workers {
 		s.living = append(s.living, i+1)
 	}
@@ -70,7 +71,7 @@ func (s *shard) carryOut(ctx context.Context) {
 		r.Result, r.Left = cmp.Or(result, r.Result), s.duty.life.Err() != nil
 		if err != nil && ctx.Err() == nil {
 			r.Error = text.Line(s.duty.secrets.Scrub(err.Error()), 4000)
-			_, r.Misused = errors.AsType[*run.UsageError](err)
+			r.Misused = scenario.IsUsage(err)
 		}
 		if result != nil {
 			result.Partial = s.duty.secrets.Scrub(result.Partial)
@@ -88,7 +89,7 @@ func (s *shard) execute(ctx context.Context) (result *results.Result, err error)
 	if s.duty.job.searches() {
 		return s.search(ctx, &sc)
 	}
-	opts := run.Options{Fleet: s.fleet, Ready: s.ready, Watch: func(sofar *results.Result) error {
+	opts := run.Options{Fleet: s.fleet, Status: s.showStatus, Ready: s.ready, Watch: func(sofar *results.Result) error {
 		s.locked(func() { s.latest.Result = sofar })
 		return nil
 	}}
@@ -126,7 +127,7 @@ func (s *shard) requireReach() error {
 			continue
 		}
 		if host := address.Hostname(); host == "localhost" || net.ParseIP(host).IsLoopback() {
-			return &run.UsageError{Message: fmt.Sprintf("the server listens on the loopback of %s, which %s cannot reach; start a worker with --advertise and its address",
+			return &scenario.UsageError{Message: fmt.Sprintf("the server listens on the loopback of %s, which %s cannot reach; start a worker with --advertise and its address",
 				s.Owner.Machine, s.Worker.Machine)}
 		}
 	}
@@ -178,8 +179,8 @@ func (s *shard) noteStart() {
 // patience outlasts the time that it takes to find a worker lost.
 func (s *shard) patience() time.Duration { return s.silence() + s.LostAfter + 15*time.Second }
 
-// muster waits for the other shards, and for Temporal, before the fault holds up any call.
-func (s *shard) muster(ctx context.Context, upstream int, fault string) {
+// gather waits for the other shards, and for Temporal, before the fault holds up any call.
+func (s *shard) gather(ctx context.Context, upstream int, fault string) {
 	name := s.next(fmt.Sprintf("upstream-%d/%s", upstream+1, fault))
 	s.locked(func() {
 		delete(s.held, s.faults[upstream]+"/step")
@@ -189,7 +190,7 @@ func (s *shard) muster(ctx context.Context, upstream int, fault string) {
 	_, _ = s.meet(ctx, name, agenda{Patience: s.patience()}, arrival{})
 }
 
-func (s *shard) act(ctx context.Context, upstream int, what run.Deed) (string, error) {
+func (s *shard) act(ctx context.Context, upstream int, what upstream.Step) (string, error) {
 	var fault string
 	s.locked(func() { fault = s.faults[upstream] })
 	name := s.next(fault+"/step") + "-" + string(what)

@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/base/version"
 	"github.com/mcpquake/mcpquake/internal/cli"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
@@ -25,7 +26,7 @@ func Main() int {
 	root := &cobra.Command{
 		Use:     "mcpquake-fleet",
 		Short:   "Run mcpquake's scenarios on several machines, with Temporal",
-		Version: run.Version(),
+		Version: version.String(),
 		Example: `# Try it on this machine
 mcpquake-fleet run --workers 3 --rate 600 --duration 10s
 

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mcpquake/mcpquake/internal/base/progress"
-	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -162,7 +162,7 @@ func plain(err error) error {
 	case !is:
 		return err
 	case ours.Type() == misuse:
-		return &run.UsageError{Message: ours.Message()}
+		return &scenario.UsageError{Message: ours.Message()}
 	}
 	return errors.New(ours.Message())
 }

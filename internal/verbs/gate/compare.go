@@ -10,14 +10,14 @@ import (
 	"github.com/mcpquake/mcpquake/analysis/ab"
 	"github.com/mcpquake/mcpquake/internal/base/hist"
 	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/base/version"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
-	"github.com/mcpquake/mcpquake/internal/engine/run"
 	"github.com/mcpquake/mcpquake/results"
 )
 
 // Compare judges saved runs, each of which is one sample. Any error is about the input.
 func Compare(sc *scenario.Scenario, base, head []*results.Result) (*results.Result, error) {
-	result := &results.Result{Format: results.Format, Verb: "compare", Repeat: sc.Repeat, Version: run.Version(), Started: time.Now().UTC()}
+	result := &results.Result{Format: results.Format, Verb: "compare", Repeat: sc.Repeat, Version: version.String(), Started: time.Now().UTC()}
 	sides := [2][]*results.Result{base, head}
 	for i, name := range sideNames {
 		var err error

@@ -14,7 +14,9 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/progress"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -34,31 +36,31 @@ const (
 
 // side is one build, running.
 type side struct {
-	*run.Rig
+	*load.Generator
 	name string
-	sum  run.Slice
+	sum  load.Slice
 }
 
 // Run keeps both sides warm and loads them in turns, until the answer is certain or the budget is spent.
 func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (_ *results.Result, err error) {
 	started, budget := time.Now(), cmp.Or(sc.Duration, defaultBudget)
 	if sc.Warmup != nil && *sc.Warmup > budget*3/8 {
-		return nil, &run.UsageError{Message: "warming up both sides would take most of the budget of " + budget.String() + "; raise --duration"}
+		return nil, &scenario.UsageError{Message: "warming up both sides would take most of the budget of " + budget.String() + "; raise --duration"}
 	}
 	bar := opts.Progress.Begin("gate", budget)
 	defer bar.Done()
 
 	var sides [2]*side
 	for i, name := range sideNames {
-		rig, openErr := run.Open(ctx, scenarioOf(sc, name), sc.Arms[0])
+		rig, openErr := load.Open(ctx, scenarioOf(sc, name), sc.Arms[0], upstream.Options{})
 		if openErr != nil {
 			return nil, fmt.Errorf("%s: %w", name, openErr)
 		}
 		defer func() { err = errors.Join(err, rig.Close()) }()
-		sides[i] = &side{Rig: rig, name: name}
+		sides[i] = &side{Generator: rig, name: name}
 	}
-	if base, head := sides[0].Arm(run.Slice{}).Calling, sides[1].Arm(run.Slice{}).Calling; base != head {
-		return nil, &run.UsageError{Message: fmt.Sprintf("base would call %s and head %s; name one with --tool and --args", base, head)}
+	if base, head := sides[0].Arm(load.Slice{}).Calling, sides[1].Arm(load.Slice{}).Calling; base != head {
+		return nil, &scenario.UsageError{Message: fmt.Sprintf("base would call %s and head %s; name one with --tool and --args", base, head)}
 	}
 
 	stage := loadgen.Stage{Rate: sc.Rate, Concurrency: sc.Concurrency, Duration: max(shortestSlice, budget/mostSlices)}
@@ -125,7 +127,7 @@ func scenarioOf(sc *scenario.Scenario, side string) *scenario.Scenario {
 	return &own
 }
 
-func (s *side) load(ctx context.Context, stage loadgen.Stage) (run.Slice, error) {
+func (s *side) load(ctx context.Context, stage loadgen.Stage) (load.Slice, error) {
 	slice, err := s.Slice(ctx, stage)
 	if err != nil {
 		err = fmt.Errorf("%s: %w", s.name, err)

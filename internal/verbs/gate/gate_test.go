@@ -83,7 +83,7 @@ func TestGateNamesTheSideThatCannotRun(t *testing.T) {
 	sc := between(t, "0s", "0s")
 	sc.Mix = []scenario.Operation{{Tool: "absent", Weight: 1}}
 	_, err := Run(t.Context(), sc, run.Options{})
-	if _, ok := errors.AsType[*run.UsageError](err); !ok {
+	if _, ok := errors.AsType[*scenario.UsageError](err); !ok {
 		t.Errorf("an unknown tool gave %v", err)
 	}
 }

@@ -9,13 +9,12 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/results"
 )
 
 const (
 	defaultLength = time.Minute
-	// The default load is an open loop, so that latency is compared at one rate all along.
-	builtInRate, foreignRate = 200, 50
 	// Checkpoints are a hundredth of the time so far apart, up to this.
 	longestCheckpointGap = 30 * time.Second
 )
@@ -29,11 +28,11 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 	defer w.close()
 	if sc.Soak.PprofURL != "" {
 		if w.profiler, err = newProfiler(sc.Soak.PprofURL); err != nil {
-			return nil, &run.UsageError{Message: err.Error()}
+			return nil, &scenario.UsageError{Message: err.Error()}
 		}
 		opts.Probe = w.profiler.probe
 	}
-	opts.Watch = w.watch
+	opts.Watch, opts.Sustained = w.watch, true
 
 	result, err := run.Run(ctx, withDefaults(sc), opts)
 	if result == nil {
@@ -41,7 +40,7 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 	}
 	result = judged(result)
 	// In a fleet, the first shard watches the upstream for all.
-	if opts.Fleet == nil || sc.Shard.Index == 1 {
+	if opts.Fleet.Fleet == nil || sc.Shard.Index == 1 {
 		result.Notes = append(result.Notes, blindSpots(result)...)
 	}
 	return result, err
@@ -56,9 +55,8 @@ func withDefaults(given *scenario.Scenario) *scenario.Scenario {
 		sc.Duration = defaultLength
 	}
 	if sc.Rate == 0 && sc.Concurrency == 0 {
-		if sc.Rate = foreignRate; sc.Upstreams[0].BuiltIn() {
-			sc.Rate = builtInRate
-		}
+		// An open loop, so that latency is compared at one rate all along.
+		sc.Rate = upstream.DefaultsFor(given).SustainedRate
 	}
 	return &sc
 }

@@ -1,0 +1,68 @@
+package load
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"slices"
+
+	"github.com/shirou/gopsutil/v4/process"
+
+	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/loadgen"
+	"github.com/mcpquake/mcpquake/results"
+)
+
+// descriptorShortage says what to do if that many calls in flight need more open
+// files than are allowed, or returns "". The tap holds two for each of the driver's.
+func descriptorShortage(sc *scenario.Scenario, inFlight int, tapped bool) string {
+	const spare = 48
+	if !slices.ContainsFunc(sc.Upstreams, func(u scenario.Upstream) bool { return u.Transport != scenario.Stdio && !u.HTTP2 }) {
+		return ""
+	}
+	need := inFlight + spare
+	if tapped {
+		need += inFlight + inFlight/4
+	}
+	limit := descriptorLimit()
+	if uint64(need) <= limit {
+		return ""
+	}
+	return fmt.Sprintf("%s calls in flight need about %s open files, and the limit is %s; run `ulimit -n %d` first, or lower the load",
+		text.Number(inFlight), text.Number(need), text.Number(int64(limit)), 2*need)
+}
+
+// RequireDescriptors refuses closed loops that could only fail for want of sockets.
+func RequireDescriptors(sc *scenario.Scenario, stages []loadgen.Stage, tapped bool) error {
+	for _, stage := range stages {
+		if advice := descriptorShortage(sc, stage.Concurrency, tapped); stage.Rate == 0 && advice != "" {
+			return scenario.Usagef("%s", advice)
+		}
+	}
+	return nil
+}
+
+// WithdrawIfShort takes back the failures of an open loop that ran out of sockets, which are nobody's fault.
+func WithdrawIfShort(sc *scenario.Scenario, arm *results.Arm) {
+	advice := descriptorShortage(sc, int(arm.PeakInFlight), true)
+	if advice == "" {
+		return
+	}
+	for i := range arm.Checks {
+		if check := &arm.Checks[i]; check.Verdict == results.Fail || check.Name == "no-needless-failure" {
+			check.Verdict, check.Summary, check.Evidence = results.Inconclusive, advice, nil
+		}
+	}
+}
+
+// descriptorLimit is the soft limit, which Go has already raised to the hard one.
+func descriptorLimit() uint64 {
+	limits, _ := (&process.Process{Pid: int32(os.Getpid())}).Rlimit()
+	for _, limit := range limits {
+		if limit.Resource == process.RLIMIT_NOFILE {
+			return limit.Soft
+		}
+	}
+	return math.MaxUint64
+}

@@ -1,0 +1,142 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
+)
+
+// Discover meets each upstream on the arm's own session, and settles what to call.
+func (g *Generator) Discover(ctx context.Context, length upstream.CallLength) error {
+	sc := g.servers.Scenario
+	for _, u := range g.servers.Servers {
+		mix := slices.DeleteFunc(slices.Clone(sc.Mix), func(op scenario.Operation) bool { return op.Upstream != u.Index })
+		needsTools := len(sc.Mix) == 0 || slices.ContainsFunc(mix, func(op scenario.Operation) bool { return op.Tool != "" })
+		title := u.Title
+		if sc.Audit != nil {
+			title = "the subject"
+		}
+		var found driver.Discovery
+		var tools []mcp.Tool
+		if err := g.await(ctx, "Discover", driver.Question{Upstream: u.Index, Tools: needsTools}, &found, nil); err != nil {
+			return cmp.Or(ctx.Err(), g.servers.Scrubbed(fmt.Errorf("%s: %w%s", title, err, hintFor(err))))
+		}
+		if err := json.Unmarshal(found.Tools, &tools); err != nil {
+			return err
+		}
+		mix, err := g.settleMix(u, title, mix, tools, length)
+		if err != nil {
+			return err
+		}
+		g.mix = append(g.mix, mix...)
+		g.describe(u, found)
+		u.Spoken = found.Protocol
+	}
+	return nil
+}
+
+func hintFor(err error) string {
+	if strings.Contains(err.Error(), "401") {
+		return "; give a token that it accepts with --token-env or --token-cmd"
+	}
+	if strings.Contains(err.Error(), "initialize:") {
+		return "; if it mishandles server/discover, skip that with --protocol 2025-11-25"
+	}
+	return ""
+}
+
+func (g *Generator) describe(u *upstream.Server, found driver.Discovery) {
+	w := &g.workload
+	add := func(field *string, value string) {
+		if *field != "" && !slices.Contains(strings.Split(*field, ", "), value) {
+			value = *field + ", " + value
+		} else if *field != "" {
+			return
+		}
+		*field = value
+	}
+	transport := u.Spec.Transport
+	if u.Address != nil && u.Address.Scheme == "https" {
+		transport += "+tls"
+	}
+	add(&w.Upstream, u.Title)
+	add(&w.Transport, transport)
+	add(&w.Protocol, text.Line(found.Protocol, 20))
+	w.Users = g.servers.Users()
+	if audit := g.servers.Scenario.Audit; audit != nil {
+		w.Subject = audit.Subject.Shown
+	} else {
+		add(&w.Server, text.Line(found.Server, 80))
+	}
+}
+
+func (g *Generator) settleMix(u *upstream.Server, title string, mix []scenario.Operation, tools []mcp.Tool, length upstream.CallLength) (_ []scenario.Operation, err error) {
+	if len(g.servers.Scenario.Mix) == 0 {
+		var note string
+		if mix, note, err = u.ChooseCalls(title, tools, length); err != nil {
+			return nil, err
+		}
+		if note != "" {
+			g.notes = append(g.notes, note)
+		}
+	}
+	for i := range mix {
+		op := &mix[i]
+		op.Upstream = u.Index
+		if op.Tool != "" && !slices.ContainsFunc(tools, func(t mcp.Tool) bool { return t.Name == op.Tool }) {
+			return nil, scenario.Usagef("%s has no tool %q. %s", title, op.Tool, upstream.ListTools(tools))
+		}
+		if op.Args == nil {
+			op.Args = u.DefaultArgs(op.Tool)
+		}
+	}
+	return mix, nil
+}
+
+func describeMix(sc *scenario.Scenario, mix []scenario.Operation) string {
+	var parts []string
+	for _, op := range mix {
+		part := strings.TrimSpace(op.Tool + " " + string(op.Args))
+		if op.Resource != "" {
+			part = "read " + op.Resource
+		}
+		if len(sc.Upstreams) > 1 {
+			part = sc.Upstreams[op.Upstream].Name + ": " + part
+		}
+		if op.Weight != 1 {
+			part += fmt.Sprintf(" ×%g", op.Weight)
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, "; ")
+}
+
+// Tools lists the tools of the scenario's first upstream.
+func Tools(ctx context.Context, sc *scenario.Scenario) (tools []mcp.Tool, err error) {
+	servers, err := upstream.Open(ctx, sc, upstream.Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = servers.Scrubbed(errors.Join(err, servers.Close())) }()
+	g, err := startDirect(servers, scenario.Pooled)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, g.Close()) }()
+	var found driver.Discovery
+	if err := g.await(ctx, "Discover", driver.Question{Tools: true}, &found, nil); err != nil {
+		return nil, fmt.Errorf("%s: %w%s", servers.Servers[0].Title, err, hintFor(err))
+	}
+	return tools, json.Unmarshal(found.Tools, &tools)
+}

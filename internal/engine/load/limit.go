@@ -1,0 +1,52 @@
+package load
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+
+	"github.com/mcpquake/mcpquake/internal/base/hist"
+	"github.com/mcpquake/mcpquake/internal/base/text"
+)
+
+// saturated is the share of the machine's CPU above which its processes hold each other up.
+const saturated = 0.8
+
+// Limit says how the generator or a shared CPU held the slice's figures down, or returns "".
+func (s Slice) Limit() string {
+	if s.limit != nil {
+		return *s.limit
+	}
+	for words := range s.Errors {
+		if strings.Contains(words, "too many open files") {
+			return "the generator ran out of descriptors; raise ulimit -n"
+		}
+		if strings.Contains(words, "cannot assign requested address") {
+			return "the generator ran out of ephemeral ports"
+		}
+	}
+	machine := s.Wall.Seconds() * float64(runtime.NumCPU())
+	ours, theirs := s.DriverCPU.Seconds()/machine, s.UpstreamCPU.Seconds()/machine
+	switch {
+	case ours+theirs >= saturated && ours > theirs:
+		return fmt.Sprintf("the generator took %.0f%% of this machine's CPU, so it was the limit", 100*ours)
+	case ours+theirs >= saturated:
+		return fmt.Sprintf("this machine's CPU was the limit: the server took %.0f%% of it and the generator %.0f%%", 100*theirs, 100*ours)
+	case s.Lag == nil || s.Latency == nil:
+		return ""
+	}
+	// A few milliseconds are the scheduler's on any shared machine.
+	if lag := hist.Millis(s.Lag, 99); lag > 5 && lag > hist.Millis(s.Latency, 99)/2 {
+		return "the generator ran late (p99 " + text.Millis(lag) + "), and the latency includes that"
+	}
+	return ""
+}
+
+// BuiltInLimit is for a saturated slice on a machine with cores to spare, where Limit finds nothing.
+func (s Slice) BuiltInLimit() string {
+	ours, theirs := s.DriverCPU.Seconds()/s.Wall.Seconds(), s.UpstreamCPU.Seconds()/s.Wall.Seconds()
+	if theirs >= saturated && theirs > ours {
+		return fmt.Sprintf("the built-in server was the limit: it kept %.1f cores busy and the generator %.1f", theirs, ours)
+	}
+	return ""
+}

@@ -1,0 +1,102 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/base/hist"
+	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/loadgen"
+	"github.com/mcpquake/mcpquake/targets"
+)
+
+// stall is the lateness from which a poll shows that the machine is overloaded.
+const stall = 200 * time.Millisecond
+
+// await runs a long command, and polls the driver meanwhile. When ctx ends, or
+// the news cannot be taken in, it aborts the driver's calls and still waits.
+// It kills the driver once stuck, which may be nil, says so.
+func (g *Generator) await(ctx context.Context, command string, args, reply any, stuck func() bool) error {
+	done := make(chan error, 1)
+	go func() { done <- g.driver.call(command, args, reply) }()
+	every := 125 * time.Millisecond
+	if g.witness != nil {
+		every = 20 * time.Millisecond
+	}
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
+	interrupted := ctx.Done()
+	var failure error
+	for polled := time.Now(); ; {
+		select {
+		case err := <-done:
+			if err == nil || failure == nil {
+				failure = cmp.Or(failure, g.Poll())
+			}
+			return cmp.Or(failure, err)
+		case <-interrupted:
+			interrupted = nil
+			_ = g.driver.call("Abort", nil, nil)
+		case <-ticker.C:
+			if err := g.Poll(); err != nil && failure == nil {
+				failure = err
+				_ = g.driver.call("Abort", nil, nil)
+			}
+			if late := time.Since(polled) - every; late > stall && g.witness != nil {
+				g.witness.Stalled(late)
+			}
+			polled = time.Now()
+			if stuck != nil && stuck() {
+				_, _ = targets.Kill(g.PID())
+				<-done
+				return ErrStuck
+			}
+		}
+	}
+}
+
+// stuck is true if calls are in flight and none has ended for well over the timeout.
+func (g *Generator) stuck() bool {
+	g.polling.Lock()
+	defer g.polling.Unlock()
+	return time.Since(g.progressedAt) > g.servers.Scenario.Timeout+15*time.Second
+}
+
+// Poll takes in what has happened in the driver.
+func (g *Generator) Poll() error {
+	g.polling.Lock()
+	defer g.polling.Unlock()
+	var news driver.News
+	if err := g.driver.call("Poll", nil, &news); err != nil {
+		return err
+	}
+	handshakes := g.handshakes
+	if g.witness != nil {
+		if err := g.witness.News(&news); err != nil {
+			return err
+		}
+		handshakes = g.witness.Handshakes()
+	}
+	for _, encoded := range news.Intervals {
+		i := loadgen.Interval{At: encoded.At, Length: encoded.Length, Scheduled: encoded.Scheduled, OK: encoded.OK,
+			Failed: encoded.Failed, Cancelled: encoded.Cancelled, Shed: encoded.Shed, InFlight: encoded.InFlight}
+		var err error
+		if i.Latency, err = hist.Decode(encoded.Latency); err != nil {
+			return fmt.Errorf("from the driver: %w", err)
+		}
+		g.timeline.add(i, encoded.Latency, handshakes-g.handshakes)
+		g.handshakes = handshakes
+		ended := i.OK + i.Failed + i.Cancelled
+		if ended > 0 || i.InFlight == 0 {
+			g.progressedAt = time.Now()
+		}
+		g.sofar.Add(Slice{Wall: i.Length, Totals: loadgen.Totals{Scheduled: ended + i.Shed, OK: i.OK, Failed: i.Failed,
+			Cancelled: i.Cancelled, Shed: i.Shed, PeakInFlight: i.InFlight, Elapsed: i.Length, Latency: i.Latency}})
+		if g.OnInterval != nil {
+			g.OnInterval(i)
+		}
+	}
+	return nil
+}

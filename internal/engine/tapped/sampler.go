@@ -1,0 +1,158 @@
+package tapped
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
+	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/targets"
+)
+
+const sampleEvery = 500 * time.Millisecond
+
+// sampler keeps each side's resource use. Past load.MostPoints it keeps every other sample, and takes half as many.
+type sampler struct {
+	mu     sync.Mutex
+	series []results.Series
+	// stride is the number of ticks from one kept sample to the next, less one.
+	stride, ticks int
+	// goroutines and heap are the driver's latest.
+	goroutines, heap int64
+	// lifetime counts the upstream's processes, of which pid was the last seen.
+	lifetime, pid int
+}
+
+func (s *sampler) hear(news *driver.News) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if news.Goroutines > 0 {
+		s.goroutines, s.heap = news.Goroutines, news.HeapBytes
+	}
+}
+
+func (s *sampler) add(who string, at time.Duration, usage targets.Usage, sample results.Sample) {
+	// A process that is down has no sample.
+	if usage.RSS <= 0 {
+		return
+	}
+	sample.AtMS, sample.RSSBytes, sample.Descriptors = load.Millis(at), usage.RSS, usage.Descriptors
+	sample.Threads, sample.Children = usage.Threads, usage.Children
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := slices.IndexFunc(s.series, func(series results.Series) bool { return series.Who == who })
+	if i < 0 {
+		i, s.series = len(s.series), append(s.series, results.Series{Who: who})
+	}
+	s.series[i].Samples = append(s.series[i].Samples, sample)
+}
+
+// due reports whether this tick is to be sampled.
+func (s *sampler) due() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slices.ContainsFunc(s.series, func(series results.Series) bool { return len(series.Samples) >= load.MostPoints }) {
+		for i, series := range s.series {
+			var kept []results.Sample
+			for j := 0; j < len(series.Samples); j += 2 {
+				kept = append(kept, series.Samples[j])
+			}
+			s.series[i].Samples = kept
+		}
+		s.stride = 2*s.stride + 1
+	}
+	s.ticks++
+	return s.ticks%(s.stride+1) == 0
+}
+
+func (s *sampler) list() []results.Series {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	list := slices.Clone(s.series)
+	for i := range list {
+		list[i].Samples = slices.Clone(list[i].Samples)
+	}
+	return list
+}
+
+// watch samples the processes, and shows Options.Watch the arm so far, until ctx ends.
+func (a *arm) watch(ctx context.Context) error {
+	every := sampleEvery
+	if !a.Sustained {
+		// Counting thousands of descriptors costs CPU that a short run would rather measure with.
+		every *= 2
+	}
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
+	for began, shown := time.Now(), time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		if a.sampler.due() {
+			a.sample(ctx, time.Since(began))
+		}
+		if a.Watch != nil && time.Since(shown) >= time.Second-every/2 {
+			shown = time.Now()
+			if err := a.Watch(a.outcome(a.generator.Partial())); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (a *arm) sample(ctx context.Context, at time.Duration) {
+	s := &a.sampler
+	life := a.upstreamLife()
+	usage := a.generator.Usage()
+	var server results.Sample
+	if a.Probe != nil {
+		server.Goroutines, server.HeapBytes = a.Probe(ctx, cmp.Or(a.servers.Servers[0].Address, &url.URL{}).Port())
+	}
+	s.mu.Lock()
+	own := results.Sample{Goroutines: s.goroutines, HeapBytes: s.heap}
+	if life != s.pid {
+		s.lifetime, s.pid = s.lifetime+1, life
+	}
+	server.Lifetime = s.lifetime
+	s.mu.Unlock()
+
+	s.add("driver", at, usage.Driver, own)
+	s.add("runner", at, load.Alone(os.Getpid()), results.Sample{})
+	// A reading that straddles a restart belongs to neither process. Short-lived servers have no trend.
+	if life == a.upstreamLife() && (!a.plan.PerCall || !a.servers.Servers[0].Stdio()) {
+		if usage.Upstream.RSS == 0 && server.HeapBytes > 0 {
+			// Of a server that is not ours, only the probe can tell.
+			usage.Upstream.RSS = server.HeapBytes
+		}
+		s.add("upstream", at, usage.Upstream, server)
+	}
+	if a.subject != nil {
+		tree, _ := targets.Measure(a.subject.PID())
+		s.add("subject", at, tree, results.Sample{})
+	}
+}
+
+// upstreamLife is a number that changes whenever an upstream's process does.
+func (a *arm) upstreamLife() (life int) {
+	for _, u := range a.servers.Servers {
+		for _, replica := range u.Replicas() {
+			if process, _ := replica.Running(); process != nil {
+				life += process.PID()
+			}
+		}
+		if u.Stdio() {
+			for _, pid := range a.taps[u.Index].Servers() {
+				life += pid
+			}
+		}
+	}
+	return life
+}

@@ -1,0 +1,75 @@
+package tapped
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpquake/mcpquake/analysis"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+)
+
+func (a *arm) policy() analysis.Policy {
+	switch {
+	case a.name == scenario.PerCallChaos:
+		return analysis.PerCall
+	case a.sc.Audit != nil:
+		return analysis.Policy(a.sc.Audit.Policy)
+	}
+	return analysis.Shared
+}
+
+func (a *arm) setup() analysis.Setup {
+	sc := a.sc
+	setup := analysis.Setup{Foreign: a.foreign(), Policy: a.policy(), Users: a.servers.Users(), Timeout: sc.Timeout,
+		RecoverWithin: sc.RecoverWithin, IdleTTL: cmp.Or(sc.IdleTTL, 5*time.Minute) * 9 / 10, Crowded: sc.MaxEntries > 0 && a.keys() > sc.MaxEntries}
+	if setup.Foreign {
+		// Its own TTL is unknown, but no sound one is shorter.
+		setup.IdleTTL = time.Second
+	}
+	for _, u := range a.servers.Servers {
+		setup.Upstreams = append(setup.Upstreams, analysis.Upstream{Stdio: u.Stdio(), BuiltIn: u.Traits.BuiltIn,
+			Identified: u.Credentials.Renewable() && !setup.Foreign})
+	}
+	for _, sub := range sc.Subscriptions {
+		if !a.plan.PerCall {
+			setup.Subscribers += sub.Subscribers * setup.Users
+		}
+	}
+	setup.CanRace = true
+	for _, stage := range a.stages {
+		perKey := float64(a.keys())
+		setup.CanRace = setup.CanRace && (stage.Rate/perKey >= 12 || stage.Rate == 0 && float64(stage.Concurrency)/perKey >= 4) && stage.Concurrency != 1
+		setup.LoadSockets = max(setup.LoadSockets, a.socketsPerCall()*max(stage.Concurrency, int(stage.Rate)))
+	}
+	return setup
+}
+
+// socketsPerCall is how many of a subject's sockets one call in flight can explain: one at an HTTP front, one behind.
+func (a *arm) socketsPerCall() (n int) {
+	if a.sc.Audit != nil && a.sc.Audit.Subject.URL != "" {
+		n++
+	}
+	if !a.servers.Servers[0].Stdio() {
+		n++
+	}
+	return n
+}
+
+// keys is the number of sessions that a sound client holds.
+func (a *arm) keys() (n int) {
+	for _, u := range a.servers.Servers {
+		if u.Stdio() || a.foreign() {
+			n++
+		} else {
+			n += a.servers.Users()
+		}
+	}
+	return n
+}
+
+func (a *arm) mayCancel() bool {
+	return !a.plan.PerCall && (a.sc.Faults == nil && a.servers.Servers[0].Traits.Owned ||
+		slices.ContainsFunc(a.sc.Faults, func(f scenario.Fault) bool { return strings.EqualFold(f.Kind, "cancel") }))
+}

@@ -1,0 +1,49 @@
+package tapped
+
+import (
+	"crypto/tls"
+	"path/filepath"
+
+	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
+	"github.com/mcpquake/mcpquake/results/journal"
+	"github.com/mcpquake/mcpquake/targets/tap"
+)
+
+// ShimRole is the first argument that makes this executable hand its pipes to a tap, and then become a stdio server.
+const ShimRole = "__shim"
+
+// Tap puts a tap before the server, and says how to reach the server through it. Closing it is the caller's job.
+func Tap(servers *upstream.Set, u *upstream.Server, options tap.Options) (wire *tap.Tap, through driver.Server, err error) {
+	record := options.Record
+	if u.Credentials.Renewable() {
+		options.Identify = u.Credentials.Identify
+		u.Credentials.Issuer.OnRefresh = func(user, grant int) { record(journal.Event{Kind: journal.Refreshed, User: user, Grant: grant}) }
+	}
+	u.OnStart(func(pid int) { record(journal.Event{Kind: journal.Spawned, PID: pid}) })
+	through = u.Direct()
+	if u.Stdio() {
+		if wire, err = tap.Stdio(options, filepath.Join(servers.Keeper.Dir(), u.Name()+".sock")); err == nil {
+			through.Command = append([]string{servers.Self, ShimRole, wire.Address()}, through.Command...)
+		}
+		return wire, through, err
+	}
+
+	behind := tap.Upstream{URL: u.Address, Host: through.Header.Get("Host"), HTTP2: u.Spec.HTTP2}
+	if u.Address.Scheme == "https" {
+		if behind.TLS, err = driver.Trust(u.Spec.CACert); err != nil {
+			return nil, through, err
+		}
+		var key string
+		if through.CACert, key, err = servers.NewCertificate(); err != nil {
+			return nil, through, err
+		}
+		if behind.Certificate, err = tls.LoadX509KeyPair(through.CACert, key); err != nil {
+			return nil, through, err
+		}
+	}
+	if wire, err = tap.HTTP(options, behind); err == nil {
+		through.URL = wire.Address()
+	}
+	return wire, through, err
+}

@@ -1,0 +1,176 @@
+// Package timed runs the arms that are only timed: in turns, against the same server processes, with no tap.
+package timed
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/base/hist"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
+	"github.com/mcpquake/mcpquake/loadgen"
+	"github.com/mcpquake/mcpquake/results"
+)
+
+// holdable is the share of the slower arm's throughput at which latency is compared.
+const holdable = 0.4
+
+// Options are how a run takes part in its timed arms.
+type Options struct {
+	load.Output
+	Servers upstream.Options
+	// Ready is called before each stretch of load.
+	Ready func(context.Context) error
+}
+
+// comparison is the arms that take turns on one set of servers.
+type comparison struct {
+	Options
+	sc      *scenario.Scenario
+	servers *upstream.Set
+}
+
+type arm struct {
+	*load.Generator
+	follower *load.Follower
+	// asked is under the load that was asked for, or at saturation; paced at a rate that every arm can hold.
+	asked, paced load.Slice
+}
+
+// Run returns the arms that got any load, also beside an error.
+func Run(ctx context.Context, sc *scenario.Scenario, names []string, opts Options) (outcome load.Outcome, err error) {
+	c := &comparison{Options: opts, sc: sc}
+	if c.servers, err = upstream.Open(ctx, sc, opts.Servers); err != nil {
+		return outcome, err
+	}
+	defer func() { err = errors.Join(err, c.servers.Close()) }()
+	stages := load.Stages(sc, upstream.DefaultsFor(sc).Timed)
+	var all []*arm
+	var twin *load.Generator
+	for _, name := range names {
+		a := &arm{}
+		if a.Generator, err = load.Direct(ctx, c.servers, name, twin); err != nil {
+			return outcome, err
+		}
+		defer func() { err = errors.Join(err, a.Close()) }()
+		if a.follower, err = c.Follow(name, stages); err != nil {
+			return outcome, err
+		}
+		defer func() { err = errors.Join(err, a.follower.Close()) }()
+		all, twin = append(all, a), cmp.Or(twin, a.Generator)
+	}
+	outcome = twin.Outcome()
+
+	pace, err := c.compare(ctx, all, stages)
+	for _, a := range all {
+		if a.asked.Scheduled > 0 || ctx.Err() != nil {
+			outcome.Arms = append(outcome.Arms, c.armOf(a, stages, pace))
+		}
+	}
+	return outcome, err
+}
+
+// compare runs the load that was asked for. If none was, it finds each arm's
+// throughput at saturation, and then compares latency at one rate, which it returns.
+func (c *comparison) compare(ctx context.Context, all []*arm, stages []loadgen.Stage) (pace loadgen.Stage, err error) {
+	for _, a := range all {
+		if err := c.warmUp(ctx, a, stages); err != nil {
+			return pace, err
+		}
+		a.OnInterval = a.follower.Interval
+	}
+	if !c.loadIsOurs() {
+		return pace, c.alternate(ctx, all, stages, func(a *arm) *load.Slice { return &a.asked })
+	}
+	half := stages[0]
+	half.Duration /= 2
+	if err := c.alternate(ctx, all, []loadgen.Stage{half}, func(a *arm) *load.Slice { return &a.asked }); err != nil {
+		return pace, err
+	}
+	slowest := slices.MinFunc(all, func(a, b *arm) int { return cmp.Compare(a.asked.Throughput(), b.asked.Throughput()) })
+	if slowest.asked.OK == 0 {
+		return pace, nil
+	}
+	pace = loadgen.Stage{Rate: roundRate(holdable * slowest.asked.Throughput()), Duration: half.Duration}
+	return pace, c.alternate(ctx, all, []loadgen.Stage{pace}, func(a *arm) *load.Slice { return &a.paced })
+}
+
+func (c *comparison) loadIsOurs() bool {
+	sc := c.sc
+	return sc.Rate == 0 && sc.Concurrency == 0 && sc.Calls == 0 && len(sc.Stages) == 0
+}
+
+// roundRate keeps two significant digits.
+func roundRate(rate float64) float64 {
+	unit := math.Pow(10, math.Floor(math.Log10(rate))-1)
+	return math.Round(rate/unit) * unit
+}
+
+func (c *comparison) warmUp(ctx context.Context, a *arm, stages []loadgen.Stage) error {
+	warm := stages[0]
+	warm.Duration, warm.Calls = min(time.Second, load.LengthOf(stages)/5), 0
+	if c.sc.Warmup != nil {
+		warm.Duration = *c.sc.Warmup
+	} else if c.sc.Calls > 0 {
+		return nil
+	}
+	if warm.Duration == 0 {
+		return nil
+	}
+	_, err := a.Slice(ctx, warm)
+	return err
+}
+
+// alternate gives the arms turns in the order ABBA, so that drift hits both. Turns
+// are few and long, as each ends by draining, which spares a stalled server the calls that would have come.
+func (c *comparison) alternate(ctx context.Context, all []*arm, stages []loadgen.Stage, sum func(*arm) *load.Slice) error {
+	rounds := 1
+	if length := load.LengthOf(stages); len(all) > 1 && len(stages) == 1 && (length >= time.Second || stages[0].Calls >= 100) {
+		rounds = min(2*(1+int(length/(10*time.Second))), 10)
+	}
+	order := slices.Clone(all)
+	for round := range rounds {
+		turn := slices.Clone(stages)
+		turn[0].Duration /= time.Duration(rounds)
+		turn[0].Calls = (turn[0].Calls + int64(rounds-1-round)) / int64(rounds)
+		for _, a := range order {
+			if err := c.Ready(ctx); err != nil {
+				return err
+			}
+			slice, err := a.Slice(ctx, turn...)
+			sum(a).Add(slice)
+			if err = cmp.Or(err, a.follower.Err()); err != nil {
+				return err
+			}
+		}
+		slices.Reverse(order)
+	}
+	return nil
+}
+
+func (c *comparison) armOf(a *arm, stages []loadgen.Stage, pace loadgen.Stage) results.Arm {
+	var whole load.Slice
+	whole.Add(a.asked)
+	whole.Add(a.paced)
+	saved := a.Arm(whole)
+	saved.LatencyBasis, saved.ThroughputBasis = load.Basis(stages), load.Basis(stages)
+	if !c.loadIsOurs() {
+		saved.Load = load.Describe(c.sc, stages)
+		return saved
+	}
+	saved.ThroughputPerS, saved.ThroughputBasis = a.asked.Throughput(), "at saturation, "+load.DescribeStage(stages[0])
+	saved.Generator.Limit = cmp.Or(a.asked.Limit(), a.paced.Limit())
+	if c.servers.Servers[0].Traits.BuiltIn {
+		saved.Generator.Limit = cmp.Or(saved.Generator.Limit, a.asked.BuiltInLimit())
+	}
+	if a.paced.OK > 0 {
+		saved.Latency, saved.LatencyBasis = results.LatencyOf(a.paced.Latency), "at "+load.DescribeStage(pace)
+		saved.Histograms.Latency, saved.Histograms.Service = hist.Encode(a.paced.Latency), hist.Encode(a.paced.Service)
+	}
+	return saved
+}

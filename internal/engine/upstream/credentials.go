@@ -1,0 +1,165 @@
+package upstream
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/targets/issuer"
+)
+
+// Credentials are one upstream's tokens. The runner hosts the token endpoint, so
+// that it outlives a kill and --token-cmd runs outside the driver. A nil value has no tokens.
+type Credentials struct {
+	upstream int
+	// Issuer is nil for a token that is fixed.
+	Issuer   *issuer.Issuer
+	endpoint *http.Server
+	tokenURL string
+	serving  sync.WaitGroup
+
+	mu     sync.Mutex
+	grants []driver.Credential
+}
+
+func newCredentials(ctx context.Context, s *Server, signingKey string) (*Credentials, error) {
+	c := &Credentials{upstream: s.Index, grants: make([]driver.Credential, s.set.Users())}
+	if s.set.Scenario.Audit != nil {
+		c.grants = c.grants[:1]
+	}
+	switch {
+	case signingKey != "":
+		c.Issuer = issuer.New(issuer.Signer(signingKey))
+	case s.Spec.TokenCmd != "":
+		c.Issuer = issuer.New(s.tokenFromCommand)
+		// The drivers of two arms hold the same grant.
+		c.Issuer.Shared = true
+	case s.Spec.TokenEnv != "":
+		return c.fixed(s)
+	case s.needsMadeUpTokens():
+		c.Issuer = issuer.New(issuer.Signer(rand.Text()))
+	case len(c.grants) > 1 && !s.set.options.ForeignClient && !s.Stdio():
+		return nil, scenario.Usagef("--users %d needs a token for each user, and the Authorization header gives one; use --token-cmd", len(c.grants))
+	default:
+		return nil, nil
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	c.tokenURL = "http://" + listener.Addr().String() + "/token"
+	c.endpoint = &http.Server{Handler: c.Issuer, ReadHeaderTimeout: time.Minute}
+	c.serving.Go(func() { _ = c.endpoint.Serve(listener) })
+	for user := range c.grants {
+		if _, err := c.Grant(ctx, user); err != nil {
+			c.close()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *Credentials) fixed(s *Server) (*Credentials, error) {
+	if len(c.grants) > 1 {
+		return nil, scenario.Usagef("--users %d needs a token for each user, and --token-env gives one; use --token-cmd", len(c.grants))
+	}
+	c.grants[0] = driver.Credential{Upstream: c.upstream, Access: strings.TrimSpace(os.Getenv(s.Spec.TokenEnv))}
+	return c, nil
+}
+
+// needsMadeUpTokens is true if a server that asks for no token must still see
+// users apart, or tokens change. Made-up ones mean nothing to it, and the tap enforces them.
+func (s *Server) needsMadeUpTokens() bool {
+	sc := s.set.Scenario
+	if s.set.options.ForeignClient || slices.ContainsFunc(s.Spec.Headers, func(line string) bool {
+		return strings.HasPrefix(strings.ToLower(line), "authorization")
+	}) {
+		return false
+	}
+	return s.Stdio() || sc.Users > 1 || slices.ContainsFunc(sc.Faults, func(f scenario.Fault) bool { return strings.HasSuffix(f.Kind, "-token") })
+}
+
+// tokenFromCommand gives the command the user's index as $1 and as MCPQUAKE_USER.
+func (s *Server) tokenFromCommand(ctx context.Context, user int) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.set.Startup())
+	defer cancel()
+	index := strconv.Itoa(user)
+	script := s.Spec.TokenCmd
+	// A command that does not mention the index gets it as its last argument.
+	if !strings.ContainsAny(script, "$|;&<>#\n") {
+		script += ` "$1"`
+		if name, _, _ := strings.Cut(script, " "); slices.Contains([]string{"echo", "cat", "printf"}, name) {
+			script = s.Spec.TokenCmd
+		}
+	}
+	out, err := runShell(ctx, script, s.Spec.Dir, []string{"MCPQUAKE_USER=" + index}, index)
+	token := strings.TrimSpace(out)
+	switch {
+	case err != nil && script != s.Spec.TokenCmd:
+		return "", fmt.Errorf("--token-cmd for user %d: %w; it got the user's index as its last argument; end it with ; to pass none", user, err)
+	case err != nil:
+		return "", fmt.Errorf("--token-cmd for user %d: %w", user, err)
+	case token == "" || strings.ContainsAny(token, "\r\n"):
+		return "", fmt.Errorf("--token-cmd for user %d must print the token, and nothing else, on one line", user)
+	}
+	token = strings.TrimPrefix(token, "Bearer ")
+	s.set.Secrets.Add(token)
+	return token, nil
+}
+
+// Grant makes a user's first grant, or the next.
+func (c *Credentials) Grant(ctx context.Context, user int) (driver.Credential, error) {
+	g, err := c.Issuer.Grant(ctx, user)
+	if err != nil {
+		return driver.Credential{}, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.grants[user] = driver.Credential{Upstream: c.upstream, User: user, Grant: g.Number, Access: g.Access, Refresh: g.Refresh, TokenURL: c.tokenURL}
+	return c.grants[user], nil
+}
+
+// Current has each user's latest grant.
+func (c *Credentials) Current() []driver.Credential {
+	if c == nil {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.grants)
+}
+
+// Renewable reports whether there is an Issuer.
+func (c *Credentials) Renewable() bool { return c != nil && c.Issuer != nil }
+
+// Identify tells the tap whose token it sees.
+func (c *Credentials) Identify(token string) (user, grant int, refused bool) {
+	user, grant, refused, _ = c.Issuer.Identify(token)
+	return user, grant, refused
+}
+
+func (c *Credentials) close() {
+	if c.Renewable() {
+		_ = c.endpoint.Close()
+		c.serving.Wait()
+	}
+}
+
+// TokenNeverChanges reports a --token-cmd that cannot give a token other than its last.
+func (s *Server) TokenNeverChanges(ctx context.Context) bool {
+	if s.Spec.TokenCmd == "" {
+		return false
+	}
+	again, err := s.tokenFromCommand(ctx, 0)
+	return err != nil || again == s.Credentials.Current()[0].Access
+}

@@ -1,0 +1,96 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/mcpquake/mcpquake/chaos"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/targets/tap"
+)
+
+// remote is a server of which we know only the URL.
+type remote struct {
+	noProcesses
+	server *Server
+}
+
+func (u *remote) open(ctx context.Context) (err error) {
+	s := u.server
+	if err := s.prepare(ctx); err != nil {
+		return err
+	}
+	if s.Address, err = url.Parse(s.Spec.URL); err != nil {
+		return err
+	}
+	return s.reach(ctx)
+}
+
+func (u *remote) Process(ctx context.Context, wire *tap.Tap) chaos.Process {
+	command := &restartCommand{server: u.server, wire: wire}
+	if fleet := u.server.set.options.Fleet; fleet != nil {
+		return sharedCommand{command, sharedProcess{ctx, fleet, u.server.Index}}
+	}
+	return command
+}
+
+// reach names the real address in its error; behind the tap, a client would only see a reset.
+func (s *Server) reach(ctx context.Context) error {
+	if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: s.Address}); proxy != nil {
+		if slices.ContainsFunc(s.set.Scenario.Arms, scenario.Tapped) && dial(ctx, s.Address, s.set.Startup()) != nil {
+			return scenario.Usagef("the tap cannot reach %s through a proxy; use --arms pooled,per-call", s.Title)
+		}
+		return nil
+	}
+	if err := dial(ctx, s.Address, s.set.Startup()); err != nil {
+		return fmt.Errorf("cannot reach %s: %w", s.Title, err)
+	}
+	return nil
+}
+
+// restartCommand restarts a server that is not ours. The wire is the only witness that it did.
+type restartCommand struct {
+	server *Server
+	wire   *tap.Tap
+	chaos.Process
+}
+
+// restartWithin bounds --restart-cmd, which may wait for a deployment.
+const restartWithin = 5 * time.Minute
+
+func (r *restartCommand) Terminate(ctx context.Context) (string, error) {
+	running, cancel := context.WithTimeout(ctx, restartWithin)
+	defer cancel()
+	before := r.wire.Dropped()
+	// A server that keeps no connection open can only be seen to refuse one.
+	wentAway := func() bool { return r.wire.Dropped() > before || dial(ctx, r.server.Address, time.Second) != nil }
+	finished := make(chan error, 1)
+	go func() {
+		_, err := runShell(running, r.server.Spec.RestartCmd, r.server.Spec.Dir, nil)
+		finished <- err
+	}()
+	ticker := time.NewTicker(10 * time.Millisecond)
+	defer ticker.Stop()
+	for seen := false; ; {
+		select {
+		case <-ticker.C:
+			seen = seen || wentAway()
+		case err := <-finished:
+			if err != nil {
+				return "", fmt.Errorf("--restart-cmd: %w", err)
+			}
+			if Eventually(ctx, func() bool { seen = seen || wentAway(); return seen }); !seen {
+				return "", nil
+			}
+			return "the restart command ran, and the server went away", nil
+		}
+	}
+}
+
+func (r *restartCommand) Start(ctx context.Context) error {
+	return r.server.set.AwaitListening(ctx, r.server.Title, r.server.Address, nil)
+}

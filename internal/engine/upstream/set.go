@@ -1,0 +1,119 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/base/secret"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/targets"
+)
+
+// Options are all optional.
+type Options struct {
+	// Fleet, if set, has started the HTTP servers already.
+	Fleet *Fleet
+	// ForeignClient is true if the servers' client is not ours, and so sends no token that it was not handed.
+	ForeignClient bool
+}
+
+// Set is a scenario's servers, running, and the keeper of every process that is started for them.
+type Set struct {
+	Scenario *scenario.Scenario
+	Servers  []*Server
+	// Self is this executable.
+	Self   string
+	Keeper *targets.Keeper
+	// FixedSecrets are known from the start; Secrets also gets each token as it is issued.
+	FixedSecrets []string
+	Secrets      secret.Set
+
+	options Options
+}
+
+// Open returns once every server can be connected to.
+func Open(ctx context.Context, sc *scenario.Scenario, options Options) (*Set, error) {
+	return newSet(sc, options, func(s *Server) error { return s.open(ctx) })
+}
+
+func newSet(sc *scenario.Scenario, options Options, open func(*Server) error) (_ *Set, err error) {
+	s := &Set{Scenario: sc, FixedSecrets: secretsOf(sc), options: options}
+	s.Secrets.Add(s.FixedSecrets...)
+	if s.Self, err = os.Executable(); err != nil {
+		return nil, err
+	}
+	if s.Keeper, err = targets.NewKeeper(); err != nil {
+		return nil, err
+	}
+	for i, spec := range sc.Upstreams {
+		s.Servers = append(s.Servers, newServer(s, i, spec))
+		if err := open(s.Servers[i]); err != nil {
+			return nil, s.Scrubbed(errors.Join(err, s.Close()))
+		}
+	}
+	return s, nil
+}
+
+// Close ends the servers, and whatever else the keeper holds.
+func (s *Set) Close() error {
+	for _, server := range s.Servers {
+		server.Stop()
+		server.Credentials.close()
+	}
+	return s.Keeper.Close()
+}
+
+// Users is at least 1.
+func (s *Set) Users() int { return max(s.Scenario.Users, 1) }
+
+// Startup is how long a server may take to start and answer.
+func (s *Set) Startup() time.Duration { return max(s.Scenario.Timeout, 10*time.Second) }
+
+// Scrubbed hides the secrets in an error. It keeps a UsageError's type, which decides the exit code.
+func (s *Set) Scrubbed(err error) error {
+	if err == nil {
+		return nil
+	}
+	clean := s.Secrets.Scrub(err.Error())
+	switch {
+	case clean == err.Error():
+		return err
+	case scenario.IsUsage(err):
+		return &scenario.UsageError{Message: clean}
+	}
+	return errors.New(clean)
+}
+
+// secretsOf gathers the values that a server might repeat and that a report must not.
+func secretsOf(sc *scenario.Scenario) (values []string) {
+	servers := slices.Clone(sc.Upstreams)
+	if sc.Audit != nil {
+		servers = append(servers, sc.Audit.Subject)
+	}
+	for _, u := range servers {
+		values = append(append(values, os.Getenv(u.TokenEnv)), secret.InCommand(u.Command)...)
+		for _, line := range u.Headers {
+			if name, value, _ := strings.Cut(line, ":"); secret.Named(name) {
+				values = append(values, strings.TrimSpace(value))
+			}
+		}
+		for _, pair := range u.Env {
+			if name, value, _ := strings.Cut(pair, "="); secret.Named(name) {
+				values = append(values, value)
+			}
+		}
+		if address, err := url.Parse(strings.ReplaceAll(u.URL, PortPlaceholder, "0")); err == nil {
+			password, _ := address.User.Password()
+			values = append(values, password)
+			for _, given := range address.Query() {
+				values = append(values, given...)
+			}
+		}
+	}
+	return values
+}

@@ -1,0 +1,112 @@
+package upstream
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/loadgen"
+)
+
+// Defaults is the load that a server gets when the user asks for none.
+type Defaults struct {
+	// Timed is for the arms that are only timed, and Tapped for the chaos arm.
+	Timed, Tapped loadgen.Stage
+	// SustainedRate is for a run of any length.
+	SustainedRate float64
+}
+
+// UsersDefaults are lighter and longer than the built-in server's, since a user's may be slow to spawn.
+var UsersDefaults = Defaults{loadgen.Stage{Concurrency: 8, Duration: 6 * time.Second}, loadgen.Stage{Concurrency: 32, Duration: 10 * time.Second}, 50}
+
+// DefaultsFor goes by the scenario's first server.
+func DefaultsFor(sc *scenario.Scenario) Defaults {
+	if sc.Upstreams[0].BuiltIn() && sc.Audit == nil {
+		return Defaults{loadgen.Stage{Concurrency: 32, Duration: 3 * time.Second}, loadgen.Stage{Concurrency: 2048, Duration: 8 * time.Second}, 200}
+	}
+	return UsersDefaults
+}
+
+// CallLength is how long the built-in server takes over the calls that are chosen for it.
+type CallLength int
+
+const (
+	// Instant calls are for comparing latency.
+	Instant CallLength = iota
+	// Short calls last long enough for a fault to find some in flight.
+	Short
+	// Long calls keep thousands in flight.
+	Long
+)
+
+// ChooseCalls says what to call when the scenario does not, with a note for the user if one is due.
+// title is who listed the tools.
+func (s *Server) ChooseCalls(title string, tools []mcp.Tool, length CallLength) (mix []scenario.Operation, note string, err error) {
+	if s.builtIn != nil {
+		return builtInMix(tools, length), "", nil
+	}
+	op, found := scenario.ChooseTool(tools)
+	if !found {
+		return nil, "", scenario.Usagef("%s marks no tool as read-only, so none is safe to pick; name one with --tool. %s", title, ListTools(tools))
+	}
+	return []scenario.Operation{op}, fmt.Sprintf("No tool was named, so the calls go to %s, which the server marks read-only. Choose another with --tool and --args.",
+		text.Line(op.Tool, 80)), nil
+}
+
+// DefaultArgs returns the arguments of a tool that was named without any, or nil.
+func (s *Server) DefaultArgs(tool string) json.RawMessage {
+	if s.builtIn == nil {
+		return nil
+	}
+	return json.RawMessage(builtInArgs[tool])
+}
+
+var builtInArgs = map[string]string{
+	"echo":   `{"message":"{{id}}"}`,
+	"wait":   `{"ms":100,"message":"{{id}}"}`,
+	"effect": `{"key":"{{id}}"}`,
+	"bytes":  `{"n":1024}`,
+}
+
+// builtInMix has the reply stream open in half of its slow calls.
+func builtInMix(tools []mcp.Tool, length CallLength) []scenario.Operation {
+	if length == Instant {
+		return []scenario.Operation{{Tool: renamed(tools, "echo"), Args: json.RawMessage(builtInArgs["echo"]), Weight: 1}}
+	}
+	wait := map[CallLength]string{Short: `"ms":20,"jitter_ms":160`, Long: `"ms":100,"jitter_ms":700`}[length]
+	return []scenario.Operation{
+		{Tool: renamed(tools, "wait"), Args: json.RawMessage(`{` + wait + `,"message":"{{id}}"}`), Weight: 1},
+		{Tool: renamed(tools, "wait"), Args: json.RawMessage(`{` + wait + `,"message":"{{id}}","stream":true}`), Weight: 1},
+	}
+}
+
+// renamed finds a built-in tool under the name that a gateway may have given it.
+func renamed(tools []mcp.Tool, name string) string {
+	for _, tool := range tools {
+		if rest, ok := strings.CutSuffix(tool.Name, name); ok && (rest == "" || strings.ContainsAny(rest[len(rest)-1:], "_-.:/")) {
+			return tool.Name
+		}
+	}
+	return name
+}
+
+// ListTools is a sentence for an error about a tool.
+func ListTools(tools []mcp.Tool) string {
+	const shown = 60
+	if len(tools) == 0 {
+		return "It lists no tools."
+	}
+	var names []string
+	for _, tool := range tools[:min(len(tools), shown)] {
+		names = append(names, text.Line(tool.Name, 60))
+	}
+	if len(tools) > shown {
+		names = append(names, fmt.Sprintf("and %d more", len(tools)-shown))
+	}
+	return "Its tools: " + strings.Join(names, ", ")
+}
