@@ -11,6 +11,8 @@ import (
 const (
 	shortestRetry = time.Millisecond
 	longestRetry  = 100 * time.Millisecond
+	// longestReturn is longestRetry for agents: they are many, and each attempt costs a connection.
+	longestReturn = time.Second
 )
 
 // closedLoop is one stage of workers that each call again as soon as they can.
@@ -36,9 +38,11 @@ func (r *run) runClosed(s span) (time.Duration, *closedLoop) {
 	if s.Calls > 0 {
 		size = int(min(int64(max(size, 1)), s.Calls))
 	}
+	taken := len(r.seats)
 	for seat := range size {
-		if seat == len(r.seats) {
-			r.seats = append(r.seats, nil)
+		var empty time.Duration
+		if seat >= taken {
+			r.seats, empty = append(r.seats, nil), r.stagger(s, seat-taken, size-taken)
 		}
 		previous, vacated := r.seats[seat], make(chan struct{})
 		r.seats[seat] = vacated
@@ -47,6 +51,7 @@ func (r *run) runClosed(s span) (time.Duration, *closedLoop) {
 			if previous != nil {
 				<-previous
 			}
+			loop.wait(empty)
 			r.newWorker().repeat(loop)
 		})
 	}
@@ -86,15 +91,28 @@ func (l *closedLoop) claim(now time.Duration) bool {
 	return n <= l.Calls
 }
 
+// wait lasts for d, or until the stage is over.
+func (l *closedLoop) wait(d time.Duration) {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-l.over:
+		}
+	}
+}
+
 func (w *worker) repeat(loop *closedLoop) {
 	defer w.timeout.release()
 	var retry time.Duration
+	longest := longestRetry
+	if w.agents != nil {
+		longest = longestReturn
+	}
 	worked := false
 	now := w.now()
 	for ; !w.stopped() && loop.claim(now); now = w.now() {
 		worked = true
-		w.takeOff()
-		s := w.call(w.number(), sample{due: now, sent: now})
+		s := w.work(w.admit(), sample{due: now, sent: now})
 		if s.outcome == succeeded {
 			retry = 0
 			continue
@@ -102,13 +120,8 @@ func (w *worker) repeat(loop *closedLoop) {
 		if s.outcome == cancelled {
 			continue
 		}
-		retry = min(max(2*retry, shortestRetry), longestRetry)
-		if pause := retry - (s.ended - s.sent); pause > 0 {
-			select {
-			case <-time.After(pause):
-			case <-loop.over:
-			}
-		}
+		retry = min(max(2*retry, shortestRetry), longest)
+		loop.wait(retry - (s.ended - s.sent))
 	}
 	if worked {
 		loop.mu.Lock()

@@ -15,7 +15,7 @@ func (r *run) reportIntervals() (finish func()) {
 	before := Interval{Latency: hist.New()}
 	report := func() {
 		sums := r.recorder.cut(before.Latency)
-		sums.Shed, sums.Scheduled, sums.At = r.shed.Load(), r.scheduled.Load(), r.now()
+		sums.Scheduled, sums.At = r.scheduled.Load(), r.now()
 		r.OnInterval(Interval{
 			At:        before.At,
 			Length:    sums.At - before.At,
@@ -24,7 +24,7 @@ func (r *run) reportIntervals() (finish func()) {
 			Failed:    sums.Failed - before.Failed,
 			Cancelled: sums.Cancelled - before.Cancelled,
 			Shed:      sums.Shed - before.Shed,
-			InFlight:  r.inFlight.Load(),
+			InFlight:  r.inFlight.now.Load(),
 			Latency:   sums.Latency,
 		})
 		sums.Latency.Reset()

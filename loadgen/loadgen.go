@@ -43,15 +43,19 @@ type Stage struct {
 // Options describe a run.
 type Options struct {
 	Stages []Stage
-	// Poisson spaces an open loop's calls at random, by Seed.
+	// Pacer spaces an open loop's calls. If it is nil, Poisson and Phase choose one.
+	Pacer Pacer
+	// Poisson stands for the pacer Poisson(Seed).
 	Poisson bool
 	// Timeout bounds each call from its send; 0 means no bound.
 	Timeout time.Duration
 	Seed    int64
 	// First is the number of the first call.
 	First int64
-	// Phase delays an even schedule by a fraction of one gap, so that shards interleave.
+	// Phase stands for the pacer Even(Phase).
 	Phase float64
+	// Operations names what Totals counts apart. A Caller that is no Mix makes only the first.
+	Operations []string
 	// Hold, if not nil, keeps the last stage going past its Duration until it is closed.
 	Hold <-chan struct{}
 	// Stop ends the schedule when it is closed. Calls in flight are drained.
@@ -88,4 +92,7 @@ type Totals struct {
 	// Errors counts failures by their text, with ports and ids masked. Rare
 	// texts beyond the first fifty share one entry.
 	Errors map[string]int64
+	// Late is the part of Shed that is the generator's own doing: it could not send that fast.
+	Late int64
+	Breakdown
 }

@@ -29,24 +29,31 @@ type crew struct {
 	trimmedAt        time.Duration
 }
 
+// The generator is swamped once it is this far behind, in time and in calls. A stall at
+// a modest rate is not that: its calls are still sent, and timed from when they were due.
+const (
+	swampedAfter = 100 * time.Millisecond
+	swampedCalls = 4096
+)
+
 // runOpen sends a stage's calls as they fall due, and returns the time of its end.
 func (r *run) runOpen(s span) time.Duration {
 	limit := int64(MaxInFlight)
 	if s.Concurrency > 0 {
 		limit = int64(s.Concurrency)
 	}
+	// room is what this machine has shown that it can carry.
+	room := limit
 	alarm := newAlarm()
 	defer alarm.close()
 
 	// gaps counts mean gaps instead of adding up times, so that rounding cannot accumulate.
-	gaps := math.Mod(r.Phase, 1)
-	if r.Poisson {
-		gaps = r.random.ExpFloat64()
-	}
+	var gaps float64
 	held := false
-	for sent := int64(0); ; sent++ {
+	for n := int64(0); ; n++ {
+		gaps += r.Pacer.Gap(n)
 		due := s.from + time.Duration(min(math.Round(gaps*float64(time.Second)/s.Rate), float64(never)))
-		if s.Calls > 0 && sent == s.Calls {
+		if s.Calls > 0 && n == s.Calls {
 			return min(due, max(s.until, r.now()))
 		}
 		if !r.await(alarm, min(due, s.until), nil) {
@@ -61,13 +68,43 @@ func (r *run) runOpen(s span) time.Duration {
 				return r.now()
 			}
 		}
-		r.dispatch(due, limit)
-		if r.Poisson {
-			gaps += r.random.ExpFloat64()
-		} else {
-			gaps++
+		now, underWay := r.now(), r.admitted.now.Load()
+		switch behind := now - due; {
+		case behind > swampedAfter && behind.Seconds()*s.Rate > swampedCalls:
+			if s.overAt(now) && !held {
+				now = s.until
+			}
+			overdue := max(1, int64((now-due).Seconds()*s.Rate))
+			if s.Calls > 0 {
+				overdue = min(overdue, s.Calls-n)
+			}
+			r.shed(overdue, true)
+			n, gaps = n+overdue-1, gaps+float64(overdue-1)
+			// More calls in flight would only take more of the CPU that the schedule lacks.
+			room = min(room, max(underWay/2, swampedCalls))
+		case underWay >= room:
+			r.shed(1, underWay < limit)
+		default:
+			r.dispatch(due)
 		}
 	}
+}
+
+// shed books the next calls as not sent.
+func (r *run) shed(calls int64, late bool) {
+	next := r.First + r.scheduled.Add(calls) - calls
+	r.recorder.edit(func(t *Totals) {
+		if t.Shed += calls; late {
+			t.Late += calls
+		}
+		if r.mix != nil {
+			for n := range calls {
+				t.Operations[r.mix.Operation(next+n)].Shed++
+			}
+		} else if len(t.Operations) > 0 {
+			t.Operations[0].Shed += calls
+		}
+	})
 }
 
 // await waits for the time t, and reports false if the run or release ends the wait.
@@ -83,13 +120,8 @@ func (r *run) await(alarm *alarm, t time.Duration, release <-chan struct{}) bool
 	return !r.stopped() && !closed(release)
 }
 
-func (r *run) dispatch(due time.Duration, limit int64) {
-	n, c := r.number(), &r.crew
-	if r.inFlight.Load() >= limit {
-		r.shed.Add(1)
-		return
-	}
-	r.takeOff()
+func (r *run) dispatch(due time.Duration) {
+	n, c := r.admit(), &r.crew
 	busy := c.busy.Add(1)
 	if busy > c.size {
 		c.size++
@@ -115,7 +147,7 @@ func (w *worker) serve() {
 		if j.dismiss {
 			return
 		}
-		w.call(j.n, sample{due: j.due, sent: w.now(), paced: true})
+		w.work(j.n, sample{due: j.due, sent: w.now(), paced: true})
 		w.crew.busy.Add(-1)
 	}
 }

@@ -22,8 +22,11 @@ const (
 type sample struct {
 	due, sent, ended time.Duration
 	reason           string
+	operation        int32
 	outcome          outcome
 	paced            bool
+	// afterPause means that a late send lengthened a pause, and is no part of the latency.
+	afterPause bool
 }
 
 // recorder keeps one set of histograms, which are large, behind shards that
@@ -47,14 +50,14 @@ type shard struct {
 	batch [128]sample
 }
 
-func newRecorder() *recorder {
+func newRecorder(operations []string) *recorder {
 	r := &recorder{
 		shards:  make([]shard, 2*runtime.GOMAXPROCS(0)),
 		recent:  hist.New(),
 		firstOK: never,
 		totals: Totals{
 			Latency: hist.New(), Service: hist.New(), FailedLatency: hist.New(), Lag: hist.New(),
-			Errors: map[string]int64{},
+			Errors: map[string]int64{}, Breakdown: Breakdown{Operations: talliesOf(operations)},
 		},
 	}
 	for i := range r.shards {
@@ -82,7 +85,12 @@ func (s *shard) flush() {
 	for _, one := range s.batch[:s.used] {
 		if one.paced {
 			hist.Record(t.Lag, (one.sent - one.due).Abs())
-			one.due = min(one.due, one.sent)
+			if one.afterPause || one.sent < one.due {
+				one.due = one.sent
+			}
+		}
+		if len(t.Operations) > 0 {
+			t.Operations[one.operation].count(one.outcome, one.ended-one.due)
 		}
 		switch one.outcome {
 		case succeeded:
@@ -111,6 +119,13 @@ func (r *recorder) flush() {
 	}
 }
 
+// edit is for what is too rare to need a shard.
+func (r *recorder) edit(change func(*Totals)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.totals)
+}
+
 func (r *recorder) succeeded() int64 {
 	r.flush()
 	r.mu.Lock()
@@ -123,7 +138,7 @@ func (r *recorder) cut(empty *hdr.Histogram) Interval {
 	r.flush()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	sums := Interval{OK: r.totals.OK, Failed: r.totals.Failed, Cancelled: r.totals.Cancelled, Latency: r.recent}
+	sums := Interval{OK: r.totals.OK, Failed: r.totals.Failed, Cancelled: r.totals.Cancelled, Shed: r.totals.Shed, Latency: r.recent}
 	r.recent = empty
 	return sums
 }

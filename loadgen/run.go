@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,14 +15,22 @@ const never = time.Duration(math.MaxInt64 / 4)
 // run is the state of one Run. All its times are offsets from start.
 type run struct {
 	Options
-	caller   Caller
+	// Either caller or agents is set. mix is the caller, if it is one.
+	caller Caller
+	mix    Mix
+	agents *Agents
+
 	calls    context.Context
 	start    time.Time
-	random   *rand.Rand
 	recorder *recorder
 	workers  sync.WaitGroup
 
-	scheduled, shed, inFlight, peak atomic.Int64
+	scheduled atomic.Int64
+	// inFlight counts calls and present agents. admitted is the one that a stage's Concurrency is about.
+	inFlight, present gauge
+	admitted          *gauge
+	// curfew is closed when agents must leave.
+	curfew chan struct{}
 
 	crew crew
 	// seats holds, for each place in a closed loop, a channel that its latest worker closes on leaving.
@@ -33,28 +40,34 @@ type run struct {
 // Run makes the calls that the options describe, and returns when all have
 // ended. Cancelling ctx aborts the calls in flight, which count as cancelled.
 func Run(ctx context.Context, caller Caller, options Options) Totals {
-	r := &run{
-		Options:  options,
-		caller:   caller,
-		calls:    ctx,
-		random:   rand.New(rand.NewPCG(uint64(options.Seed), 0)),
-		recorder: newRecorder(),
-		crew:     crew{jobs: make(chan job, 1024)},
+	r := newRun(ctx, options)
+	r.caller, r.admitted = caller, &r.inFlight
+	if len(options.Operations) > 1 {
+		r.mix, _ = caller.(Mix)
 	}
+	return r.execute()
+}
+
+func newRun(ctx context.Context, options Options) *run {
+	options.Pacer = options.pacer()
+	return &run{Options: options, calls: ctx, recorder: newRecorder(options.Operations), crew: crew{jobs: make(chan job, 1024)}}
+}
+
+func (r *run) execute() Totals {
 	r.start = time.Now()
 	finishIntervals := r.reportIntervals()
 
 	var end time.Duration
 	var lastLoop *closedLoop
-	for i, stage := range options.Stages {
+	for i, stage := range r.Stages {
 		if r.stopped() {
 			break
 		}
 		s := span{Stage: stage, from: end, until: never}
 		if stage.Duration > 0 {
 			s.until = end + min(stage.Duration, never)
-			if i == len(options.Stages)-1 {
-				s.hold = options.Hold
+			if i == len(r.Stages)-1 {
+				s.hold = r.Hold
 			}
 		}
 		if stage.Rate > 0 {
@@ -65,14 +78,19 @@ func Run(ctx context.Context, caller Caller, options Options) Totals {
 	}
 	okOnTime := r.recorder.succeeded()
 	close(r.crew.jobs)
+	finishCurfew := r.setCurfew(end)
 	r.workers.Wait()
+	finishCurfew()
 	finishIntervals()
 
 	totals := r.recorder.finish()
-	totals.Scheduled, totals.Shed, totals.PeakInFlight = r.scheduled.Load(), r.shed.Load(), r.peak.Load()
-	if lastLoop != nil {
+	totals.Scheduled, totals.PeakInFlight, totals.PeakAgents = r.scheduled.Load(), r.inFlight.peak.Load(), r.present.peak.Load()
+	switch {
+	case lastLoop != nil:
 		totals.Elapsed = lastLoop.meanEnd()
-	} else {
+	case r.agents != nil:
+		totals.Elapsed = max(end, r.recorder.lastOK)
+	default:
 		totals.Elapsed = openElapsed(end, r.recorder.firstOK, r.recorder.lastOK, okOnTime, totals.OK)
 	}
 	return totals
@@ -105,40 +123,70 @@ func (s span) overAt(t time.Duration) bool {
 // number books a call as scheduled.
 func (r *run) number() int64 { return r.First + r.scheduled.Add(1) - 1 }
 
-// takeOff books a call as in flight, and returns how many are.
-func (r *run) takeOff() int64 {
-	n := r.inFlight.Add(1)
-	for peak := r.peak.Load(); n > peak && !r.peak.CompareAndSwap(peak, n); {
-		peak = r.peak.Load()
+// gauge counts what is under way, and remembers its peak.
+type gauge struct{ now, peak atomic.Int64 }
+
+func (g *gauge) up() {
+	n := g.now.Add(1)
+	for peak := g.peak.Load(); n > peak && !g.peak.CompareAndSwap(peak, n); {
+		peak = g.peak.Load()
 	}
-	return n
 }
+
+func (g *gauge) down() { g.now.Add(-1) }
 
 // worker is what one goroutine keeps from call to call.
 type worker struct {
 	*run
 	shard   *shard
 	timeout callTimeout
+	pause   *time.Timer // made by an agent's first pause
 }
 
 func (r *run) newWorker() *worker {
 	return &worker{run: r, shard: r.recorder.nextShard(), timeout: callTimeout{parent: r.calls, limit: r.Timeout}}
 }
 
-// call makes and records one call that has taken off.
-func (w *worker) call(n int64, s sample) sample {
-	err := w.caller.Call(w.timeout.begin(w.start.Add(s.sent)), n)
+// admit books the next call or agent as under way, and returns a call's number. An agent numbers its own calls.
+func (r *run) admit() int64 {
+	r.admitted.up()
+	if r.agents != nil {
+		return 0
+	}
+	return r.number()
+}
+
+// work makes the call, or the journey, that has been admitted.
+func (w *worker) work(n int64, s sample) sample {
+	if w.agents != nil {
+		return w.play(s)
+	}
+	if w.mix != nil {
+		s.operation = int32(w.mix.Operation(n))
+	}
+	s, _ = w.call(w.caller, n, s)
+	return s
+}
+
+// call makes and records one call that counts as in flight.
+func (w *worker) call(caller Caller, n int64, s sample) (sample, error) {
+	err := caller.Call(w.timeout.begin(w.start.Add(s.sent)), n)
 	s.ended = w.now()
 	w.timeout.end()
+	if s.outcome = w.outcomeOf(err); s.outcome == failed {
+		s.reason = w.shard.reason(err)
+	}
+	w.inFlight.down()
+	w.shard.add(s)
+	return s, err
+}
+
+func (r *run) outcomeOf(err error) outcome {
 	switch {
 	case err == nil:
-		s.outcome = succeeded
-	case errors.Is(err, ErrCancelled) || w.calls.Err() != nil:
-		s.outcome = cancelled
-	default:
-		s.outcome, s.reason = failed, w.shard.reason(err)
+		return succeeded
+	case errors.Is(err, ErrCancelled) || r.calls.Err() != nil:
+		return cancelled
 	}
-	w.inFlight.Add(-1)
-	w.shard.add(s)
-	return s
+	return failed
 }

@@ -53,3 +53,45 @@ func SamplesFor(percentile float64) int64 {
 	}
 	return int64(100/(100-percentile) + 0.5)
 }
+
+// Lazy is a histogram that takes no memory until its first value, and survives gob and JSON.
+type Lazy struct {
+	// Histogram is nil while it is empty.
+	*hdr.Histogram
+}
+
+// Record is the package's Record.
+func (l *Lazy) Record(d time.Duration) {
+	if l.Histogram == nil {
+		l.Histogram = New()
+	}
+	Record(l.Histogram, d)
+}
+
+// Add takes in the values of other, and shares no memory with it.
+func (l *Lazy) Add(other Lazy) {
+	if other.Histogram == nil {
+		return
+	}
+	if l.Histogram == nil {
+		l.Histogram = New()
+	}
+	l.Merge(other.Histogram)
+}
+
+// MarshalText is Encode.
+func (l Lazy) MarshalText() ([]byte, error) { return []byte(Encode(l.Histogram)), nil }
+
+// UnmarshalText is Decode.
+func (l *Lazy) UnmarshalText(text []byte) (err error) {
+	if l.Histogram = nil; len(text) > 0 {
+		l.Histogram, err = Decode(string(text))
+	}
+	return err
+}
+
+// GobEncode is MarshalText, which gob does not use.
+func (l Lazy) GobEncode() ([]byte, error) { return l.MarshalText() }
+
+// GobDecode is UnmarshalText.
+func (l *Lazy) GobDecode(text []byte) error { return l.UnmarshalText(text) }
