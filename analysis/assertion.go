@@ -3,6 +3,7 @@ package analysis
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -11,10 +12,11 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/text"
 )
 
-// Assertion is a bound on one figure of an arm, such as p99<50ms.
+// Assertion is a bound on one figure of an arm, such as p99<50ms or chaos:get_order.errors<1%.
 type Assertion struct {
-	expr   string
-	metric metric
+	// arm and operation are empty if it names none. expr is the rest.
+	arm, operation, expr string
+	metric               metric
 	// percentile is 100 for max.
 	percentile float64
 	operator   string
@@ -22,23 +24,24 @@ type Assertion struct {
 	bound float64
 }
 
-type metric int
+type metric string
 
 const (
-	latencyMetric metric = iota + 1
-	errorsMetric
-	throughputMetric
-	recoveryMetric
+	latencyMetric    metric = "latency"
+	errorsMetric     metric = "errors"
+	throughputMetric metric = "throughput"
+	recoveryMetric   metric = "recovery"
 )
 
+// An operation's name may hold anything, so it ends at the last dot before a metric.
 var assertionSyntax = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^([a-z][a-z0-9._]*) ?(<=|>=|<|>) ?((?:\d+\.?\d*|\.\d+)) ?([^ ]*)$`)
+	return regexp.MustCompile(`(?i)^(?:(pooled|per-call|chaos|per-call-chaos) ?: ?)?(?:([^ ].*)\.)?([a-z][a-z0-9_]*(?:\.\d+)?) ?(<=|>=|<|>) ?(\d+\.?\d*|\.\d+) ?([^ <>]*)$`)
 })
 
-// ParseAssertion reads METRIC OPERATOR BOUND. The metrics are percentiles (p50,
-// p99.9 or p999), max, errors, throughput and recovery.
+// ParseAssertion reads [ARM:][OPERATION.]METRIC OPERATOR BOUND. The metrics are percentiles
+// (p50, p99.9 or p999), max, errors, throughput and recovery. A journey's name may stand for the operation's.
 func ParseAssertion(expr string) (Assertion, error) {
-	a, err := parseAssertion(strings.ToLower(strings.Join(strings.Fields(expr), " ")))
+	a, err := parseAssertion(strings.Join(strings.Fields(expr), " "))
 	if err != nil {
 		return Assertion{}, fmt.Errorf("%q: %w", text.Line(expr, 60), err)
 	}
@@ -47,11 +50,14 @@ func ParseAssertion(expr string) (Assertion, error) {
 
 func parseAssertion(expr string) (a Assertion, err error) {
 	parts := assertionSyntax().FindStringSubmatch(expr)
-	if parts == nil {
-		return a, fmt.Errorf("want a metric, one of < <= > >=, and a bound, such as p99<50ms, errors<1%% or throughput>1000")
+	if arm, rest, found := strings.Cut(expr, ":"); parts == nil && found && assertionSyntax().MatchString(strings.TrimSpace(rest)) {
+		return a, fmt.Errorf("unknown arm %q; use pooled, per-call, chaos or per-call-chaos", text.Line(arm, 30))
 	}
-	name, number, unit := parts[1], parts[3], parts[4]
-	a = Assertion{expr: name + parts[2] + number + unit, operator: parts[2]}
+	if parts == nil {
+		return a, fmt.Errorf("want a metric, one of < <= > >=, and a bound, such as p99<50ms, get_order.errors<1%% or chaos:throughput>1000")
+	}
+	name, number, unit := strings.ToLower(parts[3]), parts[5], strings.ToLower(parts[6])
+	a = Assertion{arm: strings.ToLower(parts[1]), operation: parts[2], expr: name + parts[4] + number + unit, operator: parts[4]}
 	if a.bound, err = strconv.ParseFloat(number, 64); err != nil {
 		return a, fmt.Errorf("the bound is too large")
 	}
@@ -70,7 +76,9 @@ func parseAssertion(expr string) (a Assertion, err error) {
 		}
 		return a, a.checkPossible()
 	case "recovery":
-		a.metric = recoveryMetric
+		if a.metric = recoveryMetric; a.operation != "" {
+			return a, fmt.Errorf("recovery is the whole arm's; leave out the operation")
+		}
 	default:
 		a.metric = latencyMetric
 		if a.percentile = percentileNamed(name); a.percentile == 0 {
@@ -112,8 +120,41 @@ func percentileNamed(name string) float64 {
 	return p
 }
 
-// String returns the assertion in lower case and without spaces.
-func (a Assertion) String() string { return a.expr }
+// String returns the assertion in lower case and without spaces, but for its operation's name.
+func (a Assertion) String() string {
+	s := a.expr
+	if a.operation != "" {
+		s = a.operation + "." + s
+	}
+	if a.arm != "" {
+		s = a.arm + ":" + s
+	}
+	return s
+}
+
+// Arm is the arm that it names, or "".
+func (a Assertion) Arm() string { return a.arm }
+
+// Operation is the operation or journey that it names, or "".
+func (a Assertion) Operation() string { return a.operation }
+
+// Metric is latency, errors, throughput or recovery.
+func (a Assertion) Metric() string { return string(a.metric) }
+
+// About reports whether it judges an arm, in a run of those arms. If it names none, one on recovery is about
+// the arms with faults, and any other about pooled; in a run without those, it is about each.
+func (a Assertion) About(arm string, arms []string) bool {
+	if a.arm != "" {
+		return arm == a.arm
+	}
+	usual := func(arm string) bool { return arm == "pooled" }
+	if a.metric == recoveryMetric {
+		usual = hasFaults
+	}
+	return usual(arm) || !slices.ContainsFunc(arms, usual)
+}
+
+func hasFaults(arm string) bool { return arm == "chaos" || arm == "per-call-chaos" }
 
 func (a Assertion) holds(value float64) bool {
 	switch a.operator {

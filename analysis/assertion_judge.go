@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -12,27 +13,73 @@ import (
 
 const assertionPrefix = "assert "
 
-// Judge checks the assertion against an arm. It is inconclusive when the arm
-// holds too little to tell.
+// Judge checks the assertion against an arm, whichever arm it names. It is
+// inconclusive when the arm holds too little to tell.
 func (a Assertion) Judge(arm results.Arm) results.Check {
-	check := results.Check{Name: assertionPrefix + a.expr, Rule: a.expr, Verdict: results.Inconclusive}
+	check := results.Check{Name: assertionPrefix + a.String(), Rule: a.String(), Verdict: results.Inconclusive}
 	var value float64
 	var known bool
-	switch a.metric {
-	case latencyMetric:
-		value, known, check.Summary = a.measureLatency(arm)
-	case errorsMetric:
-		value, known, check.Summary = a.measureErrors(arm.Calls)
-	case throughputMetric:
-		value, known, check.Summary = measureThroughput(arm)
-	case recoveryMetric:
+	switch part, unit := a.partOf(arm); {
+	case unit == "":
+		check.Summary = "no call was made under the name " + text.Line(a.operation, 60)
+	case a.metric == latencyMetric:
+		value, known, check.Summary = a.measureLatency(part, unit)
+	case a.metric == errorsMetric:
+		value, known, check.Summary = a.measureErrors(part.Calls, unit)
+	case a.metric == throughputMetric:
+		value, known, check.Summary = measureThroughput(part, unit)
+	case a.metric == recoveryMetric:
 		value, known, check.Summary = measureRecovery(arm.Faults)
+	}
+	if arm.Name != "" {
+		check.Summary = "in " + arm.Name + ", " + check.Summary
 	}
 	switch {
 	case known && a.holds(value):
 		check.Verdict = results.Pass
 	case known:
 		check.Verdict = results.Fail
+	}
+	return check
+}
+
+// partOf narrows an arm to the assertion's operation or journey, and says what its calls are. That is "" if it has no such part.
+func (a Assertion) partOf(arm results.Arm) (_ results.Arm, unit string) {
+	if a.operation == "" {
+		return arm, "call"
+	}
+	narrowed := func(c results.Calls, l results.Latency, histogram string) results.Arm {
+		return results.Arm{Calls: c, Latency: l, Histograms: results.Histograms{Latency: histogram},
+			ThroughputPerS: arm.ThroughputPerS * float64(c.OK) / float64(max(arm.Calls.OK, 1)), ThroughputBasis: arm.ThroughputBasis}
+	}
+	for _, op := range arm.Operations {
+		if op.Name == a.operation {
+			return narrowed(op.Calls, op.Latency, op.Histograms.Latency), "call"
+		}
+	}
+	for _, j := range cmp.Or(arm.Journeys, &results.Journeys{}).ByName {
+		if j.Name == a.operation {
+			return narrowed(j.AsCalls(), j.Duration, j.Histogram), "journey"
+		}
+	}
+	return arm, ""
+}
+
+// JudgeIn is Judge for an arm of a run. It does not blame the server for a load that
+// was never sent, and points out an arm with faults that it leaves unjudged.
+func (a Assertion) JudgeIn(result *results.Result, arm results.Arm) results.Check {
+	check := a.Judge(arm)
+	if g := arm.Generator; g != nil && g.Late > 0 {
+		check.Verdict, check.Summary = results.Inconclusive, check.Summary+", but this machine could not send at the rate"
+	}
+	if a.arm != "" || a.metric == recoveryMetric || arm.Name != "pooled" {
+		return check
+	}
+	for _, other := range result.Arms {
+		if a.arm = other.Name; hasFaults(other.Name) && len(other.Faults) > 0 {
+			check.Summary += fmt.Sprintf("; to judge the calls under faults, write '%s'", a)
+			break
+		}
 	}
 	return check
 }
@@ -44,7 +91,7 @@ func Rejudge(result *results.Result) {
 		for i, check := range arm.Checks {
 			if expr, ok := strings.CutPrefix(check.Name, assertionPrefix); ok {
 				if a, err := ParseAssertion(expr); err == nil {
-					arm.Checks[i] = a.Judge(arm)
+					arm.Checks[i] = a.JudgeIn(result, arm)
 				} else {
 					arm.Checks[i] = results.Check{Name: check.Name, Verdict: results.Inconclusive, Summary: err.Error()}
 				}
@@ -53,18 +100,18 @@ func Rejudge(result *results.Result) {
 	}
 }
 
-func (a Assertion) measureLatency(arm results.Arm) (ms float64, known bool, summary string) {
+func (a Assertion) measureLatency(arm results.Arm, unit string) (ms float64, known bool, summary string) {
 	name, _, _ := strings.Cut(a.expr, a.operator)
 	l := arm.Latency
 	if l.Samples == 0 {
-		return 0, false, "no call succeeded, so there is no latency to judge"
+		return 0, false, "no " + unit + " succeeded, so there is no latency to judge"
 	}
 	if need := hist.SamplesFor(a.percentile); l.Samples < need {
 		// However few the calls, a median beyond an upper bound puts every higher percentile beyond it.
 		if a.operator[0] == '<' && a.percentile > 50 && l.Samples >= 10 && !a.holds(l.P50) {
-			return l.P50, true, fmt.Sprintf("even p50 is %s, over %s", text.Millis(l.P50), text.Count(l.Samples, "call"))
+			return l.P50, true, fmt.Sprintf("even p50 is %s, over %s", text.Millis(l.P50), text.Count(l.Samples, unit))
 		}
-		return 0, false, fmt.Sprintf("%s needs %s, and there were %s", name, text.Count(need, "successful call"), text.Number(l.Samples))
+		return 0, false, fmt.Sprintf("%s needs %s, and there were %s", name, text.Count(need, "successful "+unit), text.Number(l.Samples))
 	}
 	ms, listed := map[float64]float64{50: l.P50, 90: l.P90, 99: l.P99, 99.9: l.P999, 100: l.Max}[a.percentile]
 	if !listed {
@@ -74,30 +121,30 @@ func (a Assertion) measureLatency(arm results.Arm) (ms float64, known bool, summ
 		}
 		ms = hist.Millis(h, a.percentile)
 	}
-	return ms, true, fmt.Sprintf("%s is %s, over %s", name, text.Millis(ms), text.Count(l.Samples, "call"))
+	return ms, true, fmt.Sprintf("%s is %s, over %s", name, text.Millis(ms), text.Count(l.Samples, unit))
 }
 
 // measureErrors leaves out cancelled calls, which the run itself ended.
-func (a Assertion) measureErrors(c results.Calls) (percent float64, known bool, summary string) {
+func (a Assertion) measureErrors(c results.Calls, unit string) (percent float64, known bool, summary string) {
 	bad := c.Failed + c.Shed
 	all := c.OK + bad
 	if all == 0 {
-		return 0, false, "no call ran to its end"
+		return 0, false, "no " + unit + " ran to its end"
 	}
 	percent = 100 * float64(bad) / float64(all)
 	summary = fmt.Sprintf("%s%% errors: %s failed and %s shed, of %s",
-		text.Figure(percent), text.Number(c.Failed), text.Number(c.Shed), text.Count(all, "call"))
+		text.Figure(percent), text.Number(c.Failed), text.Number(c.Shed), text.Count(all, unit))
 	if need := math.Ceil(100 / a.bound); bad == 0 && a.bound > 0 && float64(all) < need {
-		return 0, false, fmt.Sprintf("none of %s failed, but it takes %s to show a share that small", text.Count(all, "call"), text.Figure(need))
+		return 0, false, fmt.Sprintf("none of %s failed, but it takes %s to show a share that small", text.Count(all, unit), text.Figure(need))
 	}
 	return percent, true, summary
 }
 
-func measureThroughput(arm results.Arm) (perSecond float64, known bool, summary string) {
+func measureThroughput(arm results.Arm, unit string) (perSecond float64, known bool, summary string) {
 	if arm.Calls.Scheduled == arm.Calls.Cancelled {
-		return 0, false, "no call ran to its end"
+		return 0, false, "no " + unit + " ran to its end"
 	}
-	return arm.ThroughputPerS, true, strings.TrimSpace(text.Figure(arm.ThroughputPerS) + " calls/s " + arm.ThroughputBasis)
+	return arm.ThroughputPerS, true, strings.TrimSpace(text.Figure(arm.ThroughputPerS) + " " + unit + "s/s " + arm.ThroughputBasis)
 }
 
 func measureRecovery(faults []results.Fault) (ms float64, known bool, summary string) {

@@ -52,6 +52,7 @@ type document struct {
 	ServerScore, ClientScore string
 	Latency                  table
 	Figures                  []figure
+	Breakdowns               []breakdown
 	Compared                 string
 	Differences              table
 	Capacities               []capacitySection
@@ -77,7 +78,7 @@ type armSection struct {
 
 func (r *Result) document() document {
 	d := document{Result: r, Title: r.title(), Outcome: r.outcome(), Tiles: r.tiles(), Remarks: r.remarks(),
-		Latency: r.latencyTable(), Bases: r.bases(), Figures: r.latencyFigures()}
+		Latency: r.latencyTable(), Bases: r.bases(), Figures: r.latencyFigures(), Breakdowns: r.breakdowns()}
 	d.Facts = append(r.facts(), stated(
 		fact{"Started", when(!r.Started.IsZero(), r.Started.UTC().Format(time.DateTime)+" UTC")},
 		fact{"Machine", r.Machine.words()},

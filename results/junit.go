@@ -28,7 +28,8 @@ type junitSuites struct {
 type junitSuite struct {
 	Name string `xml:"name,attr"`
 	junitCounts
-	Cases []junitCase `xml:"testcase"`
+	Cases  []junitCase `xml:"testcase"`
+	Output string      `xml:"system-out,omitempty"`
 }
 
 type junitCase struct {
@@ -50,6 +51,7 @@ type junitOutcome struct {
 func writeJUnit(w io.Writer, r *Result) error {
 	all := []Check{{Name: "verdict", Verdict: r.Verdict, Summary: r.outcome()}}
 	report := junitSuites{Name: text.Plain(r.title()), Suites: []junitSuite{r.junitSuite("mcpquake", all, 0)}}
+	report.Suites[0].Output = r.breakdownText()
 	for _, arm := range r.Arms {
 		if len(arm.Checks) > 0 {
 			report.Suites = append(report.Suites, r.junitSuite("mcpquake."+text.Plain(arm.Name), arm.Checks, arm.DurationMS))

@@ -54,6 +54,12 @@ func writeMarkdown(w io.Writer, r *Result) error {
 			m.block("%s", basis)
 		}
 	}
+	for _, b := range d.Breakdowns {
+		m.block("### Operations, %s", join(": ", b.Arm, b.Agents))
+		for _, t := range b.Tables {
+			m.table(t, "--:")
+		}
+	}
 	for _, arm := range d.Sections {
 		m.arm(arm)
 	}

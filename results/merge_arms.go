@@ -37,6 +37,9 @@ func mergeArm(name string, parts []part) (Arm, error) {
 		merged.Load.Concurrency += s.Load.Concurrency
 		merged.DurationMS = max(merged.DurationMS, s.DurationMS)
 		merged.Calls.add(s.Calls)
+		if err := merged.mergeOperations(s.Arm); err != nil {
+			return merged, fmt.Errorf("%s, arm %.40q: %w", s.part, name, err)
+		}
 		merged.PeakInFlight += s.PeakInFlight
 		merged.ThroughputPerS += s.ThroughputPerS
 		if w := s.Wire; w != nil {
@@ -115,6 +118,7 @@ func mergeGenerators(shares []share) *Generator {
 		merged = cmp.Or(merged, &Generator{})
 		micros, calls = micros+g.CPUMicrosPerCall*float64(s.Calls.Scheduled), calls+float64(s.Calls.Scheduled)
 		merged.CPUMicrosPerCall = micros / max(calls, 1)
+		merged.Late += g.Late
 		merged.PeakRSSBytes = max(merged.PeakRSSBytes, g.PeakRSSBytes)
 		merged.LagP50MS, merged.LagP99MS = max(merged.LagP50MS, g.LagP50MS), max(merged.LagP99MS, g.LagP99MS)
 		merged.Limit = cmp.Or(merged.Limit, when(g.Limit != "", when(len(shares) > 1, s.part+": ")+g.Limit))

@@ -103,6 +103,8 @@ type Arm struct {
 	// Latency is of successful calls, from the time that each was due.
 	Latency    Latency      `json:"latency_ms"`
 	Histograms Histograms   `json:"histograms"`
+	Operations []Operation  `json:"operations,omitempty"`
+	Journeys   *Journeys    `json:"journeys,omitempty"`
 	Errors     []ErrorCount `json:"errors,omitempty"`
 	Generator  *Generator   `json:"generator,omitempty"`
 	Wire       *Wire        `json:"wire,omitempty"`
@@ -160,6 +162,8 @@ type Generator struct {
 	PeakRSSBytes     int64   `json:"peak_rss_bytes"`
 	LagP50MS         float64 `json:"lag_p50_ms"`
 	LagP99MS         float64 `json:"lag_p99_ms"`
+	// Late counts the calls that it shed because it could not send that fast.
+	Late int64 `json:"late,omitempty"`
 	// Limit says how the generator or a shared CPU held the figures down, if it did.
 	Limit string `json:"limit,omitempty"`
 }

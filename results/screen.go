@@ -27,6 +27,7 @@ func Screen(w io.Writer, r *Result, colour bool) error {
 	s.facts("", r.facts())
 	s.server(r)
 	s.latency(r)
+	s.breakdowns(r)
 	for i := range r.Arms {
 		s.arm(r, &r.Arms[i])
 	}

@@ -37,11 +37,13 @@ func (v Verdict) severity() int {
 // Decide's own reasons begin like this, which tells them from a caller's when
 // a checkpoint or a loaded result is decided again.
 const (
-	whyPartial  = "the run is not whole: "
-	whyNoArm    = "no arm was run"
-	whyNoCall   = "no successful call in arm "
-	whyNoCase   = "no contract case was judged"
-	whyUnjudged = "no clear answer from "
+	whyPartial   = "the run is not whole: "
+	whyNoArm     = "no arm was run"
+	whyNoCall    = "no successful call in arm "
+	whyNoJourney = "no journey was completed in arm "
+	whyLate      = "this machine could not send at the rate of arm "
+	whyNoCase    = "no contract case was judged"
+	whyUnjudged  = "no clear answer from "
 	// besides carries a caller's reason along with a failure, which judging again may lift.
 	besides = "; and besides, "
 )
@@ -101,7 +103,7 @@ func (r *Result) givenReason() string {
 		_, given, _ := strings.Cut(r.Reason, besides)
 		return given
 	}
-	own := slices.ContainsFunc([]string{whyPartial, whyNoArm, whyNoCall, whyNoCase, whyUnjudged},
+	own := slices.ContainsFunc([]string{whyPartial, whyNoArm, whyNoCall, whyNoJourney, whyLate, whyNoCase, whyUnjudged},
 		func(prefix string) bool { return strings.HasPrefix(r.Reason, prefix) })
 	if own || r.Verdict != Inconclusive {
 		return ""
@@ -137,8 +139,12 @@ func (r *Result) idleness() string {
 			if !slices.ContainsFunc(arm.Checks, func(c Check) bool { return c.Verdict != Skipped }) {
 				return whyNoCase
 			}
+		} else if g := arm.Generator; g != nil && g.Late > 0 && r.Capacity == nil {
+			return whyLate + arm.Name + "; lower it, or use more machines"
 		} else if arm.Calls.OK <= 0 && arm.Name != ProbesArm {
 			return whyNoCall + arm.Name
+		} else if j := arm.Journeys; j != nil && j.Completed == 0 && j.Failed > 0 {
+			return whyNoJourney + arm.Name
 		}
 	}
 	return ""
