@@ -29,7 +29,7 @@ type document struct {
 	Args       at[yamlfile.Object]    `yaml:"args" alias:"arguments"`
 	Idempotent at[bool]               `yaml:"idempotent"`
 	Resources  at[[]word]             `yaml:"resources" alias:"resource"`
-	Mix        at[[]at[operation]]    `yaml:"mix" doc:"tool calls and resource reads, drawn by weight"`
+	Mix        at[[]at[operation]]    `yaml:"mix" doc:"requests, drawn by weight"`
 	Subscribe  at[[]at[subscription]] `yaml:"subscriptions" alias:"subscribe"`
 	Users      at[users]              `yaml:"users"`
 
@@ -92,12 +92,9 @@ type namedServer struct {
 }
 
 type operation struct {
-	Tool       at[word]            `yaml:"tool"`
-	Args       at[yamlfile.Object] `yaml:"args" alias:"arguments"`
-	Resource   at[word]            `yaml:"resource"`
-	Weight     at[weight]          `yaml:"weight" doc:"its share of the calls, against the other weights (default 1)"`
-	Idempotent at[bool]            `yaml:"idempotent"`
-	Upstream   at[word]            `yaml:"upstream" doc:"the server to call (default: each of them)"`
+	request
+	Weight   at[weight] `yaml:"weight" doc:"its share of the calls, against the other weights (default 1)"`
+	Upstream at[word]   `yaml:"upstream" doc:"the server to call (default: each of them)"`
 }
 
 // subscription is also written as the URI alone.

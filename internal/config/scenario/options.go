@@ -111,7 +111,7 @@ var options = []option{
 	{"overlap", "", observes, faultsGroup, "let faults strike at the same time"},
 	{"restart-cmd", "CMD", run | soak | capacity, faultsGroup, "restarts a server that mcpquake did not start"},
 
-	{"assert", "EXPR", observes, verdictGroup, "fail unless it holds: 'p99<50ms', 'errors<1%', 'throughput>1000' (repeatable)"},
+	{"assert", "EXPR", observes, verdictGroup, "fail unless it holds: 'p99<50ms', 'throughput>1000', 'chaos:errors<1%' for one arm, 'get_order.p99<10ms' for one operation (repeatable)"},
 	{"strict", "", observes, verdictGroup, "fail on a warning too"},
 	{"allow", "CHECK", observes, verdictGroup, "make this check's failure a warning (repeatable)"},
 	{"only", "CHECK", audit, verdictGroup, "run what this check needs, and report it alone (repeatable)"},

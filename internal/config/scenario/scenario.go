@@ -1,10 +1,7 @@
 // Package scenario turns flags and files into one validated description of a run.
 package scenario
 
-import (
-	"encoding/json"
-	"time"
-)
+import "time"
 
 // Scenario is everything that a verb needs. It is plain data that survives a
 // JSON round trip, and it holds no token: only where to get one. A zero value
@@ -136,19 +133,6 @@ type Audit struct {
 	TemplateName string
 	// Policy is shared, per-client or per-call.
 	Policy string
-}
-
-// Operation is one entry of the mix: a tool call, or a read of Resource.
-type Operation struct {
-	// Upstream is an index into Upstreams.
-	Upstream int
-	Tool     string
-	// Args is a compact JSON object, or nil when not given.
-	Args     json.RawMessage `json:",omitempty"`
-	Resource string
-	// Weight is positive.
-	Weight     float64
-	Idempotent bool
 }
 
 // Subscription keeps Subscribers listening to a resource, for each user.

@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -28,12 +27,12 @@ func (b *builder) mix() error {
 		}
 	}
 	if d.Tool.Given() {
-		items = append(items, at[operation]{Value: operation{Tool: d.Tool, Args: d.Args, Idempotent: d.Idempotent}, Node: d.Tool.Node})
+		items = append(items, at[operation]{Value: operation{request: request{Tool: d.Tool, Args: d.Args, Idempotent: d.Idempotent}}, Node: d.Tool.Node})
 	} else if err := refuse("this is about a tool, but none is named; add --tool NAME", d.Args, on(d.Idempotent)); err != nil {
 		return err
 	}
 	for _, uri := range d.Resources.Value {
-		items = append(items, at[operation]{Value: operation{Resource: at[word]{Value: uri, Node: d.Resources.Node}}, Node: d.Resources.Node})
+		items = append(items, at[operation]{Value: operation{request: request{Resource: at[word]{Value: uri, Node: d.Resources.Node}}}, Node: d.Resources.Node})
 	}
 	for _, item := range items {
 		if err := b.operation(item); err != nil {
@@ -44,27 +43,17 @@ func (b *builder) mix() error {
 }
 
 func (b *builder) operation(item at[operation]) error {
-	op := item.Value
-	targets, err := b.upstreamsNamed(op.Upstream)
-	switch {
-	case err != nil:
+	targets, unknown := b.upstreamsNamed(item.Value.Upstream)
+	op, err := item.Value.operation(item)
+	if err = cmp.Or(unknown, err); err != nil {
 		return err
-	case op.Tool.Given() == op.Resource.Given():
-		return item.Errorf("an entry is one call or one read; give it either a tool or a resource")
-	case op.Resource.Given() && op.Args.Given():
-		return op.Args.Errorf("reading a resource takes no arguments; remove them")
-	case len(b.Mix)+len(targets) > maxOperations:
+	}
+	if len(b.Mix)+len(targets) > maxOperations {
 		return item.Errorf("over the limit of %s; use fewer", text.Count(maxOperations, "operation"))
 	}
-	for _, i := range targets {
-		b.Mix = append(b.Mix, Operation{
-			Upstream:   i,
-			Tool:       string(op.Tool.Value),
-			Args:       json.RawMessage(op.Args.Value),
-			Resource:   string(op.Resource.Value),
-			Weight:     float64(op.Weight.Or(1)) / float64(len(targets)),
-			Idempotent: op.Idempotent.Value,
-		})
+	op.Weight = float64(item.Value.Weight.Or(1)) / float64(len(targets))
+	for _, op.Upstream = range targets {
+		b.Mix = append(b.Mix, op)
 	}
 	return nil
 }

@@ -23,6 +23,8 @@ type buffers struct{ params, result []byte }
 
 var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
 
+func (c *caller) Operation(n int64) int { return pick(c.mix, n, c.plan.Seed).figures }
+
 func (c *caller) Call(ctx context.Context, n int64) error {
 	op, user := pick(c.mix, n, c.plan.Seed), int(n%int64(c.plan.Users))
 	b := spareBuffers.Get().(*buffers)

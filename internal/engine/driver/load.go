@@ -39,14 +39,19 @@ func (s *service) Load(load Load, totals *Totals) error {
 	s.mu.Lock()
 	first := s.made + 1
 	s.mu.Unlock()
-	options := loadgen.Options{Stages: load.Stages, Poisson: load.Poisson, Phase: load.Phase, Timeout: s.plan.Timeout,
-		Seed: s.plan.Seed + first, First: first, Stop: s.stop, Every: load.Every, OnInterval: s.keepInterval}
+	options := loadgen.Options{Stages: load.Stages, Pacer: loadgen.Even(load.Phase), Timeout: s.plan.Timeout,
+		First: first, Stop: s.stop, Every: load.Every, OnInterval: s.keepInterval}
+	if load.Poisson {
+		options.Pacer = loadgen.Poisson(s.plan.Seed + first)
+	}
 	if load.Hold {
 		options.Hold = s.release
 	}
 	s.note(journal.Event{Kind: journal.LoadBegan})
 	unsubscribe := s.subscribe(load.Subscriptions)
-	t := loadgen.Run(s.ctx, &caller{s, prepare(load.Mix, s.plan.Observed)}, options)
+	c := &caller{service: s}
+	c.mix, options.Operations = prepare(load.Mix, s.plan.Observed)
+	t := loadgen.Run(s.ctx, c, options)
 	s.note(journal.Event{Kind: journal.LoadEnded})
 	unsubscribe()
 
@@ -54,7 +59,7 @@ func (s *service) Load(load Load, totals *Totals) error {
 	s.made += t.Scheduled
 	s.mu.Unlock()
 	*totals = Totals{t.Scheduled, t.OK, t.Failed, t.Cancelled, t.Shed, t.PeakInFlight, t.Elapsed, t.Errors,
-		hist.Encode(t.Latency), hist.Encode(t.Service), hist.Encode(t.FailedLatency), hist.Encode(t.Lag)}
+		hist.Encode(t.Latency), hist.Encode(t.Service), hist.Encode(t.FailedLatency), hist.Encode(t.Lag), t.Late, t.Breakdown}
 	return nil
 }
 

@@ -2,9 +2,11 @@ package driver
 
 import (
 	"bytes"
-	"cmp"
-	"encoding/json"
+	"slices"
 	"sort"
+	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/mcpquake/mcpquake/internal/base/marker"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
@@ -16,38 +18,46 @@ const placeholder = "{{id}}"
 // operation is a request that is encoded once, and cut where each call's marker goes.
 type operation struct {
 	upstream int
-	request  pool.Request
-	pieces   [][]byte
+	// figures is its index among the labels.
+	figures int
+	request pool.Request
+	pieces  [][]byte
 	// below is the sum of the weights up to and including this one, as a share of all.
 	below float64
 }
 
+// labels names the operations that have figures of their own.
+type labels []string
+
+// maxLabels bounds memory, as each takes a histogram of 190 kB.
+const maxLabels = 200
+
+func (l *labels) index(label string) int {
+	if len(*l) >= maxLabels && !slices.Contains(*l, label) {
+		label = "(others)"
+	}
+	if !slices.Contains(*l, label) {
+		*l = append(*l, label)
+	}
+	return slices.Index(*l, label)
+}
+
 // prepare encodes the mix. An observed call with no {{id}} of its own carries its marker in _meta.
-func prepare(mix []scenario.Operation, observed bool) []operation {
+func prepare(mix []scenario.Operation, observed bool) (prepared []operation, names labels) {
 	var total, sum float64
 	for _, op := range mix {
 		total += op.Weight
 	}
-	var prepared []operation
 	for _, op := range mix {
-		request := pool.Request{Method: "tools/call", Name: op.Tool, Idempotent: op.Idempotent}
-		params := `{"name":` + quoted(op.Tool) + `,"arguments":` + cmp.Or(string(op.Args), "{}")
-		if op.Resource != "" {
-			request.Method, request.Name = "resources/read", ""
-			params = `{"uri":` + quoted(op.Resource)
-		}
-		if observed && !bytes.Contains([]byte(params), []byte(placeholder)) {
-			params += `,"_meta":{"com.github.mcpquake/call":"` + placeholder + `"}`
+		method, params := op.Request()
+		if observed && !strings.Contains(params, placeholder) {
+			params = withMeta(params, `"com.github.mcpquake/call":"`+placeholder+`"`)
 		}
 		sum += op.Weight
-		prepared = append(prepared, operation{op.Upstream, request, bytes.Split([]byte(params+"}"), []byte(placeholder)), sum / total})
+		prepared = append(prepared, operation{op.Upstream, names.index(op.Label()), pool.Request{Method: method, Name: op.Tool, Idempotent: op.Idempotent},
+			bytes.Split([]byte(params), []byte(placeholder)), sum / total})
 	}
-	return prepared
-}
-
-func quoted(s string) string {
-	encoded, _ := json.Marshal(s)
-	return string(encoded)
+	return prepared, names
 }
 
 // pick is the same for the same seed, whichever goroutine makes the call.
@@ -65,4 +75,18 @@ func (op *operation) params(buf []byte, prefix marker.Prefix, call int64) []byte
 		buf = append(prefix.Append(buf, call), piece...)
 	}
 	return buf
+}
+
+// withMeta adds a member to the _meta of params, and puts that first.
+func withMeta(params, member string) string {
+	meta, rest := []string{member}, []string{""}
+	gjson.Parse(params).ForEach(func(key, value gjson.Result) bool {
+		if key.Str != "_meta" {
+			rest = append(rest, key.Raw+":"+value.Raw)
+		} else if value.IsObject() && value.Raw != "{}" {
+			meta = append(meta, value.Raw[1:len(value.Raw)-1])
+		}
+		return true
+	})
+	return `{"_meta":{` + strings.Join(meta, ",") + "}" + strings.Join(rest, ",") + "}"
 }

@@ -100,6 +100,8 @@ type Totals struct {
 	Elapsed                                              time.Duration
 	Errors                                               map[string]int64
 	Latency, Service, FailedLatency, Lag                 string
+	Late                                                 int64
+	Breakdown                                            loadgen.Breakdown
 }
 
 // Interval is loadgen.Interval, with its histogram encoded.
