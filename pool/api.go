@@ -10,6 +10,8 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
+	"log/slog"
+	"net"
 	"net/http"
 	"time"
 
@@ -28,7 +30,7 @@ type Options struct {
 	// TemporarySessions gives a call that would fail with ErrFull a session of
 	// its own, closed when the call ends and counted in Stats.Fallbacks.
 	TemporarySessions bool
-	// HandshakeTimeout bounds one attempt to connect and open a session.
+	// HandshakeTimeout bounds one attempt to connect and open a session, or to get a token.
 	// The default is 30 s.
 	HandshakeTimeout time.Duration
 	// MaxMessageBytes bounds one message from a server. The default is 64 MiB.
@@ -40,7 +42,29 @@ type Options struct {
 	Client mcp.Implementation
 	// Handlers answers the requests that servers make.
 	Handlers Handlers
+	// Stream says when a session holds a GET stream, for what its server sends unasked.
+	Stream StreamMode
+	// Tasks declares the tasks extension of 2026-07-28. A server may then answer
+	// a call with a task, which the pool follows to its result.
+	Tasks bool
+	// Logger, if set, gets a record for each Event.
+	Logger *slog.Logger
+	// OnEvent, if set, gets each Event. It runs concurrently, where the event
+	// happened, so it must not block or call the pool.
+	OnEvent func(Event)
 }
+
+// StreamMode is a value of Options.Stream.
+type StreamMode int
+
+const (
+	// StreamOnDemand opens the stream for a handler, a subscription or a cached list.
+	StreamOnDemand StreamMode = iota
+	// StreamAlways opens it with the session, and calls do not wait for it.
+	StreamAlways
+	// StreamNever leaves it shut, so Subscribe fails wherever it needs one.
+	StreamNever
+)
 
 // Handlers answers a server's own requests. A nil handler is not declared as a
 // capability, and its requests are refused. Pings are always answered.
@@ -56,7 +80,7 @@ type Handlers struct {
 }
 
 // Peer names the session on which a server spoke. User is empty for a stdio
-// server, whose session all users share.
+// server's child that all users share.
 type Peer struct{ Server, User string }
 
 // Server says how to reach one server. Set exactly one of Command, Connect and URL.
@@ -85,6 +109,21 @@ type Server struct {
 	// HTTP2 sends through net/http, which negotiates HTTP/2 over TLS and speaks
 	// HTTP/1.1 otherwise. So does any server to which a proxy from the environment applies.
 	HTTP2 bool
+	// Transport, if set, wraps the pool's net/http transport, as otelhttp does.
+	// A call's requests have the values of its context.
+	Transport func(http.RoundTripper) http.RoundTripper
+	// Dial, if set, makes the connections, which then go through net/http.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+
+	// RequireCredential fails the calls of a user who has neither a token nor a
+	// User with ErrNoCredential, and never sends the server's own Authorization.
+	// Without it such a user acts with Header and Env, and whatever they grant.
+	RequireCredential bool
+	// MaxCalls, if positive, bounds the calls under way, of all users. More wait for their turn.
+	MaxCalls int
+	// Cache, if set, is shared with other pools of the same server. Once it
+	// knows that the server speaks 2026-07-28, a first call is one request.
+	Cache *Cache
 
 	// Protocol is "", "auto" or a revision. A revision before 2026-07-28 is the
 	// one asked for, and any such revision that the server offers instead is
@@ -104,21 +143,44 @@ type Request struct {
 	// Idempotent lets the pool send the request once more if it was lost after
 	// it had been written.
 	Idempotent bool
+	// Header is sent with this call, in place of other headers of the same names.
+	// It cannot hold Authorization or Cookie, which are the session's. Stdio has no use for it.
+	Header http.Header
+	// Handlers, if set, answers the requests that this call causes, under the
+	// call's context; Options.Handlers does where a handler is nil. Before
+	// 2026-07-28 a server asks only for what Options.Handlers has declared, and
+	// a request that comes on a shared stream is tied to a call only if no other
+	// call can have caused it. Notification sees the call's own, besides Options'.
+	Handlers *Handlers
+	// Progress, if set, asks for progress under a token of the pool's making. It
+	// is never called after Do returns, and must not block or call the pool.
+	Progress func(mcp.ProgressNotificationParams)
 }
 
 // A CallOption changes one call.
 type CallOption func(*callOptions)
 
 type callOptions struct {
-	idempotent bool
-	meta       map[string]any
+	Request
+	meta map[string]any
 }
 
 // Idempotent declares that running the call twice does no harm. See Request.Idempotent.
-func Idempotent() CallOption { return func(o *callOptions) { o.idempotent = true } }
+func Idempotent() CallOption { return func(o *callOptions) { o.Idempotent = true } }
 
 // WithMeta sends meta as the call's "_meta", for a progress token or a trace context.
 func WithMeta(meta map[string]any) CallOption { return func(o *callOptions) { o.meta = meta } }
+
+// WithHeader sends header with the call. See Request.Header.
+func WithHeader(header http.Header) CallOption { return func(o *callOptions) { o.Header = header } }
+
+// WithHandlers has h answer the requests that the call causes. See Request.Handlers.
+func WithHandlers(h Handlers) CallOption { return func(o *callOptions) { o.Handlers = &h } }
+
+// WithProgress reports the call's progress to f. See Request.Progress.
+func WithProgress(f func(mcp.ProgressNotificationParams)) CallOption {
+	return func(o *callOptions) { o.Progress = f }
+}
 
 // Info describes the current session.
 type Info struct {

@@ -62,7 +62,9 @@ func (s *session) list(ctx context.Context, kind listing) ([]json.RawMessage, er
 		return nil, err
 	}
 	if s.modern && kind == toolList {
-		c.marked.Store(findMarked(items))
+		marked := findMarked(items)
+		s.entry.upstream.cache.learn(marked)
+		c.marked.Store(&marked)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -82,6 +84,13 @@ func (s *session) hearing(ctx context.Context) bool {
 	return s.wire.Listen(now) == nil
 }
 
+func itemsOf(page []byte, kind listing) (items []json.RawMessage) {
+	for _, item := range gjson.GetBytes(page, string(kind)).Array() {
+		items = append(items, json.RawMessage(item.Raw))
+	}
+	return items
+}
+
 // fetch walks the pages. It stays on one session, outside which a cursor means nothing.
 func (s *session) fetch(ctx context.Context, kind listing) (items []json.RawMessage, _ error) {
 	call := wire.Call{Method: string(kind) + "/list"}
@@ -91,9 +100,7 @@ func (s *session) fetch(ctx context.Context, kind listing) (items []json.RawMess
 		if err != nil {
 			return nil, err
 		}
-		for _, item := range gjson.GetBytes(page, string(kind)).Array() {
-			items = append(items, json.RawMessage(item.Raw))
-		}
+		items = append(items, itemsOf(page, kind)...)
 		cursor := gjson.GetBytes(page, "nextCursor")
 		switch size += len(page); {
 		case cursor.Type != gjson.String, cursor.Str == "" && !s.modern:

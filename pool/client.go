@@ -8,6 +8,8 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/tidwall/gjson"
+
+	"github.com/mcpquake/mcpquake/pool/internal/wire"
 )
 
 // CallTool calls a tool with args, which is nil or marshals to a JSON object.
@@ -34,7 +36,8 @@ func (c *Client) CallTool(ctx context.Context, name string, args any, opts ...Ca
 	if err != nil {
 		return nil, fmt.Errorf("pool: the _meta of %q: %w", name, err)
 	}
-	raw, err := c.Do(ctx, Request{Method: "tools/call", Name: name, Params: params, Idempotent: o.idempotent}, nil)
+	o.Method, o.Name, o.Params = "tools/call", name, params
+	raw, err := c.Do(ctx, o.Request, nil)
 	if _, ran := errors.AsType[*ToolError](err); err != nil && !ran {
 		return nil, err
 	}
@@ -93,7 +96,7 @@ func (c *Client) ListPrompts(ctx context.Context) ([]mcp.Prompt, error) {
 
 func list[T any](ctx context.Context, c *Client, kind listing) ([]T, error) {
 	var raw []json.RawMessage
-	err := c.run(ctx, false, func(s *session) (err error) {
+	err := c.run(ctx, false, nil, func(s *session) (err error) {
 		raw, err = s.list(ctx, kind)
 		return err
 	})
@@ -115,7 +118,7 @@ func (c *Client) SetLogLevel(ctx context.Context, level mcp.LoggingLevel) error 
 	if !level.ShouldSendTo(mcp.LoggingLevelDebug) {
 		return fmt.Errorf("pool: %q is not a log level", level)
 	}
-	return c.run(ctx, false, func(s *session) error {
+	return c.run(ctx, false, nil, func(s *session) error {
 		if err := s.setLevel(ctx, string(level)); err != nil {
 			return err
 		}
@@ -126,11 +129,19 @@ func (c *Client) SetLogLevel(ctx context.Context, level mcp.LoggingLevel) error 
 	})
 }
 
-// Info describes the current session. It opens one if need be, and sends nothing else.
+// Info describes the current session. It opens one if need be, and sends nothing
+// else but a server/discover that Server.Cache had spared.
 func (c *Client) Info(ctx context.Context) (Info, error) {
 	var info Info
-	err := c.run(ctx, false, func(s *session) error {
-		greeting := gjson.ParseBytes(s.greeting)
+	err := c.run(ctx, false, nil, func(s *session) error {
+		raw := s.greeting
+		if raw == nil {
+			var err error
+			if raw, err = s.call(ctx, wire.Call{Method: "server/discover"}, nil); err != nil {
+				return err
+			}
+		}
+		greeting := gjson.ParseBytes(raw)
 		server := greeting.Get("serverInfo")
 		if !server.Exists() {
 			server = greeting.Get("_meta." + gjson.Escape(metaPrefix+"serverInfo"))

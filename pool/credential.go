@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
 	"golang.org/x/oauth2"
 
+	"github.com/mcpquake/mcpquake/pool/internal/httpx"
 	"github.com/mcpquake/mcpquake/pool/internal/retry"
 	"github.com/mcpquake/mcpquake/pool/internal/wire"
 )
@@ -27,7 +27,6 @@ type credential struct {
 
 var (
 	anonymous = &credential{}
-	revoked   = &credential{err: ErrRevoked}
 
 	errBadToken = errors.New("the token has a character that HTTP forbids")
 )
@@ -36,21 +35,23 @@ func fixedCredential(token string) *credential {
 	if token = strings.TrimSpace(token); token == "" {
 		return anonymous
 	}
-	if !httpguts.ValidHeaderFieldValue(token) {
+	if !httpx.ValidValue(token) {
 		return &credential{err: errBadToken}
 	}
 	return &credential{fixed: &wire.Token{Header: "Bearer " + token}}
 }
 
-func (p *Pool) sourcedCredential(src oauth2.TokenSource) *credential {
+func (p *Pool) sourcedCredential(who Peer, src oauth2.TokenSource) *credential {
 	if src == nil {
 		return anonymous
 	}
 	c := &credential{}
 	c.recent.Store(new([2]string))
-	c.sourced = &retry.Cell[wire.Token]{Go: p.running.Go, Life: p.hurry, Make: func() (*wire.Token, error) {
-		token, err := fetchToken(p.hurry, src)
+	source := &source{TokenSource: src}
+	c.sourced = &retry.Cell[wire.Token]{Go: p.running.Go, Life: p.cleanup, Make: func() (*wire.Token, error) {
+		token, err := source.fetch(p.cleanup, p.opts.HandshakeTimeout)
 		if err != nil {
+			p.tokenFailed(who, wire.Redact(err.Error(), c.secrets()))
 			return nil, fmt.Errorf("the token source failed: %w", err)
 		}
 		c.recent.Store(&[2]string{token.Header, c.recent.Load()[0]})
@@ -59,28 +60,49 @@ func (p *Pool) sourcedCredential(src oauth2.TokenSource) *credential {
 	return c
 }
 
-// fetchToken stops waiting when ctx ends, since a source cannot be interrupted.
-func fetchToken(ctx context.Context, src oauth2.TokenSource) (*wire.Token, error) {
-	var got *oauth2.Token
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		got, err = src.Token()
-		done <- err
-	}()
+func (p *Pool) tokenFailed(who Peer, why string) {
+	p.mu.RLock()
+	up := p.servers[who.Server]
+	p.mu.RUnlock()
+	if up != nil {
+		p.emit(up.figures, Event{Kind: EventTokenFailed, Peer: who, Detail: why})
+	}
+}
+
+// source makes one call of Token at a time. Its fetches never overlap.
+type source struct {
+	oauth2.TokenSource
+	pending chan error // of a call that has not been heard from
+	got     *oauth2.Token
+}
+
+// fetch can only stop waiting, since a source cannot be interrupted. The next fetch waits for the same call.
+func (s *source) fetch(ctx context.Context, limit time.Duration) (*wire.Token, error) {
+	if s.pending == nil {
+		done := make(chan error, 1)
+		s.pending = done
+		go func() {
+			var err error
+			s.got, err = s.Token()
+			done <- err
+		}()
+	}
 	select {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
-	case err := <-done:
-		if err != nil {
+	case <-time.After(limit):
+		return nil, fmt.Errorf("it gave no token within %s", limit)
+	case err := <-s.pending:
+		if s.pending = nil; err != nil {
 			return nil, err
 		}
 	}
+	got := s.got
 	if got == nil || strings.TrimSpace(got.AccessToken) == "" {
 		return nil, errors.New("it returned no token")
 	}
 	token := &wire.Token{Header: got.Type() + " " + strings.TrimSpace(got.AccessToken)}
-	if !httpguts.ValidHeaderFieldValue(token.Header) {
+	if !httpx.ValidValue(token.Header) {
 		return nil, errBadToken
 	}
 	// A token that is born expired points to a wrong clock: let the server judge it.

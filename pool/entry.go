@@ -26,11 +26,12 @@ type entry struct {
 	key        Peer
 	upstream   *upstream
 	credential *credential
+	profile    *profile // nil unless the user has one
 
-	state     atomic.Int64 // the calls and subscriptions that hold it, and retiredBit
-	lastUsed  atomic.Int64
-	tenure    context.Context // ends when it is retired
-	endTenure context.CancelFunc
+	state      atomic.Int64 // the calls and subscriptions that hold it, and retiredBit
+	lastUsed   atomic.Int64
+	inService  context.Context // ends when it is retired
+	endService context.CancelFunc
 
 	current  retry.Cell[session]
 	life     context.Context
@@ -81,10 +82,11 @@ func (p *Pool) lookUp(who Peer) (*entry, *upstream, error) {
 		return nil, nil, ErrClosed
 	case up == nil:
 		return nil, nil, unknownServer(who.Server)
-	case p.credentials[who] == revoked:
-		return nil, nil, ErrRevoked
 	}
-	if e := p.entries[up.key(who)]; e != nil && e.hold() {
+	if err := p.admit(who, up); err != nil {
+		return nil, nil, err
+	}
+	if e := p.entries[p.key(who, up)]; e != nil && e.hold() {
 		p.hits.Add(1)
 		return e, up, nil
 	}
@@ -93,11 +95,14 @@ func (p *Pool) lookUp(who Peer) (*entry, *upstream, error) {
 
 func (p *Pool) newEntry(who Peer, up *upstream) *entry {
 	e := &entry{
-		pool: p, key: up.key(who), upstream: up,
+		pool: p, key: p.key(who, up), upstream: up,
 		credential: cmp.Or(p.credentials[who], anonymous),
 	}
+	if e.key == who {
+		e.profile = p.profiles[who]
+	}
 	e.state.Store(1)
-	e.tenure, e.endTenure = context.WithCancel(context.Background())
+	e.inService, e.endService = context.WithCancel(context.Background())
 	e.life, e.end = context.WithCancelCause(p.abort)
 	e.current.Make, e.current.Go, e.current.Life = e.open, e.opening.Go, e.life
 	up.users.Add(1)
@@ -149,7 +154,7 @@ func (p *Pool) evict(e *entry) bool {
 	}
 	p.evictions.Add(1)
 	delete(p.entries, e.key)
-	e.endTenure()
+	e.endService()
 	go e.close()
 	return true
 }
@@ -162,7 +167,7 @@ func (p *Pool) retire(e *entry) {
 
 func (e *entry) retire() {
 	idle := e.state.Or(retiredBit) == 0
-	e.endTenure()
+	e.endService()
 	if idle {
 		go e.close()
 	}
@@ -197,7 +202,7 @@ func (e *entry) session(ctx context.Context) (*session, error) {
 			if f, ok := errors.AsType[*wire.Failure](err); ok && f.Stale && f.Status != 0 && tries == 1 {
 				continue // the server forgot the session in the middle of its handshake
 			}
-			return nil, &wire.Failure{Status: statusOf(err), Err: err}
+			return nil, &wire.Failure{Status: statusOf(err), Challenge: challengeOf(err), Err: err}
 		}
 		if s.life.Err() == nil && s.hold() {
 			return s, nil

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/mcpquake/mcpquake/pool/internal/rpc"
 	"github.com/mcpquake/mcpquake/pool/internal/wire"
@@ -19,6 +21,8 @@ var (
 	ErrUnknownServer = errors.New("pool: unknown server")
 	// ErrRevoked is the error of a call by a user whose credential was revoked.
 	ErrRevoked = errors.New("pool: credential revoked")
+	// ErrNoCredential is the error of a call that Server.RequireCredential refuses.
+	ErrNoCredential = errors.New("pool: the user has no credential, and the server requires one")
 	// ErrFull is the error of a call that needs a new entry while all MaxEntries are busy.
 	ErrFull = errors.New("pool: every entry is busy")
 )
@@ -47,6 +51,8 @@ type TransportError struct {
 	// MayHaveRun is false only if the server cannot have acted on the request.
 	MayHaveRun bool
 	Err        error
+	// Challenge is the refusal's WWW-Authenticate header, which says where to sign in or which scope is missing.
+	Challenge string
 }
 
 func (e *TransportError) Error() string {
@@ -64,6 +70,13 @@ func statusOf(err error) int {
 		return f.Status
 	}
 	return 0
+}
+
+func challengeOf(err error) string {
+	if f, ok := errors.AsType[*wire.Failure](err); ok {
+		return f.Challenge
+	}
+	return ""
 }
 
 // replyOf returns the JSON-RPC error behind err, also from the body of an HTTP refusal.
@@ -87,10 +100,10 @@ func codeOf(err error) int {
 }
 
 // export turns an error from below into one of the package's own, without secrets.
-func (e *entry) export(ctx context.Context, err error) error {
+func (e *entry) export(ctx context.Context, err error, secrets ...string) error {
 	var reply *RPCError
 	if r := replyOf(err); r != nil {
-		reply = &RPCError{Code: r.Code, Message: e.redact(r.Message), Data: r.Data}
+		reply = &RPCError{Code: r.Code, Message: e.redact(r.Message, secrets...), Data: r.Data}
 	}
 	f, failed := errors.AsType[*wire.Failure](err)
 	switch {
@@ -101,21 +114,31 @@ func (e *entry) export(ctx context.Context, err error) error {
 	case f.Reply != nil && !f.Stale && (f.Status == http.StatusBadRequest || f.Status == http.StatusNotFound && reply.Code == rpc.CodeMethodNotFound):
 		return reply // 2026-07-28 gives some JSON-RPC errors these statuses
 	}
-	cause := &cause{text: e.redact(f.Error()), errs: []error{f.Err}}
+	cause := &cause{text: e.redact(f.Error(), secrets...), errs: []error{f.Err}}
 	if reply != nil {
 		cause.errs = append(cause.errs, reply)
 	}
 	if ended := ctx.Err(); ended != nil {
 		cause.errs = append(cause.errs, ended, context.Cause(ctx))
 	}
-	return &TransportError{Status: f.Status, MayHaveRun: f.MayHaveRun, Err: cause}
+	return &TransportError{Status: f.Status, MayHaveRun: f.MayHaveRun, Err: cause, Challenge: f.Challenge}
 }
 
-func (e *entry) redact(text string) string {
-	if e.upstream.endpoint == nil {
-		return text
+func (e *entry) redact(text string, more ...string) string {
+	if text == "" {
+		return ""
 	}
-	return e.upstream.endpoint.Redact(text, e.credential.secrets()...)
+	secrets := slices.Concat(more, e.credential.secrets())
+	if e.upstream.endpoint != nil {
+		secrets = append(secrets, e.upstream.endpoint.Secrets()...)
+	}
+	if e.profile != nil {
+		secrets = append(secrets, e.profile.header.Secrets...)
+		for _, pair := range e.profile.env {
+			secrets = append(secrets, pair[strings.IndexByte(pair, '=')+1:])
+		}
+	}
+	return wire.Redact(text, secrets)
 }
 
 // cause has a text that is safe to log, and keeps its errors inspectable.

@@ -137,6 +137,7 @@ func (f *fake) start() {
 
 func (f *fake) stop() {
 	if f.http != nil {
+		f.http.Listener.Close() // which Serve may not have taken over yet
 		f.http.Config.Close()
 	}
 }

@@ -76,9 +76,10 @@ func handle[P, R any](ctx context.Context, from Peer, raw string, handler func(c
 	return json.Marshal(result)
 }
 
-func (s *session) Receive(m rpc.Message) {
+// receive handles a message of the server's. from is the call that caused it, or nil.
+func (s *session) receive(m rpc.Message, from *caller) {
 	if m.ID != "" {
-		s.serve(strings.Clone(m.ID), strings.Clone(m.Method), strings.Clone(m.Params))
+		s.serve(strings.Clone(m.ID), strings.Clone(m.Method), strings.Clone(m.Params), from)
 		return
 	}
 	switch m.Method {
@@ -98,13 +99,16 @@ func (s *session) Receive(m rpc.Message) {
 		}
 		s.mu.Unlock()
 	}
+	if from != nil {
+		from.notify(strings.Clone(m.Method), []byte(m.Params))
+	}
 	if notify := s.entry.pool.opts.Handlers.Notification; notify != nil {
 		notify(s.entry.key, strings.Clone(m.Method), []byte(m.Params))
 	}
 }
 
 // serve answers a server's request, on the session that it came from or not at all.
-func (s *session) serve(id, method, params string) {
+func (s *session) serve(id, method, params string, from *caller) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.requests[id] != nil || s.serving >= maxServerRequests {
@@ -118,7 +122,11 @@ func (s *session) serve(id, method, params string) {
 	s.requests[id] = cancel
 	s.workers.Go(func() {
 		defer cancel()
-		result, err := s.entry.pool.opts.Handlers.answer(ctx, s.entry.key, method, params)
+		answer := s.entry.pool.opts.Handlers.answer
+		if from != nil {
+			answer = from.answer
+		}
+		result, err := answer(ctx, s.entry.key, method, params)
 		reply := rpc.Reply(id, "result", result)
 		if err != nil {
 			refusal, ok := errors.AsType[*RPCError](err)
@@ -131,7 +139,7 @@ func (s *session) serve(id, method, params string) {
 		s.mu.Lock()
 		delete(s.requests, id)
 		s.mu.Unlock()
-		if <-s.wired; ctx.Err() == nil {
+		if <-s.wired; ctx.Err() == nil && s.entry.pool.cleanup.Err() == nil {
 			_ = s.wire.Send(ctx, reply) // if it is lost, the server's own timeout takes over
 		}
 		s.mu.Lock()
@@ -141,16 +149,12 @@ func (s *session) serve(id, method, params string) {
 }
 
 // supplyInput returns the params for the next round of a call whose result is input_required.
-func (s *session) supplyInput(ctx context.Context, params []byte, result gjson.Result, round int) ([]byte, error) {
-	if round == maxRounds {
-		return nil, fmt.Errorf("pool: the server still asks for input after %d rounds", maxRounds)
-	}
-	p := s.entry.pool
-	ctx, cancel := retry.Either(ctx, p.abort)
+func (s *session) supplyInput(ctx context.Context, h *Handlers, params []byte, result gjson.Result, round int) ([]byte, error) {
+	ctx, cancel := retry.Either(ctx, s.entry.pool.abort)
 	defer cancel()
 	responses := object{}
 	for key, request := range result.Get("inputRequests").Map() {
-		response, err := p.opts.Handlers.answer(ctx, s.entry.key, request.Get("method").String(), request.Get("params").Raw)
+		response, err := h.answer(ctx, s.entry.key, request.Get("method").String(), request.Get("params").Raw)
 		if err != nil {
 			return nil, fmt.Errorf("pool: the server asks for input: %w", err)
 		}

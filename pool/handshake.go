@@ -20,9 +20,9 @@ import (
 const (
 	// probeTimeout is the silence after which a probe for a revision or a transport has failed.
 	probeTimeout = 5 * time.Second
-	// lastWordGrace is how long an HTTP handshake may outlast its entry. Cutting
+	// handshakeGrace is how long an HTTP handshake may outlast its entry. Cutting
 	// it short could leave a session whose id we never learn.
-	lastWordGrace = 5 * time.Second
+	handshakeGrace = 5 * time.Second
 	// streamGrace bounds the wait for a GET stream, whose header some servers
 	// hold back until its first event.
 	streamGrace = 2 * time.Second
@@ -48,36 +48,54 @@ type handshake struct {
 func (e *entry) open() (*session, error) {
 	p := e.pool
 	p.handshakes.Add(1)
-	ctx, cancel := context.WithTimeout(p.hurry, p.opts.HandshakeTimeout)
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(p.cleanup, p.opts.HandshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(e.life, func() {
 		if e.upstream.endpoint == nil {
 			cancel()
 		} else {
-			time.AfterFunc(lastWordGrace, cancel)
+			time.AfterFunc(handshakeGrace, cancel)
 		}
 	})()
 
-	h := &handshake{entry: e, known: e.upstream.era.Load()}
+	h := &handshake{entry: e, known: e.upstream.cache.era.Load()}
 	err := h.negotiate(ctx)
 	if err == nil {
 		err = h.restore(ctx)
 	}
 	if err != nil {
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			// Not wrapped: it would pass for the deadline of a caller.
-			if err = fmt.Errorf("the server did not answer within %s", p.opts.HandshakeTimeout); h.process != nil {
-				err = h.process.Explain(err)
-			}
+			err = h.timedOut(err)
 		}
 		h.discard()
+		if e.life.Err() == nil {
+			e.emit(EventHandshakeFailed, err.Error(), time.Since(began))
+		}
 		return nil, fmt.Errorf("handshake: %w", err)
 	}
 	if e.opened {
 		p.recoveries.Add(1)
 	}
 	e.opened = true
+	e.emit(EventSessionOpened, h.s.protocol, time.Since(began))
+	h.s.openedAt.Store(new(time.Now()))
+	if lost := context.Cause(h.s.life); lost != nil {
+		h.s.ended(lost)
+	}
 	return h.s, nil
+}
+
+// timedOut names who took too long. It does not wrap err, which would pass for the deadline of a caller.
+func (h *handshake) timedOut(err error) error {
+	limit := h.pool.opts.HandshakeTimeout
+	if f, ok := errors.AsType[*wire.Failure](err); ok && f.NoToken() {
+		return fmt.Errorf("the token source failed: it gave no token within %s", limit)
+	}
+	if err = fmt.Errorf("the server did not answer within %s", limit); h.process != nil {
+		return h.process.Explain(err)
+	}
+	return err
 }
 
 // eras lists the ways to try, the likeliest first.
@@ -125,7 +143,7 @@ func (h *handshake) negotiate(ctx context.Context) error {
 			err = h.initialize(ctx)
 		}
 		if err == nil {
-			h.upstream.era.Store(era)
+			h.upstream.cache.era.Store(era)
 			return nil
 		}
 		other, ok := errors.AsType[otherEra](err)
@@ -172,7 +190,10 @@ func (h *handshake) connect(ctx context.Context, era int32, probing bool) error 
 	s := h.newSession()
 	defer close(s.wired)
 	h.s, h.previous = s, s.wireDone
-	cfg := wire.Config{Sink: s, MaxMessage: p.opts.MaxMessageBytes, Abort: p.abort, Leaving: &p.closed}
+	cfg := wire.Config{Sink: s, MaxMessage: p.opts.MaxMessageBytes, Abort: p.abort, Cleanup: p.cleanup, ShuttingDown: &p.closed, NoStream: p.opts.Stream == StreamNever}
+	if h.profile != nil {
+		cfg.Header = &h.profile.header
+	}
 	switch {
 	case era == eraSSE:
 		if probing && h.known != eraSSE {
@@ -202,7 +223,11 @@ func (h *handshake) dialStream(ctx context.Context) (_ io.ReadWriteCloser, err e
 	if up.Connect != nil {
 		return up.Connect(ctx)
 	}
-	h.process, err = child.Start(h.pool.hurry, child.Config{Command: up.Command, Env: up.Env, Dir: up.Dir, Stderr: up.Stderr})
+	env := up.Env
+	if h.profile != nil {
+		env = slices.Concat(env, h.profile.env)
+	}
+	h.process, err = child.Start(h.pool.grace, child.Config{Command: up.Command, Env: env, Dir: up.Dir, Stderr: up.Stderr})
 	return h.process, err
 }
 
@@ -229,12 +254,20 @@ func (h *handshake) discover(ctx context.Context, probing bool) error {
 	}
 	s.setMeta("")
 	s.wire.Speak(modernRevision)
+	// If the cache is wrong a call is refused, and the next handshake asks.
+	if h.upstream.Cache != nil && h.known == eraModern && !h.opened {
+		s.modern, s.protocol = true, modernRevision
+		return nil
+	}
 	result, err := s.call(probe, wire.Call{Method: "server/discover", Opening: true}, nil)
 	if err != nil {
 		code := codeOf(err)
 		err = fmt.Errorf("server/discover: %w", err)
 		if code != rpc.CodeHeaderMismatch && code != rpc.CodeMissingCapability &&
 			(refusesEra(err) || statusOf(err) == http.StatusInternalServerError || fragile && ctx.Err() == nil) {
+			if fragile && replyOf(err) == nil {
+				h.emit(EventProbeIgnored, err.Error(), 0)
+			}
 			return otherEra{err}
 		}
 		return err
@@ -278,7 +311,9 @@ func (h *handshake) initialize(ctx context.Context) error {
 // Subscriptions restore themselves.
 func (h *handshake) restore(ctx context.Context) error {
 	s, p := h.s, h.pool
-	if !s.modern && p.opts.Handlers.any() {
+	if !s.modern && p.opts.Stream == StreamAlways {
+		s.hearing(ctx)
+	} else if !s.modern && p.opts.Handlers.any() {
 		_ = s.listen(ctx) // calls work without the stream, and the wire keeps trying
 	}
 	p.mu.RLock()

@@ -4,36 +4,38 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/oauth2"
 )
 
-// farewellGrace is how long Shutdown goes on cancelling calls, deleting sessions
+// cleanupGrace is how long Shutdown goes on cancelling calls, deleting sessions
 // and ending children after its context has ended.
-const farewellGrace = 2 * time.Second
+const cleanupGrace = 2 * time.Second
 
 // Pool holds sessions with MCP servers. Create one with New, and end it with Shutdown.
 type Pool struct {
 	opts  Options
 	epoch time.Time // of the monotonic times in entries
 
-	// abort ends the calls that Shutdown gave up on; hurry ends the farewells after that.
-	abort, hurry         context.Context
-	abortCalls, endGrace context.CancelCauseFunc
-	running              sync.WaitGroup // entries, subscriptions and token refreshes
+	// abort ends the calls that Shutdown gave up on, and grace then ends its patience with
+	// children. cleanup ends the cancellations and DELETEs: with grace, or at once in Abandon.
+	abort, grace, cleanup            context.Context
+	abortCalls, endGrace, endCleanup context.CancelCauseFunc
+	running                          sync.WaitGroup // entries, subscriptions and token refreshes
 
 	closed      atomic.Bool // written under mu
 	nextSweep   atomic.Int64
-	revocations atomic.Int64 // makes every Client look at its credential again
+	userChanges atomic.Int64 // makes every Client look at its credential again
 
 	hits, misses, handshakes, recoveries, evictions, fallbacks, inFlight atomic.Int64
 
 	mu          sync.RWMutex // a Client that knows its entry does not take it
 	servers     map[string]*upstream
 	credentials map[Peer]*credential
+	profiles    map[Peer]*profile
+	revoked     map[string]map[uint64]struct{} // by server, the hashes of users' names
 	levels      map[Peer]string
 	entries     map[Peer]*entry
 	topics      map[topicKey]*topic
@@ -52,10 +54,12 @@ func New(opts Options) *Pool {
 	p := &Pool{
 		opts: opts, epoch: time.Now(),
 		servers: map[string]*upstream{}, credentials: map[Peer]*credential{}, levels: map[Peer]string{},
+		profiles: map[Peer]*profile{}, revoked: map[string]map[uint64]struct{}{},
 		entries: map[Peer]*entry{}, topics: map[topicKey]*topic{},
 	}
 	p.abort, p.abortCalls = context.WithCancelCause(context.Background())
-	p.hurry, p.endGrace = context.WithCancelCause(context.Background())
+	p.grace, p.endGrace = context.WithCancelCause(context.Background())
+	p.cleanup, p.endCleanup = context.WithCancelCause(p.grace)
 	return p
 }
 
@@ -63,7 +67,7 @@ func New(opts Options) *Pool {
 // under the old settings finish their calls and close; credentials and
 // subscriptions carry over.
 func (p *Pool) SetServer(id string, s Server) error {
-	up, err := newUpstream(s, p.opts)
+	up, err := p.newUpstream(id, s)
 	if err != nil {
 		return fmt.Errorf("pool: server %q: %w", id, err)
 	}
@@ -72,6 +76,9 @@ func (p *Pool) SetServer(id string, s Server) error {
 	if p.closed.Load() {
 		up.release()
 		return ErrClosed
+	}
+	if old := p.servers[id]; old != nil {
+		up.figures = old.figures
 	}
 	p.dropServer(id)
 	p.servers[id] = up
@@ -85,16 +92,14 @@ func (p *Pool) RemoveServer(id string) {
 	defer p.mu.Unlock()
 	p.endTopics(unknownServer(id), func(who Peer) bool { return who.Server == id })
 	p.dropServer(id)
-	for who := range p.credentials {
-		if who.Server == id {
-			delete(p.credentials, who)
-		}
-	}
-	for key := range p.levels {
-		if key.Server == id {
-			delete(p.levels, key)
-		}
-	}
+	dropUsers(p.credentials, id)
+	dropUsers(p.profiles, id)
+	dropUsers(p.levels, id)
+	delete(p.revoked, id)
+}
+
+func dropUsers[V any](users map[Peer]V, server string) {
+	maps.DeleteFunc(users, func(who Peer, _ V) bool { return who.Server == server })
 }
 
 func unknownServer(id string) error { return fmt.Errorf("%w %q", ErrUnknownServer, id) }
@@ -111,47 +116,6 @@ func (p *Pool) dropServer(id string) {
 		}
 	}
 	up.release()
-}
-
-// SetToken gives a user a bearer token, or none if it is empty. A different
-// token is a rotation: new calls get a new session, and the old one closes when
-// its calls have finished. A stdio server's child is left alone.
-func (p *Pool) SetToken(server, user, token string) {
-	p.setCredential(Peer{server, user}, fixedCredential(token))
-}
-
-// SetTokenSource makes src the user's identity, as a rotation does. The pool
-// keeps src's token until it expires or meets a 401, and then asks once for all
-// callers, keeping the session. So src must fetch a new token each time: a
-// source that caches would hand back the refused one. Shutdown waits for a
-// call of Token that is under way.
-func (p *Pool) SetTokenSource(server, user string, src oauth2.TokenSource) {
-	p.setCredential(Peer{server, user}, p.sourcedCredential(src))
-}
-
-// Revoke closes the user's session once its calls have finished. The user's
-// subscriptions and later calls fail with ErrRevoked, until a new credential is set.
-func (p *Pool) Revoke(server, user string) {
-	p.setCredential(Peer{server, user}, revoked)
-}
-
-func (p *Pool) setCredential(who Peer, c *credential) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	old := cmp.Or(p.credentials[who], anonymous)
-	if old.same(c) {
-		return
-	}
-	p.credentials[who] = c
-	if c == revoked {
-		p.revocations.Add(1)
-		p.endTopics(ErrRevoked, func(owner Peer) bool { return owner == who })
-	} else if old != anonymous && old != revoked {
-		old.successor.Store(c)
-	}
-	if e := p.entries[who]; e != nil && e.upstream.endpoint != nil {
-		p.retire(e)
-	}
 }
 
 // Client returns a handle for one user's calls to one server. It is cheap, need
@@ -179,13 +143,22 @@ func (p *Pool) Shutdown(ctx context.Context) error {
 
 	inTime := context.AfterFunc(ctx, func() {
 		p.abortCalls(ErrClosed)
-		time.AfterFunc(farewellGrace, func() { p.endGrace(ErrClosed) })
+		time.AfterFunc(cleanupGrace, func() { p.endGrace(ErrClosed) })
 	})
 	p.running.Wait()
 	if !inTime() {
 		return ctx.Err()
 	}
 	return nil
+}
+
+// Abandon ends the pool as a host that crashes would: calls fail with ErrClosed
+// and connections close, with no cancellation and no DELETE. Children are ended
+// as by Shutdown. It returns when nothing is left.
+func (p *Pool) Abandon() {
+	p.endCleanup(ErrClosed)
+	p.abortCalls(ErrClosed)
+	_ = p.Shutdown(context.Background()) // only its context can make it fail
 }
 
 // Stats returns the pool's counters.

@@ -694,7 +694,7 @@ func TestUnusualHTTP(t *testing.T) {
 			return false
 		})
 		r.mustCall()
-		r.expect("tools/call", 1)
+		r.expect("tools/call", 2) // at each path
 
 		r.handle("tools/call", func(w http.ResponseWriter, req *http.Request, _ seen) {
 			http.Redirect(w, req, elsewhere.http.URL, http.StatusTemporaryRedirect)

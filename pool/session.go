@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/mcpquake/mcpquake/pool/internal/rpc"
 	"github.com/mcpquake/mcpquake/pool/internal/wire"
@@ -26,16 +27,26 @@ type session struct {
 	// Set by the handshake, and fixed after it.
 	modern   bool
 	protocol string
-	greeting []byte // the result of initialize or server/discover
+	greeting []byte // the result of initialize or server/discover, unless that was skipped
 
-	meta    atomic.Pointer[[]byte] // what each request of 2026-07-28 carries
-	catalog catalog
+	meta       atomic.Pointer[requestMeta]
+	openedAt   atomic.Pointer[time.Time] // set from the handshake's success until the end is reported
+	calls      atomic.Int64              // under way
+	strayUntil atomic.Int64              // until then a call that was given up may still cause requests
+	catalog    catalog
 
 	mu       sync.Mutex
 	requests map[string]context.CancelFunc // the server's, by raw id
 	serving  int                           // those, and answers on their way
+	callers  map[int64]*caller             // by progress token
 	watches  map[string]*watch             // by URI
 	listens  map[int64]*listen             // by request id
+}
+
+// requestMeta is what each request of 2026-07-28 carries.
+type requestMeta struct {
+	level   string
+	members []byte
 }
 
 func (e *entry) newSession() *session {
@@ -67,9 +78,10 @@ func (s *session) release() {
 
 func (s *session) close() {
 	defer s.entry.sessions.Done()
+	s.ended(nil)
 	s.end(ErrClosed)
 	if s.wire != nil {
-		s.wire.Close(s.entry.pool.hurry)
+		s.wire.Close(s.entry.pool.cleanup)
 	}
 	close(s.wireDone)
 	s.workers.Wait()
@@ -77,18 +89,17 @@ func (s *session) close() {
 
 func (s *session) Lost(err error) {
 	s.end(err)
+	s.ended(err)
 	s.entry.drop(s)
 }
-
-func (s *session) Deaf() { s.catalog.forget() }
 
 // call sends one request on this session and no other.
 func (s *session) call(ctx context.Context, call wire.Call, buf []byte) ([]byte, error) {
 	if call.ID == 0 {
 		call.ID = rpc.NextID()
 	}
-	if meta := s.meta.Load(); meta != nil {
-		call.Meta = *meta
+	if meta := s.meta.Load(); meta != nil && call.Meta == nil {
+		call.Meta = meta.members
 	}
 	return s.wire.Call(ctx, call, buf)
 }
@@ -104,17 +115,26 @@ func (s *session) setLevel(ctx context.Context, level string) error {
 }
 
 func (s *session) setMeta(level string) {
-	opts := &s.entry.pool.opts
+	p := s.entry.pool
+	s.meta.Store(&requestMeta{level, p.encodeMeta(&p.opts.Handlers, level)})
+}
+
+// encodeMeta returns the members of a request's "_meta", without braces.
+func (p *Pool) encodeMeta(h *Handlers, level string) []byte {
+	capabilities := h.capabilities()
+	if p.opts.Tasks {
+		capabilities["extensions"] = object{tasksExtension: object{}}
+	}
 	meta := object{
 		metaPrefix + "protocolVersion":    modernRevision,
-		metaPrefix + "clientInfo":         opts.Client,
-		metaPrefix + "clientCapabilities": opts.Handlers.capabilities(),
+		metaPrefix + "clientInfo":         p.opts.Client,
+		metaPrefix + "clientCapabilities": capabilities,
 	}
 	if level != "" {
 		meta[metaPrefix+"logLevel"] = level
 	}
 	members := encode(meta)
-	s.meta.Store(new(members[1 : len(members)-1]))
+	return members[1 : len(members)-1]
 }
 
 const metaPrefix = "io.modelcontextprotocol/"

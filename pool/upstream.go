@@ -1,12 +1,15 @@
 package pool
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
 
+	"github.com/mcpquake/mcpquake/pool/internal/httpx"
 	"github.com/mcpquake/mcpquake/pool/internal/wire"
 )
 
@@ -22,11 +25,14 @@ var legacyRevisions = []string{oldestRevision, "2025-03-26", "2025-06-18", lates
 type upstream struct {
 	Server
 	endpoint *wire.Endpoint // nil for stdio
-	era      atomic.Int32   // what the last handshake found
-	users    atomic.Int64   // its entries, and the pool while it is current
+	cache    *Cache         // Server.Cache, or one of its own
+	figures  *figures
+	turns    chan struct{} // a token for each call under way; nil without MaxCalls
+	down     atomic.Bool
+	users    atomic.Int64 // its entries, and the pool while it is current
 }
 
-func newUpstream(s Server, opts Options) (*upstream, error) {
+func (p *Pool) newUpstream(id string, s Server) (*upstream, error) {
 	ways := 0
 	for _, set := range []bool{len(s.Command) > 0, s.Connect != nil, s.URL != ""} {
 		if set {
@@ -45,27 +51,42 @@ func newUpstream(s Server, opts Options) (*upstream, error) {
 		return nil, errors.New("SSE needs a URL")
 	case s.SSE && s.Protocol == modernRevision:
 		return nil, fmt.Errorf("%s has no HTTP+SSE transport", modernRevision)
-	case slices.ContainsFunc(s.Env, func(pair string) bool { return !strings.Contains(pair, "=") }):
-		return nil, errors.New("an element of Env is not of the form KEY=VALUE")
+	case s.URL == "" && (s.Transport != nil || s.Dial != nil):
+		return nil, errors.New("a Transport or a Dial needs a URL")
+	}
+	if err := checkEnv(s.Env); err != nil {
+		return nil, err
 	}
 	s.Command, s.Env = slices.Clone(s.Command), slices.Clone(s.Env)
-	up := &upstream{Server: s}
+	up := &upstream{Server: s, cache: cmp.Or(s.Cache, new(Cache)), figures: new(figures)}
 	up.users.Store(1)
-	if s.URL != "" {
-		var err error
-		if up.endpoint, err = wire.NewEndpoint(s.URL, s.Header, s.TLS, s.HTTP2, opts.HandshakeTimeout); err != nil {
-			return nil, err
-		}
+	if s.MaxCalls > 0 {
+		up.turns = make(chan struct{}, s.MaxCalls)
 	}
-	return up, nil
+	if s.URL == "" {
+		return up, nil
+	}
+	var err error
+	up.endpoint, err = wire.NewEndpoint(s.URL, s.Header, httpx.Config{
+		TLS: s.TLS, Standard: s.HTTP2, Dial: s.Dial, Wrap: s.Transport, DialTimeout: p.opts.HandshakeTimeout,
+		OnOutage: func(cause error) { p.outage(id, up, cause) },
+	})
+	if err == nil && s.RequireCredential {
+		up.endpoint.DropAuthorization()
+	}
+	return up, err
 }
 
-// key names the entry that serves a user. All users of a stdio server share one.
-func (up *upstream) key(who Peer) Peer {
-	if up.endpoint == nil {
-		who.User = ""
+// takeTurn waits until fewer than MaxCalls are under way.
+func (up *upstream) takeTurn(ctx, abort context.Context) error {
+	select {
+	case up.turns <- struct{}{}:
+		return nil
+	case <-abort.Done():
+		return &TransportError{Err: context.Cause(abort)}
+	case <-ctx.Done():
+		return &TransportError{Err: fmt.Errorf("waiting behind the server's %d calls (MaxCalls): %w", up.MaxCalls, ctx.Err())}
 	}
-	return who
 }
 
 func (up *upstream) release() {

@@ -65,7 +65,7 @@ func (s *session) follow(t *topic, ready func()) error {
 	select {
 	case <-t.life.Done():
 	case <-s.life.Done():
-	case <-s.entry.tenure.Done():
+	case <-s.entry.inService.Done():
 	case <-broken:
 	}
 	return nil
@@ -182,7 +182,7 @@ func (s *session) unsubscribe(w *watch) bool {
 // whileCurrent bounds a step that is pointless once the session is lost or its entry retired.
 func (s *session) whileCurrent() (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithTimeout(s.life, s.entry.pool.opts.HandshakeTimeout)
-	unhook := context.AfterFunc(s.entry.tenure, cancel)
+	unhook := context.AfterFunc(s.entry.inService, cancel)
 	return ctx, func() { unhook(); cancel() }
 }
 

@@ -37,7 +37,7 @@ type Config struct {
 type Process struct {
 	cmd                   *exec.Cmd
 	stdin, stdout, stderr *os.File
-	hurry                 context.Context
+	grace                 context.Context
 	closing               atomic.Bool
 	exited                chan struct{} // the child is reaped
 	silent                chan struct{} // nothing holds stderr any more
@@ -47,8 +47,8 @@ type Process struct {
 	tail []byte
 }
 
-// Start runs the program. Once hurry ends, Close waits for nothing before it kills.
-func Start(hurry context.Context, cfg Config) (*Process, error) {
+// Start runs the program. Once grace has ended, Close waits for nothing before it kills.
+func Start(grace context.Context, cfg Config) (*Process, error) {
 	var ours, theirs [3]*os.File
 	defer closeAll(&theirs)
 	for i := range ours {
@@ -67,7 +67,7 @@ func Start(hurry context.Context, cfg Config) (*Process, error) {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs[0], theirs[1], theirs[2]
 	cmd.SysProcAttr = attributes()
 	p := &Process{
-		cmd: cmd, stdin: ours[0], stdout: ours[1], stderr: ours[2], hurry: hurry,
+		cmd: cmd, stdin: ours[0], stdout: ours[1], stderr: ours[2], grace: grace,
 		exited: make(chan struct{}), silent: make(chan struct{}),
 	}
 	started := make(chan error)
@@ -156,7 +156,7 @@ func (p *Process) await(event <-chan struct{}, limit time.Duration) bool {
 	case <-event:
 		return true
 	case <-time.After(limit):
-	case <-p.hurry.Done():
+	case <-p.grace.Done():
 	}
 	return false
 }

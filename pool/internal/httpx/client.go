@@ -8,9 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/mcpquake/mcpquake/pool/internal/retry"
@@ -20,6 +23,7 @@ const (
 	maxDials       = 256 // at once; the rest learn from these whether the server is up
 	maxHeaderBytes = 64 << 10
 	maxIdleTime    = 90 * time.Second
+	probeTimeout   = time.Second
 
 	// A body may end a little after the reply that it carries. A call waits
 	// briefDrain for such a connection; a goroutine then gives it longDrain.
@@ -31,9 +35,6 @@ const (
 // errOutage turns back a request that was about to connect when an outage became known.
 var errOutage = errors.New("the server is unreachable")
 
-// Field is one header line.
-type Field struct{ Name, Value string }
-
 // Request is not retained after Do returns.
 type Request struct {
 	Method string
@@ -42,7 +43,12 @@ type Request struct {
 	Body   []byte
 	// Stop, if set, ends the exchange as the context does.
 	Stop context.Context
+	// Prober, if set, tells a server that drops every request from one that dropped this one.
+	Prober Prober
 }
+
+// Prober makes requests that do no harm, and that a living server answers.
+type Prober interface{ Probe(like *Request) *Request }
 
 // Response is a reply whose body is still to be read, under the request's
 // contexts. Its reader calls exactly one of Release and Abort.
@@ -50,7 +56,9 @@ type Response interface {
 	io.Reader
 	Status() int
 	// Header's result is valid until Release or Abort.
-	Header(name string) []byte
+	Header(name string) string
+	// Values returns copies of all the values of a header.
+	Values(name string) []string
 	// Release keeps the connection for reuse if the body ends soon.
 	Release()
 	// Abort hangs up.
@@ -63,8 +71,12 @@ type Config struct {
 	Host        string // the Host header
 	TLS         *tls.Config
 	Proxy       *url.URL
-	Standard    bool // use net/http, as a proxy also does
+	Standard    bool // use net/http, as Proxy, Dial and Wrap also do
+	Dial        func(ctx context.Context, network, address string) (net.Conn, error)
+	Wrap        func(http.RoundTripper) http.RoundTripper
 	DialTimeout time.Duration
+	// OnOutage, if set, hears the cause of an outage, and nil at its end.
+	OnOutage func(error)
 }
 
 type transport interface {
@@ -81,7 +93,8 @@ type Client struct {
 // New returns a Client that has not connected yet.
 func New(cfg Config) *Client {
 	c := &Client{}
-	if cfg.Standard || cfg.Proxy != nil {
+	c.gate.OnOutage = cfg.OnOutage
+	if cfg.Standard || cfg.Proxy != nil || cfg.Dial != nil || cfg.Wrap != nil {
 		c.transport = newStandard(cfg, &c.gate)
 	} else {
 		c.transport = newLean(cfg, &c.gate)
@@ -106,7 +119,7 @@ func (c *Client) Do(ctx context.Context, req *Request) (resp Response, sent bool
 		}
 		if resp, sent, err = c.transport.roundTrip(ctx, req, turn); err == nil {
 			c.gate.Up(turn)
-			return resp, true, nil
+			return decode(resp), true, nil
 		}
 		if ended := retry.Ended(ctx, req.Stop); ended != nil {
 			turn.Abandon()
@@ -120,7 +133,7 @@ func (c *Client) Do(ctx context.Context, req *Request) (resp Response, sent bool
 		}
 		switch {
 		case turn != nil:
-			turn.Fail(fmt.Errorf("%w: %w", errOutage, err))
+			c.endTurn(ctx, req, turn, sent, err)
 			return nil, sent, err
 		case sent:
 			c.gate.Dropped()
@@ -132,6 +145,25 @@ func (c *Client) Do(ctx context.Context, req *Request) (resp Response, sent bool
 			return nil, false, err
 		}
 	}
+}
+
+// endTurn decides for the callers that wait, after the turn's request has failed.
+// A tool that aborts its own connection must not fail them, so a probe has the last word.
+func (c *Client) endTurn(ctx context.Context, req *Request, turn *retry.Turn, sent bool, err error) {
+	turnedAway := !sent || c.gate.Certain() && (errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE))
+	if !turnedAway && req.Prober != nil {
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		if resp, _, err := c.transport.roundTrip(ctx, req.Prober.Probe(req), turn); err == nil {
+			resp.Release()
+			c.gate.Up(turn)
+			return
+		} else if retry.Ended(ctx, req.Stop) != nil {
+			turn.Abandon()
+			return
+		}
+	}
+	turn.Fail(fmt.Errorf("%w: %w", errOutage, err))
 }
 
 // Down reports whether the origin is known to be unreachable.

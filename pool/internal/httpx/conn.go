@@ -1,21 +1,16 @@
 package httpx
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"net"
-	"net/http"
 	"os"
+	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
-
-	"github.com/valyala/fasthttp"
-
-	"github.com/mcpquake/mcpquake/pool/internal/rpc"
 )
 
 var errPeerClosed = errors.New("the server closed the connection")
@@ -40,23 +35,7 @@ type conn struct {
 	reply    *reply
 }
 
-type encoder struct {
-	header fasthttp.RequestHeader
-	buf    []byte
-}
-
-type reply struct {
-	fasthttp.Response
-	small   *bufio.Reader
-	in      *bufio.Reader // small, or a larger one over it for a large header
-	ended   bool
-	scratch [64]byte
-}
-
-var (
-	encoders = sync.Pool{New: func() any { return new(encoder) }}
-	replies  = sync.Pool{New: func() any { return &reply{small: bufio.NewReaderSize(nil, 2048)} }}
-)
+var requests = sync.Pool{New: func() any { return new([]byte) }}
 
 func newConn(owner *lean, socket *net.TCPConn, stream net.Conn) (*conn, error) {
 	raw, err := socket.SyscallConn()
@@ -106,74 +85,61 @@ func (c *conn) writeThenWait(fd uintptr) (done bool) {
 }
 
 func (c *conn) write(req *Request) (int, error) {
-	e := encoders.Get().(*encoder)
-	h := &e.header
-	h.Reset()
-	h.DisableNormalizing()
-	h.SetMethod(req.Method)
-	h.SetRequestURI(req.Target)
-	h.SetHost(c.owner.host)
+	buf := requests.Get().(*[]byte)
+	out := appendAll((*buf)[:0], req.Method, " ", req.Target, " HTTP/1.1\r\nHost: ", c.owner.host)
 	if len(req.Body) > 0 {
-		h.SetContentLength(len(req.Body))
+		out = strconv.AppendInt(append(out, "\r\nContent-Length: "...), int64(len(req.Body)), 10)
 	}
 	for _, f := range req.Header {
-		h.Add(f.Name, f.Value)
+		out = appendAll(out, "\r\n", f.Name, ": ", f.Value)
 	}
-	e.buf = append(h.AppendBytes(e.buf[:0]), req.Body...)
-	n, err := c.stream.Write(e.buf)
-	if cap(e.buf) <= 1<<20 {
-		encoders.Put(e)
+	*buf = append(append(out, "\r\n\r\n"...), req.Body...)
+	n, err := c.stream.Write(*buf)
+	if cap(*buf) <= 1<<20 {
+		requests.Put(buf)
 	}
 	return n, err
+}
+
+func appendAll(dst []byte, parts ...string) []byte {
+	for _, part := range parts {
+		dst = append(dst, part...)
+	}
+	return dst
 }
 
 func (c *conn) readHeader() error {
-	r := replies.Get().(*reply)
-	r.small.Reset(c.stream)
-	r.in, r.ended = r.small, false
-	c.reply = r
-	for interim := 0; interim < 8; interim++ {
-		// fasthttp would report any error here as the end of the file.
-		if _, err := r.in.Peek(1); err != nil {
-			return err
-		}
-		if err := r.Header.Read(r.in); err != nil {
-			if _, small := errors.AsType[*fasthttp.ErrSmallBuffer](err); !small || r.in != r.small {
-				break // fasthttp's text quotes the bytes, which may echo a credential
-			}
-			r.in = bufio.NewReaderSize(r.small, maxHeaderBytes)
-			continue
-		}
-		if status := r.StatusCode(); status >= http.StatusOK {
-			r.ended = r.Header.ContentLength() == 0 || status == http.StatusNoContent || status == http.StatusNotModified
-			c.idleLimit = idleLimit(rpc.View(r.Header.Peek("Keep-Alive")))
-			r.StreamBody = true
-			return r.ReadBody(r.in, 0)
-		}
+	c.reply = replies.Get().(*reply)
+	c.reply.in.Reset(c.stream)
+	if err := c.reply.readHeader(); err != nil {
+		return err
 	}
-	return errors.New("the HTTP response header is malformed, cut short or over 64 KiB")
+	c.idleLimit = idleLimit(c.Header("Keep-Alive"))
+	return nil
 }
 
-func (c *conn) Status() int { return c.reply.StatusCode() }
+func (c *conn) Status() int { return c.reply.status }
 
-func (c *conn) Header(name string) []byte { return c.reply.Header.Peek(name) }
+func (c *conn) Header(name string) string { return c.reply.header(name) }
 
-func (c *conn) Read(p []byte) (int, error) {
-	if c.reply.ended {
-		return 0, io.EOF
+func (c *conn) Values(name string) (values []string) {
+	for _, f := range c.reply.fields {
+		if f.is(name) {
+			values = append(values, strings.Clone(f.Value))
+		}
 	}
-	n, err := c.reply.BodyStream().Read(p)
-	c.reply.ended = err == io.EOF
-	return n, err
+	return values
 }
+
+func (c *conn) Read(p []byte) (int, error) { return c.reply.Read(p) }
 
 func (c *conn) Release() {
 	r := c.reply
-	buffered, _ := r.in.Peek(r.in.Buffered())
+	buffered := r.buffered()
 	switch {
-	case !c.hooks.disarm() || c.writeErr != nil || r.ConnectionClose():
+	case !c.hooks.disarm() || c.writeErr != nil || r.closes:
 		c.close()
-	case r.ended || string(buffered) == "0\r\n\r\n":
+	case r.ended || r.left == 0 && string(buffered) == "0\r\n\r\n":
 		if c.finish(0) {
 			c.owner.put(c)
 		} else {
@@ -202,21 +168,20 @@ func (c *conn) finish(limit time.Duration) bool {
 		defer func() { _ = c.socket.SetReadDeadline(time.Time{}) }()
 	}
 	r := c.reply
-	clean := drain(c, r.scratch[:]) && r.in.Buffered()+r.small.Buffered() == 0
+	clean := drain(c, r.scratch[:]) && r.in.Buffered() == 0
 	c.dropReply()
 	return clean
 }
 
 func (c *conn) dropReply() {
 	if r := c.reply; r != nil {
-		c.reply, r.in = nil, nil
-		r.Reset()
-		r.small.Reset(nil)
+		c.reply = nil
+		r.in.Reset(nil)
 		replies.Put(r)
 	}
 }
 
-// close skips TLS's farewell, which could block on a full socket.
+// close skips TLS's closing alert, which could block on a full socket.
 func (c *conn) close() {
 	c.hooks.release()
 	c.dropReply()

@@ -11,17 +11,20 @@ import (
 	"net/http/httptrace"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/mcpquake/mcpquake/pool/internal/retry"
 )
 
-// standard is net/http, for HTTP/2 and proxies.
+// standard is net/http, for HTTP/2, proxies and the host's hooks.
 type standard struct {
 	origin, host string
 	inner        *http.Transport
+	outer        http.RoundTripper // the host's wrapper around this transport, or this transport
 	gate         *retry.Gate
-	dialer       net.Dialer
+	dialer       func(ctx context.Context, network, address string) (net.Conn, error)
+	dialTimeout  time.Duration
 	life         context.Context
 	end          context.CancelFunc
 	drains       sync.WaitGroup
@@ -39,7 +42,7 @@ type standard struct {
 
 // socket lets close find the connections that net/http does not count as idle.
 type socket struct {
-	*net.TCPConn
+	net.Conn
 	owner *standard
 }
 
@@ -47,13 +50,13 @@ func (s *socket) Close() error {
 	s.owner.mu.Lock()
 	delete(s.owner.sockets, s)
 	s.owner.mu.Unlock()
-	return s.TCPConn.Close()
+	return s.Conn.Close()
 }
 
 func newStandard(cfg Config, gate *retry.Gate) *standard {
 	t := &standard{
 		origin: cfg.URL.Scheme + "://" + cfg.URL.Host, host: cfg.Host, gate: gate,
-		dialer:  net.Dialer{Timeout: cfg.DialTimeout},
+		dialer: cfg.Dial, dialTimeout: cfg.DialTimeout,
 		oneSlot: make(chan struct{}, 1), manySlots: make(chan struct{}, maxDials),
 		sockets: map[*socket]struct{}{},
 	}
@@ -73,17 +76,25 @@ func newStandard(cfg Config, gate *retry.Gate) *standard {
 		// Every call shares an HTTP/2 connection, so a silent one must be found out.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 	}
+	if t.dialer == nil {
+		t.dialer = new(net.Dialer).DialContext
+	}
+	if t.outer = t; cfg.Wrap != nil {
+		t.outer = cfg.Wrap(t)
+	}
 	return t
 }
 
 func (t *standard) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	ctx, cancel := retry.Either(ctx, t.life)
 	defer cancel()
-	c, err := t.dialer.DialContext(ctx, network, address)
+	ctx, cancelLimit := context.WithTimeout(ctx, t.dialTimeout)
+	defer cancelLimit()
+	c, err := t.dialer(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
-	s := &socket{c.(*net.TCPConn), t}
+	s := &socket{c, t}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.sockets == nil {
@@ -102,8 +113,9 @@ func (t *standard) roundTrip(ctx context.Context, req *Request, turn *retry.Turn
 			return x, true, nil
 		}
 		x.Abort()
-		if !x.spurned.Load() || retry.Ended(ctx, req.Stop) != nil {
-			return nil, x.sent.Load(), err
+		if !x.rejected.Load() || x.sent.Load() || retry.Ended(ctx, req.Stop) != nil {
+			// A wrapper that did not come through RoundTrip may have sent it another way.
+			return nil, x.sent.Load() || !x.entered.Load(), err
 		}
 	}
 }
@@ -112,7 +124,10 @@ func (t *standard) roundTrip(ctx context.Context, req *Request, turn *retry.Turn
 // ignores an announced limit, and learns of a close only when its reader next runs.
 func (t *standard) fit(c net.Conn, idle time.Duration) bool {
 	fit := idle < time.Duration(t.idleLimit.Load())
-	if s, ok := c.(*socket); ok && fit {
+	if s, ok := c.(*socket); ok {
+		c = s.Conn
+	}
+	if s, ok := c.(syscall.Conn); ok && fit {
 		raw, err := s.SyscallConn()
 		return err == nil && raw.Control(func(fd uintptr) {
 			pending, closed := peek(fd)
@@ -137,12 +152,12 @@ func (t *standard) close() {
 
 // trip is one request through net/http, and its Response.
 type trip struct {
-	owner   *standard
-	turn    *retry.Turn
-	slots   chan struct{}
-	holding atomic.Bool // a slot
-	sent    atomic.Bool
-	spurned atomic.Bool // we closed the connection on offer, before any write
+	owner      *standard
+	turn       *retry.Turn
+	entered    atomic.Bool // RoundTrip
+	sent       atomic.Bool
+	sentBefore atomic.Bool // by an earlier try of a wrapper's
+	rejected   atomic.Bool // we closed the connection on offer, before any write
 
 	cancel context.CancelFunc
 	unhook []func() bool
@@ -153,14 +168,13 @@ type trip struct {
 func (x *trip) send(caller context.Context, req *Request) error {
 	t := x.owner
 	// Detached from the caller, so that the connection can be drained after the call.
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(context.WithValue(context.WithoutCancel(caller), tripKey{t}, x))
 	x.cancel = cancel
 	x.unhook = append(x.unhook, context.AfterFunc(caller, cancel))
 	if req.Stop != nil {
 		x.unhook = append(x.unhook, context.AfterFunc(req.Stop, cancel))
 	}
-	trace := &httptrace.ClientTrace{GotConn: x.gotConn}
-	out, err := http.NewRequestWithContext(httptrace.WithClientTrace(ctx, trace),
+	out, err := http.NewRequestWithContext(ctx,
 		req.Method, t.origin+req.Target, bytes.NewReader(bytes.Clone(req.Body)))
 	if err != nil {
 		return err
@@ -169,22 +183,8 @@ func (x *trip) send(caller context.Context, req *Request) error {
 	for _, f := range req.Header {
 		out.Header.Add(f.Name, f.Value)
 	}
-
-	x.slots = t.oneSlot
-	if t.http1.Load() {
-		x.slots = t.manySlots
-	}
-	select {
-	case x.slots <- struct{}{}:
-		x.holding.Store(true)
-		defer x.freeSlot()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if x.turn == nil && t.gate.Down() {
-		return errOutage
-	}
-	if x.resp, err = t.inner.RoundTrip(out); err != nil {
+	if x.resp, err = t.outer.RoundTrip(out); err != nil {
+		x.resp = nil
 		return err
 	}
 	t.idleLimit.Store(int64(idleLimit(x.resp.Header.Get("Keep-Alive"))))
@@ -192,31 +192,56 @@ func (x *trip) send(caller context.Context, req *Request) error {
 	return nil
 }
 
-func (x *trip) freeSlot() {
-	if x.holding.Swap(false) {
-		<-x.slots
+type tripKey struct{ owner *standard }
+
+// RoundTrip is what the host's wrapper wraps.
+func (t *standard) RoundTrip(req *http.Request) (*http.Response, error) {
+	ctx := req.Context()
+	x, ok := ctx.Value(tripKey{t}).(*trip)
+	if !ok {
+		return t.inner.RoundTrip(req)
 	}
+	x.entered.Store(true)
+	x.sentBefore.Store(x.sent.Load())
+	slots := t.oneSlot
+	if t.http1.Load() {
+		slots = t.manySlots
+	}
+	select {
+	case slots <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	freeSlot := sync.OnceFunc(func() { <-slots })
+	defer freeSlot()
+	if x.turn == nil && t.gate.Down() {
+		return nil, errOutage
+	}
+	return t.inner.RoundTrip(req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(info httptrace.GotConnInfo) { freeSlot(); x.gotConn(info) },
+	})))
 }
 
 func (x *trip) gotConn(info httptrace.GotConnInfo) {
-	x.freeSlot()
 	x.turn.Connected()
 	c, http1 := info.Conn, true
 	if secure, ok := c.(*tls.Conn); ok {
 		c, http1 = secure.NetConn(), secure.ConnectionState().NegotiatedProtocol != "h2"
 	}
 	x.owner.http1.Store(http1)
-	spurned := http1 && info.Reused && !x.owner.fit(c, info.IdleTime)
-	if spurned {
+	rejected := http1 && info.Reused && !x.owner.fit(c, info.IdleTime)
+	if rejected {
 		c.Close()
 	}
-	x.spurned.Store(spurned)
-	x.sent.Store(!spurned)
+	x.rejected.Store(rejected)
+	x.sent.Store(!rejected || x.sentBefore.Load())
 }
 
 func (x *trip) Status() int { return x.resp.StatusCode }
 
-func (x *trip) Header(name string) []byte { return []byte(x.resp.Header.Get(name)) }
+func (x *trip) Header(name string) string { return x.resp.Header.Get(name) }
+
+func (x *trip) Values(name string) []string { return x.resp.Header.Values(name) }
 
 func (x *trip) Read(p []byte) (int, error) {
 	n, err := x.resp.Body.Read(p)

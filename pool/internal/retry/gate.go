@@ -18,6 +18,9 @@ const longTrial = 2 * time.Second
 // Gate holds callers back while a server is down. One at a time is let through,
 // after a backoff, and its request decides for those that wait.
 type Gate struct {
+	// OnOutage, if set, hears the cause when an outage is certain, and nil when it ends.
+	OnOutage func(error)
+
 	strikes atomic.Int32 // failures since the last answer
 	down    atomic.Bool
 
@@ -40,6 +43,21 @@ type Turn struct {
 
 // Down reports whether the server is known to be down.
 func (g *Gate) Down() bool { return g.down.Load() }
+
+// Certain reports whether a turn has failed since the last answer.
+func (g *Gate) Certain() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.certain
+}
+
+// setCertain is given the cause of the outage, or nil at its end.
+func (g *Gate) setCertain(cause error) {
+	changed := g.certain != (cause != nil)
+	if g.certain = cause != nil; changed && g.OnOutage != nil {
+		g.OnOutage(cause)
+	}
+}
 
 // Enter returns nothing if the server is up, a Turn if the caller is to try it,
 // and an error if ctx ends or a turn that started after the caller came fails.
@@ -93,7 +111,7 @@ func (g *Gate) Up(t *Turn) {
 	}
 	g.strikes.Store(0)
 	g.backoff.Reset()
-	g.certain = false
+	g.setCertain(nil)
 	g.down.Store(false)
 	g.decide(nil)
 }
@@ -170,7 +188,8 @@ func (t *Turn) Connected() {
 // Fail gives err to those that wait, and backs off further.
 func (t *Turn) Fail(err error) {
 	held := t.whileHeld(func(g *Gate) {
-		g.next, g.certain = time.Now().Add(g.backoff.Next()), true
+		g.next = time.Now().Add(g.backoff.Next())
+		g.setCertain(err)
 		g.decide(err)
 	})
 	if !held {

@@ -50,20 +50,20 @@ type Message struct{ ID, Method, Params, Result, Error string }
 func View(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
 
 // Each calls f for the message in data, or for each one of a batch. It skips
-// whatever is not JSON-RPC.
-func Each(data []byte, f func(Message)) {
+// whatever is not JSON-RPC, and reports whether anything was.
+func Each(data []byte, f func(Message)) (found bool) {
 	if !valid(data) {
-		return
+		return false
 	}
 	value := gjson.Parse(View(data))
 	if !value.IsArray() {
-		scan(value, f)
-		return
+		return scan(value, f)
 	}
 	value.ForEach(func(_, item gjson.Result) bool {
-		scan(item, f)
+		found = scan(item, f) || found
 		return true
 	})
+	return found
 }
 
 // valid checks the syntax of data. gjson is the faster, but it recurses without
@@ -77,7 +77,7 @@ func valid(data []byte) bool {
 	return gjson.ValidBytes(data)
 }
 
-func scan(object gjson.Result, f func(Message)) {
+func scan(object gjson.Result, f func(Message)) bool {
 	var m Message
 	marked := false
 	object.ForEach(func(key, value gjson.Result) bool {
@@ -101,15 +101,23 @@ func scan(object gjson.Result, f func(Message)) {
 		}
 		return true
 	})
-	if marked && (m.Method != "" || m.Result != "" || m.Error != "") {
-		f(m)
+	if !marked || m.Method == "" && m.Result == "" && m.Error == "" {
+		return false
 	}
+	f(m)
+	return true
 }
 
 // Number returns the id if it is an integer, as all of ours are, and otherwise 0.
+// JSON has one kind of number, so a server may write 7 as 7.0 or 7e0.
 func (m Message) Number() int64 {
-	n, _ := strconv.ParseInt(m.ID, 10, 64)
-	return n
+	if n, err := strconv.ParseInt(m.ID, 10, 64); err == nil {
+		return n
+	}
+	if n, err := strconv.ParseFloat(m.ID, 64); err == nil && n == float64(int64(n)) {
+		return int64(n)
+	}
+	return 0
 }
 
 // Outcome appends a reply's result to buf, or returns its *Error.

@@ -1,31 +1,26 @@
 package wire
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
+	"net/http/cookiejar"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/mcpquake/mcpquake/pool/internal/httpx"
 	"github.com/mcpquake/mcpquake/pool/internal/retry"
 	"github.com/mcpquake/mcpquake/pool/internal/rpc"
 )
 
-const (
-	maxRedirects = 3
-	maxRefusal   = 16 << 10 // bytes read of an error's body
-)
+const maxRedirects = 3
+
+var postHeader = []httpx.Field{{Name: "Content-Type", Value: "application/json"}, {Name: "Accept", Value: "application/json, text/event-stream"}}
 
 // Auth supplies one user's Authorization header.
 type Auth interface {
@@ -48,32 +43,37 @@ type link struct {
 	Config
 	endpoint *Endpoint
 	auth     Auth
-	target   atomic.Pointer[string] // where the endpoint is, after redirects
+	header   *Header                // the endpoint's, and the user's
+	target   atomic.Pointer[string] // where the endpoint is, after permanent redirects
+	jar      atomic.Pointer[cookiejar.Jar]
 
-	// stop ends the calls; chores ends the cancellations that follow them.
-	stop, chores        context.Context
-	endCalls, endChores context.CancelCauseFunc
-	choring             sync.WaitGroup
+	// stop ends the calls; cleanups ends the cancellations that follow them.
+	stop, cleanups        context.Context
+	endCalls, endCleanups context.CancelCauseFunc
+	cleaning              sync.WaitGroup
 }
 
 func (l *link) init(endpoint *Endpoint, auth Auth, cfg Config) {
-	l.Config, l.endpoint, l.auth = cfg, endpoint, auth
+	l.Config, l.endpoint, l.auth, l.header = cfg, endpoint, auth, endpoint.header.with(cfg.Header)
 	l.target.Store(new(endpoint.url.RequestURI()))
 	l.stop, l.endCalls = context.WithCancelCause(cfg.Abort)
-	l.chores, l.endChores = context.WithCancelCause(context.Background())
+	l.cleanups, l.endCleanups = context.WithCancelCause(cfg.Cleanup)
 }
 
 // exchange is the reusable memory of one request and its reply.
 type exchange struct {
 	httpx.Request
-	token  string
-	events events
+	token, cookies string        // as last sent
+	own            []httpx.Field // the call's headers
+	secrets        []string      // in those
+	events         events
 }
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
-func (l *link) newExchange(method string) *exchange {
+func (l *link) newExchange(method string, call Call) *exchange {
 	x := exchanges.Get().(*exchange)
+	x.own, x.secrets = call.Header, call.Secrets
 	x.events.lastID, x.events.retry = x.events.lastID[:0], 0
 	l.prepare(x, method)
 	return x
@@ -81,11 +81,11 @@ func (l *link) newExchange(method string) *exchange {
 
 func (l *link) prepare(x *exchange, method string) {
 	x.Method, x.Target, x.Body = method, *l.target.Load(), x.Body[:0]
-	x.Header = append(x.Header[:0], l.endpoint.header...)
+	x.Header = append(x.Header[:0], l.header.Fields...)
+	x.Header = override(x.Header, x.own)
 	switch method {
 	case http.MethodPost:
-		x.add("Content-Type", "application/json")
-		x.add("Accept", "application/json, text/event-stream")
+		x.Header = append(x.Header, postHeader...)
 	case http.MethodGet:
 		x.add("Accept", "text/event-stream")
 	}
@@ -98,7 +98,7 @@ func (x *exchange) add(name, value string) {
 }
 
 func (x *exchange) free() {
-	x.Stop, x.events.lines.src = nil, nil
+	x.Stop, x.Prober, x.events.lines.src = nil, nil, nil
 	if max(cap(x.Body), cap(x.events.data), cap(x.events.lines.buf)) <= maxPooled {
 		exchanges.Put(x)
 	}
@@ -112,24 +112,26 @@ func (l *link) do(ctx context.Context, x *exchange, auth Auth) (httpx.Response, 
 	for redirects := 0; ; {
 		token, err := auth.Token(ctx)
 		if err != nil && unauthorized != nil {
-			return nil, &Failure{Status: unauthorized.Status, Err: fmt.Errorf("%w, and then %w", unauthorized.Err, err)}
+			return nil, &Failure{Status: unauthorized.Status, Challenge: unauthorized.Challenge, Err: fmt.Errorf("%w, and then %w", unauthorized.Err, err)}
 		} else if err != nil {
 			return nil, &Failure{Err: err, noToken: true}
 		}
-		value := l.endpoint.authorization
+		value := l.header.Authorization
 		if token != nil {
 			value = token.Header
 		}
 		if unauthorized != nil && value == x.token {
 			return nil, unauthorized
 		}
-		x.token, x.Header = value, x.Header[:fields]
+		x.token, x.cookies = value, l.cookies(x.Target)
 		x.add("Authorization", value)
+		x.add("Cookie", x.cookies)
 		resp, sent, err := l.endpoint.client.Do(ctx, &x.Request)
 		x.Header = x.Header[:fields]
 		if err != nil {
 			return nil, &Failure{MayHaveRun: sent, Err: err}
 		}
+		l.keepCookies(x.Target, resp)
 		switch status := resp.Status(); {
 		case status < http.StatusMultipleChoices:
 			return resp, nil
@@ -138,11 +140,12 @@ func (l *link) do(ctx context.Context, x *exchange, auth Auth) (httpx.Response, 
 			auth.Refused(token)
 		case (status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect) && redirects < maxRedirects:
 			redirects++
-			target, err := l.endpoint.resolve(string(resp.Header("Location")))
+			target, err := l.endpoint.resolve(strings.Clone(resp.Header("Location")))
 			if resp.Release(); err != nil {
 				return nil, &Failure{Status: status, Err: fmt.Errorf("HTTP %d: %w", status, err)}
 			}
-			if x.Target == *l.target.Load() {
+			l.Sink.Redirected(status, target)
+			if status == http.StatusPermanentRedirect && x.Target == *l.target.Load() {
 				l.target.Store(&target)
 			}
 			x.Target, unauthorized = target, nil
@@ -152,60 +155,19 @@ func (l *link) do(ctx context.Context, x *exchange, auth Auth) (httpx.Response, 
 	}
 }
 
-// refusal consumes a response whose status is not a success.
-func (l *link) refusal(x *exchange, resp httpx.Response) *Failure {
-	status := resp.Status()
-	body, _ := io.ReadAll(io.LimitReader(resp, maxRefusal)) // the status stands even if the body breaks off
-	if len(body) == 0 {
-		body = bytes.Clone(resp.Header("Www-Authenticate"))
+// harmless returns a request that runs nothing on a server of the given revision, and its method.
+func harmless(version string) (body []byte, method string) {
+	if !Modern(version) {
+		return rpc.AppendRequest(nil, rpc.NextID(), "ping", nil, nil), "ping"
 	}
-	resp.Release()
-	f := &Failure{Status: status, MayHaveRun: status >= http.StatusInternalServerError}
-	detail := string(body)
-	if reply := gjson.Get(detail, "error"); gjson.Valid(detail) && reply.Get("code").Type == gjson.Number {
-		f.Reply = rpc.ParseError(reply.Raw)
-		detail = f.Reply.Message
-	}
-	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)))
-	if detail = l.excerpt(x, detail); detail != "" {
-		text += ": " + detail
-	}
-	f.Err = errors.New(text)
-	return f
-}
-
-// excerpt quotes the start of a server's text, without secrets.
-func (l *link) excerpt(x *exchange, text string) string {
-	text = strings.Join(strings.Fields(l.endpoint.Redact(text[:min(len(text), maxRefusal)], x.token)), " ")
-	if text == "" {
-		return ""
-	}
-	return fmt.Sprintf("%.200q", text)
-}
-
-var sessionTrouble = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)\bsession[ -]?id\b|\b(invalid|unknown|expired|missing|no|no valid|no such|no active) session\b|` +
-		`\bsession\b.{0,60}\b(not found|expired|invalid|unknown|terminated|closed|not exist)|\b(server|session|transport) (is )?not initialized|unsupported (mcp[ -])?protocol[ -]version`)
-})
-
-// aboutSession reports whether a 400 refuses the session or its revision, rather than the request.
-func (f *Failure) aboutSession() bool {
-	if f.Status != http.StatusBadRequest {
-		return false
-	}
-	if f.Reply != nil && f.Reply.Code == rpc.CodeUnsupportedVersion {
-		return true
-	}
-	// Some HTTP+SSE servers use the code for bad parameters here too, so only
-	// the words can tell a tool's own "session id" argument from the session.
-	text := f.Error()
-	return sessionTrouble().MatchString(text) && !strings.Contains(strings.ToLower(text), "argument")
+	meta := fmt.Appendf(nil, `"io.modelcontextprotocol/protocolVersion":%q,"io.modelcontextprotocol/clientCapabilities":{}`, version)
+	return rpc.AppendRequest(nil, rpc.NextID(), "server/discover", nil, meta), "server/discover"
 }
 
 func isEventStream(resp httpx.Response) bool {
 	const want = "text/event-stream"
 	kind := resp.Header("Content-Type")
-	return len(kind) >= len(want) && bytes.EqualFold(kind[:len(want)], []byte(want))
+	return len(kind) >= len(want) && strings.EqualFold(kind[:len(want)], want)
 }
 
 // readBody reads a whole body into buf.

@@ -48,6 +48,8 @@ func (w *Streamable) Listen(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
+	case w.NoStream:
+		return &Failure{Err: fmt.Errorf("%w that this client would open", ErrNoStream)}
 	case l.stopped:
 		return &Failure{Stale: true, Err: errClosed}
 	case l.open:
@@ -74,7 +76,7 @@ func (w *Streamable) Listen(ctx context.Context) error {
 
 // listen keeps the GET stream open for as long as the session lasts.
 func (w *Streamable) listen(ctx context.Context) {
-	x := w.newExchange(http.MethodGet)
+	x := w.newExchange(http.MethodGet, Call{})
 	defer x.free()
 	var backoff retry.Backoff
 	for offered := false; ; {
@@ -82,6 +84,7 @@ func (w *Streamable) listen(ctx context.Context) {
 		if f == nil {
 			offered = true
 			w.listener.report(true, nil)
+			w.Sink.StreamOpened()
 			opened := time.Now()
 			for x.events.open(resp, w.MaxMessage); x.events.next() == nil; {
 				if x.events.isMessage() {
@@ -91,7 +94,7 @@ func (w *Streamable) listen(ctx context.Context) {
 			}
 			resp.Abort()
 			w.listener.report(false, nil)
-			w.Sink.Deaf()
+			w.Sink.StreamEnded()
 			if time.Since(opened) >= retry.Settled {
 				backoff.Reset()
 			}
@@ -109,11 +112,11 @@ func (w *Streamable) listen(ctx context.Context) {
 func (w *Streamable) explain(ctx context.Context, x *exchange, f *Failure, offered bool) *Failure {
 	f.MayHaveRun = false
 	switch {
-	case f.passing(), f.Status == http.StatusUnauthorized, f.Status == http.StatusConflict:
+	case f.Temporary(), f.Status == http.StatusUnauthorized, f.Status == http.StatusConflict:
 	case offered:
-		w.judge(f)
+		w.checkSession(ctx, w.auth, f)
 		x.events.lastID = x.events.lastID[:0] // in case that was what the server refused
-	case f.Status == http.StatusNotFound || f.aboutSession():
+	case f.Status == http.StatusNotFound || f.mentionsSession():
 		// A router with no route for GET says 404 too. A ping tells that from a lost session.
 		_, err := w.Call(ctx, Call{ID: rpc.NextID(), Method: "ping"}, nil)
 		if failed, ok := errors.AsType[*Failure](err); ok {

@@ -35,7 +35,7 @@ func DialSSE(ctx context.Context, endpoint *Endpoint, auth Auth, cfg Config) (*S
 	w := &SSE{}
 	w.init(endpoint, auth, cfg)
 	w.life, w.end = context.WithCancelCause(context.Background())
-	x := w.newExchange(http.MethodGet)
+	x := w.newExchange(http.MethodGet, Call{})
 	detach := context.AfterFunc(ctx, func() { w.end(ctx.Err()) })
 	resp, f := w.do(w.life, x, auth)
 	if f == nil {
@@ -47,7 +47,7 @@ func DialSSE(ctx context.Context, endpoint *Endpoint, auth Auth, cfg Config) (*S
 	if f != nil {
 		detach()
 		w.end(errClosed)
-		w.finishChores(ctx)
+		w.finishCleanups()
 		f.Err = cmp.Or(ctx.Err(), f.Err)
 		return nil, f
 	}
@@ -106,7 +106,10 @@ func (w *SSE) Call(ctx context.Context, call Call, buf []byte) ([]byte, error) {
 	if err := w.calls.add(call.ID, waiter); err != nil {
 		return buf, &Failure{Stale: true, Err: err}
 	}
-	x := w.newExchange(http.MethodPost)
+	x := w.newExchange(http.MethodPost, call)
+	if !call.Opening {
+		x.Prober = w
+	}
 	x.Stop, x.Body = w.stop, rpc.AppendRequest(x.Body, call.ID, call.Method, call.Params, call.Meta)
 	f := w.deliver(ctx, x, w.auth)
 	if f != nil {
@@ -133,17 +136,36 @@ func (w *SSE) deliver(ctx context.Context, x *exchange, auth Auth) *Failure {
 		resp.Release()
 		return nil
 	}
-	if f.Status == http.StatusNotFound || f.aboutSession() {
-		w.lose(f.Err)
+	if f.sessionIsOver(ctx, true, func(ctx context.Context) *Failure { return w.probe(ctx, auth) }) {
 		f.Stale = true
+		w.lose(f.Err)
 	} else if f.Status == 0 && !f.MayHaveRun && w.stop.Err() != nil {
 		f.Stale = w.Abort.Err() == nil
 	}
 	return f
 }
 
+// probe returns how the server refuses a harmless request on the session, or nil.
+func (w *SSE) probe(ctx context.Context, auth Auth) *Failure {
+	x := w.newExchange(http.MethodPost, Call{})
+	defer x.free()
+	x.Request = *w.Probe(&x.Request)
+	x.Stop = w.stop
+	resp, f := w.do(ctx, x, auth)
+	if f == nil {
+		resp.Release()
+	}
+	return f
+}
+
+// Probe implements httpx.Prober. Its reply comes on the stream, where nobody waits for it.
+func (w *SSE) Probe(like *httpx.Request) *httpx.Request {
+	body, _ := harmless("")
+	return &httpx.Request{Method: http.MethodPost, Target: w.postTo, Header: like.Header, Body: body, Stop: like.Stop}
+}
+
 func (w *SSE) post(ctx context.Context, auth Auth, message []byte) *Failure {
-	x := w.newExchange(http.MethodPost)
+	x := w.newExchange(http.MethodPost, Call{})
 	x.Body = append(x.Body, message...)
 	return w.deliver(ctx, x, auth)
 }
@@ -165,12 +187,12 @@ func (w *SSE) Speak(string) {}
 func (w *SSE) Listen(context.Context) error { return nil }
 
 // Close implements Wire.
-func (w *SSE) Close(ctx context.Context) {
+func (w *SSE) Close(context.Context) {
 	w.unhook()
 	if w.life.Err() != nil {
-		w.endChores(errClosed)
+		w.endCleanups(errClosed)
 	}
-	w.finishChores(ctx)
+	w.finishCleanups()
 	w.end(errClosed)
 	w.reading.Wait()
 }

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func (s *Stream) Call(ctx context.Context, call Call, buf []byte) ([]byte, error
 		return buf, &Failure{MayHaveRun: sent, Stale: !sent, Err: w.ended}
 	default:
 	}
-	if sent && !call.Opening {
+	if sent && !call.Opening && s.cfg.Cleanup.Err() == nil {
 		s.enqueue(&outgoing{line: append(rpc.Cancellation(call.ID), '\n')})
 	}
 	return buf, &Failure{MayHaveRun: sent, Err: w.ended}
@@ -207,7 +208,9 @@ func (s *Stream) read() {
 	for {
 		line, err := in.next()
 		if err == nil {
-			s.calls.dispatch(line, s.cfg.Sink)
+			if !s.calls.dispatch(line, s.cfg.Sink) && len(bytes.TrimSpace(line)) > 0 {
+				s.cfg.Sink.Stray(line)
+			}
 			continue
 		}
 		if errors.Is(err, ErrTooLarge) {

@@ -1,12 +1,16 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -15,15 +19,20 @@ import (
 	"github.com/mcpquake/mcpquake/pool/internal/rpc"
 )
 
-// maxFruitlessResumes is how often in a row a reply's stream is resumed without a new event.
-const maxFruitlessResumes = 3
+const (
+	// maxEmptyResumes is how often in a row a reply's stream is resumed without a
+	// new event, unless the server has asked to be polled.
+	maxEmptyResumes = 3
+	minPollInterval = 10 * time.Millisecond
+)
 
 // Streamable is the streamable HTTP transport.
 type Streamable struct {
 	link
-	session  atomic.Pointer[session]
-	gone     atomic.Bool // the server has said that it does not know the session
-	listener listener
+	session   atomic.Pointer[session]
+	known     context.Context // ends when the server has said that it does not know the session
+	forgotten context.CancelCauseFunc
+	listener  listener
 }
 
 type session struct{ id, version string }
@@ -33,6 +42,7 @@ func NewStreamable(endpoint *Endpoint, auth Auth, cfg Config) *Streamable {
 	w := &Streamable{}
 	w.init(endpoint, auth, cfg)
 	w.session.Store(&session{})
+	w.known, w.forgotten = context.WithCancelCause(context.Background())
 	return w
 }
 
@@ -50,24 +60,23 @@ func (w *Streamable) identify(x *exchange) *session {
 
 // Call implements Wire.
 func (w *Streamable) Call(ctx context.Context, call Call, buf []byte) ([]byte, error) {
-	x := w.newExchange(http.MethodPost)
+	x := w.newExchange(http.MethodPost, call)
 	defer x.free()
 	modern := Modern(w.identify(x).version)
 	if modern {
 		x.add("Mcp-Method", call.Method)
 		x.add("Mcp-Name", headerValue(call.Name))
-		x.Header = append(x.Header, call.Header...)
 	}
 	if !call.Opening {
-		x.Stop = w.stop
+		x.Stop, x.Prober = w.stop, w
 	}
 	x.Body = rpc.AppendRequest(x.Body, call.ID, call.Method, call.Params, call.Meta)
 
-	a := answer{id: call.ID, buf: buf}
+	a := answer{id: call.ID, buf: buf, receiver: call.Receiver}
 	resp, f := w.do(ctx, x, w.auth)
 	if f == nil {
 		if call.Method == "initialize" {
-			w.session.Store(&session{id: string(resp.Header("Mcp-Session-Id"))})
+			w.session.Store(&session{id: strings.Clone(resp.Header("Mcp-Session-Id"))})
 		}
 		if isEventStream(resp) {
 			f = w.readStream(ctx, x, resp, &a, !modern)
@@ -75,7 +84,7 @@ func (w *Streamable) Call(ctx context.Context, call Call, buf []byte) ([]byte, e
 			f = w.readJSON(ctx, x, resp, &a)
 		}
 	} else if !call.Opening {
-		w.judge(f)
+		w.checkSession(ctx, w.auth, f)
 	}
 	if f == nil {
 		return a.buf, a.err
@@ -98,37 +107,65 @@ func headerValue(name string) string {
 	return name
 }
 
-// judge marks a refusal that says that the session is over.
-func (w *Streamable) judge(f *Failure) {
+// checkSession marks a refusal that says that the session is over.
+func (w *Streamable) checkSession(ctx context.Context, auth Auth, f *Failure) {
 	s := w.session.Load()
 	// A server that now speaks only 2026-07-28 misses that revision's headers.
-	newEra := !Modern(s.version) && f.Status == http.StatusBadRequest && f.Reply != nil && f.Reply.Code == rpc.CodeHeaderMismatch
-	if f.Status == http.StatusNotFound && s.id != "" || newEra || f.aboutSession() && !f.aboutParams() {
-		f.Stale = true
-		first := !w.gone.Swap(true)
-		// Every caller must see the session dropped before it spends its one retry.
-		w.Sink.Lost(f)
-		if first {
-			w.listener.stop()
-		}
+	newEra := !Modern(s.version) && f.Status == http.StatusBadRequest && f.code() == rpc.CodeHeaderMismatch
+	if !newEra && !f.sessionIsOver(ctx, s.id != "", func(ctx context.Context) *Failure { return w.probe(ctx, auth) }) {
+		return
 	}
+	f.Stale = true
+	f.WrongStatus = f.Status == http.StatusBadRequest && s.id != "" && !newEra && f.code() != rpc.CodeUnsupportedVersion
+	w.forgotten(f.Err)
+	// Every caller must see the session dropped before it spends its one retry.
+	w.Sink.Lost(f)
+	w.listener.stop()
 }
 
-func (f *Failure) aboutParams() bool {
-	return f.Reply != nil && f.Reply.Code == rpc.CodeInvalidParams
+// probe returns how the server refuses a harmless request on the session, or nil.
+func (w *Streamable) probe(ctx context.Context, auth Auth) *Failure {
+	x := w.newExchange(http.MethodPost, Call{})
+	defer x.free()
+	body, method := harmless(w.identify(x).version)
+	if x.Body, x.Stop = append(x.Body, body...), w.stop; method != "ping" {
+		x.add("Mcp-Method", method)
+	}
+	resp, f := w.do(ctx, x, auth)
+	if f == nil {
+		resp.Release()
+	}
+	return f
+}
+
+// Probe implements httpx.Prober.
+func (w *Streamable) Probe(like *httpx.Request) *httpx.Request {
+	body, method := harmless(w.session.Load().version)
+	header := slices.DeleteFunc(slices.Clone(like.Header), func(f httpx.Field) bool {
+		return slices.Contains([]string{"Accept", "Content-Type", "Last-Event-Id", "Mcp-Method", "Mcp-Name"}, f.Name) ||
+			strings.HasPrefix(f.Name, "Mcp-Param-")
+	})
+	header = append(header, postHeader...)
+	if method != "ping" {
+		header = append(header, httpx.Field{Name: "Mcp-Method", Value: method})
+	}
+	return &httpx.Request{Method: http.MethodPost, Target: like.Target, Header: header, Body: body, Stop: like.Stop}
 }
 
 // answer collects the reply to one call.
 type answer struct {
-	id    int64
-	buf   []byte
-	err   error
-	found bool
+	id       int64
+	buf      []byte
+	err      error
+	found    bool
+	receiver Receiver // nil for the sink
 }
 
 func (a *answer) take(data []byte, sink Sink) {
 	rpc.Each(data, func(m rpc.Message) {
 		switch {
+		case m.Method != "" && a.receiver != nil:
+			a.receiver.Receive(m)
 		case m.Method != "":
 			sink.Receive(m)
 		// A server that could not read the id answers with none.
@@ -161,7 +198,7 @@ func (w *Streamable) readJSON(ctx context.Context, x *exchange, resp httpx.Respo
 func (w *Streamable) readStream(ctx context.Context, x *exchange, resp httpx.Response, a *answer, resumable bool) *Failure {
 	var backoff retry.Backoff
 	resumedAt := ""
-	for fruitless := 0; ; fruitless++ {
+	for empty := 0; ; empty++ {
 		var err error
 		for x.events.open(resp, w.MaxMessage); !a.found && err == nil; {
 			if err = x.events.next(); err == nil && x.events.isMessage() {
@@ -181,25 +218,42 @@ func (w *Streamable) readStream(ctx context.Context, x *exchange, resp httpx.Res
 		}
 		err = fmt.Errorf("the reply's stream ended without the reply: %w", err)
 		if string(x.events.lastID) != resumedAt {
-			resumedAt, fruitless = string(x.events.lastID), 0
+			resumedAt, empty = string(x.events.lastID), 0
 			backoff.Reset()
 		}
-		if !resumable || resumedAt == "" || fruitless == maxFruitlessResumes {
+		if !resumable || resumedAt == "" || empty >= maxEmptyResumes && x.events.retry == 0 {
 			return broken(ctx, x, err)
 		}
-		wait, cancel := retry.Either(ctx, x.Stop)
-		_ = retry.Sleep(wait, max(x.events.retry, backoff.Next())) // openStream reports an ended context
-		cancel()
-		var f *Failure
-		if resp, f = w.openStream(ctx, x); f != nil {
-			return broken(ctx, x, fmt.Errorf("%w; resuming it failed: %w", err, f.Err))
+		pause := max(x.events.retry, minPollInterval)
+		if x.events.retry == 0 {
+			pause = backoff.Next()
+		}
+		var failure error
+		if resp, failure = w.resume(ctx, x, pause); failure != nil {
+			return broken(ctx, x, fmt.Errorf("%w; resuming it failed: %w", err, failure))
 		}
 	}
+}
+
+// resume reopens a reply's stream after a pause, which the loss of the session cuts short.
+func (w *Streamable) resume(ctx context.Context, x *exchange, pause time.Duration) (httpx.Response, error) {
+	wait, cancel := retry.Either(ctx, x.Stop)
+	defer cancel()
+	defer context.AfterFunc(w.known, cancel)()
+	if err := retry.Sleep(wait, pause); err != nil {
+		return nil, cmp.Or(context.Cause(w.known), err)
+	}
+	resp, f := w.openStream(ctx, x)
+	if f != nil {
+		return nil, f.Err
+	}
+	return resp, nil
 }
 
 // openStream sends a GET, which resumes after the last event that x has seen.
 func (w *Streamable) openStream(ctx context.Context, x *exchange) (httpx.Response, *Failure) {
 	w.prepare(x, http.MethodGet)
+	x.Prober = w
 	w.identify(x)
 	x.add("Last-Event-Id", string(x.events.lastID))
 	resp, f := w.do(ctx, x, w.auth)
@@ -224,13 +278,15 @@ func (w *Streamable) post(ctx context.Context, auth Auth, message []byte) *Failu
 
 // tell sends a request whose response has nothing to say but its status.
 func (w *Streamable) tell(ctx context.Context, auth Auth, method string, body []byte) *Failure {
-	x := w.newExchange(method)
+	x := w.newExchange(method, Call{})
 	defer x.free()
 	w.identify(x)
-	x.Body = append(x.Body, body...)
+	x.Body, x.Prober = append(x.Body, body...), w
 	resp, f := w.do(ctx, x, auth)
 	if f != nil {
-		w.judge(f)
+		if method != http.MethodDelete {
+			w.checkSession(ctx, auth, f)
+		}
 		return f
 	}
 	resp.Release()
@@ -241,9 +297,9 @@ func (w *Streamable) tell(ctx context.Context, auth Auth, method string, body []
 func (w *Streamable) Close(ctx context.Context) {
 	w.listener.stop()
 	w.listener.running.Wait()
-	w.finishChores(ctx)
-	if w.session.Load().id != "" && !w.gone.Load() {
-		_ = w.chore(ctx, func(ctx context.Context, auth Auth) *Failure { // if it fails, the server's own expiry is left
+	w.finishCleanups()
+	if w.session.Load().id != "" && w.known.Err() == nil {
+		_ = w.cleanUp(ctx, func(ctx context.Context, auth Auth) *Failure { // if it fails, the server's own expiry is left
 			return w.tell(ctx, auth, http.MethodDelete, nil)
 		})
 	}

@@ -79,8 +79,9 @@ func (t *table) giveUp(id int64, w *waiter, err error) {
 }
 
 // dispatch routes the messages in data. A reply that nobody waits for is dropped.
-func (t *table) dispatch(data []byte, sink Sink) {
-	rpc.Each(data, func(m rpc.Message) {
+// It reports whether data was JSON-RPC.
+func (t *table) dispatch(data []byte, sink Sink) bool {
+	return rpc.Each(data, func(m rpc.Message) {
 		if m.Method != "" {
 			sink.Receive(m)
 		} else if w := t.remove(m.Number()); w != nil {

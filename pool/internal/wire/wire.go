@@ -34,22 +34,33 @@ type Call struct {
 	Method string
 	Params []byte
 	Meta   []byte // members to add to the "_meta" of Params
-	// Name and Header are for the HTTP headers of 2026-07-28.
-	Name   string
-	Header []httpx.Field
+	Name   string // for the Mcp-Name header of 2026-07-28
+	// Header replaces the session's headers of the same names; Secrets holds its secrets.
+	Header  []httpx.Field
+	Secrets []string
+	// Receiver, if set, takes the Sink's place for the messages on this call's own stream.
+	Receiver Receiver
 	// Opening marks a request of the handshake. It is never withdrawn, and
 	// outlasts Config.Abort, so that the session it makes can be deleted.
 	Opening bool
 }
 
+// Receiver gets a server's requests and notifications, each valid until Receive returns.
+type Receiver interface{ Receive(rpc.Message) }
+
 // Sink hears what a wire learns outside calls. Its methods must not block.
 type Sink interface {
-	// Receive gets a request or a notification, which is valid until it returns.
-	Receive(rpc.Message)
+	Receiver
 	// Lost says that the session is over.
 	Lost(error)
-	// Deaf says that notifications may have been missed.
-	Deaf()
+	// Redirected says that a request was sent on to another path.
+	Redirected(status int, target string)
+	// Stray gets a line of stdout that is not JSON-RPC, which is valid until it returns.
+	Stray(line []byte)
+	// StreamOpened says that the GET stream is open.
+	StreamOpened()
+	// StreamEnded says that notifications may have been missed.
+	StreamEnded()
 }
 
 // Config is what every wire needs.
@@ -58,8 +69,14 @@ type Config struct {
 	MaxMessage int
 	// Abort ends every call, as if its caller had given up.
 	Abort context.Context
-	// Leaving is set when the host waits for Close, which then does not sit out an outage.
-	Leaving *atomic.Bool
+	// Cleanup ends the cancellations, which outlast Abort.
+	Cleanup context.Context
+	// NoStream keeps the GET stream shut.
+	NoStream bool
+	// Header holds the user's own headers, if any.
+	Header *Header
+	// ShuttingDown is set when the host waits for Close, which then does not sit out an outage.
+	ShuttingDown *atomic.Bool
 }
 
 // Failure is a message that got no JSON-RPC reply.
@@ -71,12 +88,21 @@ type Failure struct {
 	// Reply is the JSON-RPC error in the body of an HTTP refusal, if any.
 	Reply *rpc.Error
 	Err   error
+	// Challenge is the refusal's WWW-Authenticate header.
+	Challenge string
+	// WrongStatus means that a lost session was refused with 400, and not with 404.
+	WrongStatus bool
+	// addressed means that Reply came with a request's id.
+	addressed bool
 	// noToken means that the credential could give no token to send.
 	noToken bool
 }
 
 func (f *Failure) Error() string { return f.Err.Error() }
 func (f *Failure) Unwrap() error { return f.Err }
+
+// NoToken reports whether the request failed for want of a token.
+func (f *Failure) NoToken() bool { return f.noToken }
 
 var (
 	// ErrTooLarge is a message over Config.MaxMessage.
