@@ -1,8 +1,10 @@
 package analysis
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
@@ -37,8 +39,14 @@ type requestID struct {
 	rpc     uint32
 }
 
-func newCancelIsolated(l *ledger) check {
-	return &cancelIsolated{base: base{ledger: l}, notices: map[requestID]time.Duration{}, debts: map[requestID][]journal.Event{}}
+var cancelIsolatedCheck = definition{
+	name:       "cancel-isolated",
+	rule:       "A cancelled call returns promptly, the upstream hears of it, and other calls go on.",
+	judges:     results.Client,
+	provokedBy: journal.CancelsCalls,
+	new: func(l *ledger) check {
+		return &cancelIsolated{base: base{ledger: l}, notices: map[requestID]time.Duration{}, debts: map[requestID][]journal.Event{}}
+	},
 }
 
 // idOf leaves the grant out: a notice may carry a newer token than its request did.
@@ -59,28 +67,19 @@ func (k *cancelIsolated) observe(e *journal.Event, c *call) {
 		}
 	case e.Kind == journal.Request && e.Method == cancelled:
 		k.notices[idOf(e)] = e.At
-		if _, owed := k.debts[idOf(e)]; owed {
+		if history, owed := k.debts[idOf(e)]; owed && !slices.ContainsFunc(history, cancelledByHangingUp) {
 			delete(k.debts, idOf(e))
 			k.heard++
 		}
 	case e.Kind == journal.Reply && e.Method == initialize && e.Outcome == journal.HungUp:
 		u := k.upstreams[e.Upstream]
 		if k.Policy != PerCall && k.loading && k.recentCancels.overlaps(e.At-relaying, e.At) &&
-			!k.disturbed(u, e.At-noticing, e.At) && u.healing.active <= k.activeCancels() {
+			!k.disturbed(u, e.At-noticing, e.At) && u.healing.active <= k.faults.under(journal.CancelsCalls|journal.ChangesTokens) {
 			k.flagSlow(e.At-linger, e.At, "a cancelled call took the shared handshake down with it", *e)
 		}
 	case e.Kind == journal.ArmEnded && k.finished:
 		k.collect(e.At + noticeWait)
 	}
-}
-
-func (k *cancelIsolated) activeCancels() (n int) {
-	for _, f := range k.faults.active {
-		if f.began.Fault == "cancel" || f.began.Fault == "rotate-token" {
-			n++
-		}
-	}
-	return n
 }
 
 func (k *cancelIsolated) callClosed(c *call) {
@@ -96,14 +95,19 @@ func (k *cancelIsolated) callClosed(c *call) {
 		k.flagSlow(c.cancelled, c.ended, fmt.Sprintf("call %d returned %s after it was cancelled", c.id, text.Duration(took)), c.history...)
 	}
 	_, noticed := k.notices[idOf(&c.sent)]
-	// Without sessions, hanging up is the way to cancel.
-	hungUp := c.reply.Outcome == journal.HungUp && c.sent.Text == modern
-	if c.requests > 0 && (noticed || hungUp) {
+	if cancelledByHangingUp(c.sent) {
+		noticed = c.reply.Outcome == journal.HungUp
+	}
+	if c.requests > 0 && noticed {
 		k.heard++
 	} else if k.owesNotice(c) {
 		k.debts[idOf(&c.sent)] = append([]journal.Event(nil), c.history...)
 	}
 }
+
+// cancelledByHangingUp is true of a request over HTTP without sessions. There a
+// notification may reach another replica, and only closing the stream cancels.
+func cancelledByHangingUp(e journal.Event) bool { return e.Kind == journal.Request && e.Text == modern }
 
 // owesNotice is true if the upstream was still working on the call well after it was cancelled, and could be reached.
 func (k *cancelIsolated) owesNotice(c *call) bool {
@@ -127,21 +131,28 @@ func (k *cancelIsolated) tick() {
 
 // collect gives up on the notices that are overdue at the given time.
 func (k *cancelIsolated) collect(now time.Duration) {
+	var overdue [][]journal.Event
 	for id, history := range k.debts {
-		last := history[len(history)-1]
-		if last.At+noticeWait >= now {
-			continue
+		if history[len(history)-1].At+noticeWait < now {
+			overdue = append(overdue, history)
+			delete(k.debts, id)
 		}
-		delete(k.debts, id)
+	}
+	slices.SortFunc(overdue, func(a, b []journal.Event) int { return cmp.Compare(a[0].Call, b[0].Call) })
+	for _, history := range overdue {
+		last, how := history[len(history)-1], "the upstream was never told"
+		if slices.ContainsFunc(history, cancelledByHangingUp) {
+			how = "its stream was left open; on " + modern + " only closing it cancels"
+		}
 		// A foreign subject's queue may let a reply overtake a few notices, so it fails only if most are missing.
 		if k.unheard++; !k.Foreign || k.unheard >= 2 && k.unheard > k.heard {
-			k.flagSlow(last.At-relaying, last.At+linger, fmt.Sprintf("call %d was cancelled, and the upstream was never told", last.Call), history...)
+			k.flagSlow(last.At-relaying, last.At+linger, fmt.Sprintf("call %d was cancelled, and %s", last.Call, how), history...)
 		}
 	}
 }
 
 func (k *cancelIsolated) conclude() results.Check {
-	if verdict, ok := k.faults.unjudged("cancel", "cancel"); ok {
+	if verdict, ok := k.faults.unjudged("cancel", journal.CancelsCalls); ok {
 		return verdict
 	}
 	total := k.queued + k.connecting + k.cancelledInFlight

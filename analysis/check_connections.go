@@ -17,6 +17,8 @@ type connectionsReused struct {
 	// best is the longest stretch that could have failed.
 	best         stretch
 	refusesReuse bool
+	// leftOpen counts the replies whose stream the server did not end, which leaves a client no connection to use again.
+	leftOpen int64
 }
 
 type stretch struct {
@@ -26,8 +28,13 @@ type stretch struct {
 	flagged bool
 }
 
-func newConnectionsReused(l *ledger) check {
-	return &connectionsReused{base: base{ledger: l}, current: make([]stretch, len(l.upstreams))}
+var connectionsReusedCheck = definition{
+	name:   "connections-reused",
+	rule:   "In a quiet stretch, new connections follow the calls in flight, not the calls made.",
+	judges: results.Client,
+	new: func(l *ledger) check {
+		return &connectionsReused{base: base{ledger: l}, current: make([]stretch, len(l.upstreams))}
+	},
 }
 
 // limit leaves room for dials that race, for each user's handshake and listener, and for a fifth of the calls.
@@ -43,6 +50,9 @@ func (k *connectionsReused) observe(e *journal.Event, c *call) {
 	if u.Stdio || k.Policy == PerCall {
 		return
 	}
+	if e.Kind == journal.LeftOpen && e.Outcome != journal.HungUp {
+		k.leftOpen++
+	}
 	if !u.calm() || !k.loading {
 		*s = stretch{}
 		return
@@ -51,7 +61,7 @@ func (k *connectionsReused) observe(e *journal.Event, c *call) {
 	switch {
 	case e.Kind == journal.ConnOpened:
 		s.opened++
-	case e.Kind == journal.ConnDropped:
+	case e.Kind == journal.ConnDropped, e.Kind == journal.LeftOpen && e.Outcome != journal.HungUp:
 		s.spent++
 	case e.Kind == journal.CallEnded && c != nil && (c.outcome == journal.Cancelled || c.outcome == journal.TimedOut):
 		s.spent += 2
@@ -102,6 +112,8 @@ func (k *connectionsReused) conclude() results.Check {
 		return skipped("a client that connects for each call promises no reuse")
 	case !k.applies():
 		return skipped("stdio has no connections")
+	case k.best.calls == 0 && k.leftOpen > 0:
+		return skipped("the server left the stream of %s open after the result, so no client could use the connection again", text.Count(k.leftOpen, "reply"))
 	case k.best.calls > 0:
 		return pass("%s", describeStretch(k.best))
 	case k.refusesReuse:
@@ -124,8 +136,13 @@ type outage struct {
 	attempts, calls, peak int64
 }
 
-func newBoundedRetries(l *ledger) check {
-	return &boundedRetries{base: base{ledger: l}, current: make([]outage, len(l.upstreams))}
+var boundedRetriesCheck = definition{
+	name:   "bounded-retries",
+	rule:   "Attempts to connect during an outage back off.",
+	judges: results.Client,
+	new: func(l *ledger) check {
+		return &boundedRetries{base: base{ledger: l}, current: make([]outage, len(l.upstreams))}
+	},
 }
 
 func (k *boundedRetries) observe(e *journal.Event, _ *call) {

@@ -15,8 +15,13 @@ type cleanHandshake struct {
 	begun map[*session]bool
 }
 
-func newCleanHandshake(l *ledger) check {
-	return &cleanHandshake{base{ledger: l}, map[*session]journal.Event{}, map[*session]bool{}}
+var cleanHandshakeCheck = definition{
+	name:   "clean-handshake",
+	rule:   "An initialize carries nothing of an old session, and only pings come before it completes.",
+	judges: results.Client,
+	new: func(l *ledger) check {
+		return &cleanHandshake{base{ledger: l}, map[*session]journal.Event{}, map[*session]bool{}}
+	},
 }
 
 func (k *cleanHandshake) observe(e *journal.Event, _ *call) {

@@ -27,8 +27,8 @@ type account struct {
 	key     key
 	credit  int
 	tickets []*ticket
-	// bereft is true from the loss of a session until the next handshake begins.
-	bereft bool
+	// sessionless is true from the loss of a session until the next handshake begins.
+	sessionless bool
 	// failingSince is when a call first failed for want of that handshake.
 	failingSince time.Duration
 }
@@ -45,8 +45,14 @@ type ticket struct {
 // reorderSlack covers a client that hangs up on one connection and is heard first on another.
 const reorderSlack = 200 * time.Millisecond
 
-func newOneInitialize(l *ledger) check {
-	return &oneInitialize{base: base{ledger: l}, accounts: map[key]*account{}, bySession: map[*session]*ticket{}, unproven: map[*ticket]bool{}}
+var oneInitializeCheck = definition{
+	name:       "one-initialize-per-restart",
+	rule:       "A key shakes hands once, and once more for each loss of its session.",
+	judges:     results.Client,
+	provokedBy: journal.EndsSessions,
+	new: func(l *ledger) check {
+		return &oneInitialize{base: base{ledger: l}, accounts: map[key]*account{}, bySession: map[*session]*ticket{}, unproven: map[*ticket]bool{}}
+	},
 }
 
 func (k *oneInitialize) account(of key) *account {
@@ -86,9 +92,7 @@ func (k *oneInitialize) observe(e *journal.Event, c *call) {
 		if e.Kind != journal.FaultEnded {
 			k.allowUnseen(e)
 		}
-		k.refundAll(func(t *ticket) bool {
-			return t.request.Upstream == e.Upstream || e.Kind == journal.ShutdownBegan || e.Fault == "shutdown"
-		})
+		k.refundAll(func(t *ticket) bool { return retiresAt(e, t.request.Upstream) })
 	case e.Kind == journal.LoadBegan && k.Foreign && k.Policy != PerCall:
 		// Discovery was one client's doing, however many probes it took.
 		for _, a := range k.accounts {
@@ -100,7 +104,7 @@ func (k *oneInitialize) observe(e *journal.Event, c *call) {
 // allowUnseen pays for a connect that a retired entry has begun, and that has yet to reach the tap.
 func (k *oneInitialize) allowUnseen(e *journal.Event) {
 	for of, a := range k.accounts {
-		if (of.upstream == e.Upstream || e.Kind == journal.ShutdownBegan) && len(a.tickets) == 0 && k.waitingOn(of) > 0 {
+		if retiresAt(e, of.upstream) && len(a.tickets) == 0 && k.waitingOn(of) > 0 {
 			a.credit++
 		}
 	}
@@ -134,9 +138,9 @@ func (k *oneInitialize) waitingOn(of key) int64 {
 
 func (k *oneInitialize) spend(e *journal.Event) {
 	a := k.account(k.keyOf(e))
-	t := &ticket{account: a, request: *e, renewal: a.bereft && k.loadBegan > 0}
+	t := &ticket{account: a, request: *e, renewal: a.sessionless && k.loadBegan > 0}
 	a.tickets = append(a.tickets, t)
-	a.bereft, a.failingSince = a.bereft && a.credit > 1, 0
+	a.sessionless, a.failingSince = a.sessionless && a.credit > 1, 0
 	if t.renewal {
 		k.renewals++
 	}
@@ -164,7 +168,7 @@ func (k *oneInitialize) answer(e *journal.Event) {
 	t := a.tickets[i]
 	if e.Outcome != journal.OK {
 		k.refund(t, t.renewal)
-		k.pardonAfter(t, e)
+		k.payForEarly(t, e)
 		return
 	}
 	t.answered, t.session = true, k.sessionOf(e)
@@ -182,8 +186,8 @@ func (k *oneInitialize) answer(e *journal.Event) {
 	}
 }
 
-// pardonAfter lets the credit of an abandoned handshake pay for one that was seen just before the hang-up.
-func (k *oneInitialize) pardonAfter(t *ticket, e *journal.Event) {
+// payForEarly lets the credit of an abandoned handshake pay for one that was seen just before the hang-up.
+func (k *oneInitialize) payForEarly(t *ticket, e *journal.Event) {
 	i := slices.IndexFunc(k.suspects, func(s *ticket) bool {
 		return s.account == t.account && s.request.At > t.request.At+reorderSlack
 	})
@@ -207,6 +211,9 @@ func (k *oneInitialize) ticketOf(e *journal.Event) *ticket {
 func (k *oneInitialize) sessionGone(s *session) {
 	t := k.bySession[s]
 	switch {
+	// Its ticket went back when the host changed the entry, but the next handshake still renews it.
+	case t == nil && s.retired && s.faulted && s.answered:
+		k.account(s.key).sessionless = true
 	case t == nil:
 		// The client gave up on a stream whose initialize was still unanswered.
 		k.refundAll(func(t *ticket) bool { return s.multiplexed && !t.answered && k.sessionOf(&t.request) == s })
@@ -244,7 +251,7 @@ func (k *oneInitialize) refund(t *ticket, loss bool) {
 	if a.credit < k.sessionsPerKey() || k.Policy == PerCall {
 		a.credit++
 	}
-	a.bereft = a.bereft || loss
+	a.sessionless = a.sessionless || loss
 }
 
 func (k *oneInitialize) refundAll(chosen func(*ticket) bool) {
@@ -261,14 +268,14 @@ func (k *oneInitialize) refundAll(chosen func(*ticket) bool) {
 func (k *oneInitialize) callEnded(c *call, e *journal.Event) {
 	a := k.accounts[k.keyOf(&journal.Event{Upstream: e.Upstream, User: c.userIndex, Grant: c.user.grant})]
 	switch {
-	case a == nil || !a.bereft:
+	case a == nil || !a.sessionless:
 	case c.outcome == journal.OK || c.upstream.healing.active > 0 || !c.upstream.stateful:
 		a.failingSince = 0
 	case !c.failed() || c.started < c.upstream.healing.since:
 	case a.failingSince == 0:
 		a.failingSince = e.At
 	case e.At > a.failingSince+k.bound(c.upstream)/2:
-		a.bereft = false
+		a.sessionless = false
 		k.flagSlow(a.failingSince, e.At, fmt.Sprintf("the session was lost, calls kept failing for %s, and no initialize came",
 			text.Duration(e.At-a.failingSince)), c.history...)
 	}
@@ -295,12 +302,12 @@ func (k *oneInitialize) tick() {
 }
 
 func (k *oneInitialize) conclude() results.Check {
-	if verdict, ok := k.faults.unjudged("restart", sessionEnding...); ok {
+	if verdict, ok := k.faults.unjudged("restart", journal.EndsSessions); ok {
 		return verdict
 	}
-	losses := k.faults.count(k.faults.hit, sessionEnding...) + k.faults.hit["flap"]
+	losses := k.faults.hit.with(journal.EndsSessions) + k.faults.hit.with(journal.StrikesTwice)
 	restarts := text.Count(losses, "restart")
-	if expiries := k.faults.count(k.faults.hit, "expire-session", "fail-handshake"); expiries > 0 {
+	if k.faults.hit.with(journal.EndsSessions) > k.faults.hit.with(journal.Restarts) {
 		restarts = text.Count(losses, "lost session")
 	}
 	switch {
@@ -330,5 +337,5 @@ func (k *oneInitialize) conclude() results.Check {
 }
 
 func sessionOutlived(f *fault) bool {
-	return f.recovery != nil && slices.Contains(sessionEnding, f.began.Fault)
+	return f.recovery != nil && f.began.Effects.Has(journal.EndsSessions)
 }

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	oneInitializeCheck = "one-initialize-per-restart"
-	unaccounted        = "no lost session to account for it"
+	oneInitializeName = "one-initialize-per-restart"
+	unaccounted       = "no lost session to account for it"
 )
 
 // Each cause pays for one handshake, and not for two.
@@ -53,7 +53,7 @@ func TestWhatGivesACreditBack(t *testing.T) {
 			}
 			h.handshake()
 			h.end()
-			h.want(t, oneInitializeCheck, results.Fail, unaccounted)
+			h.want(t, oneInitializeName, results.Fail, unaccounted)
 		})
 	}
 }
@@ -78,7 +78,7 @@ func TestWhatGivesNoCreditBack(t *testing.T) {
 			event(h)
 			h.handshake()
 			h.end()
-			h.want(t, oneInitializeCheck, results.Fail, unaccounted)
+			h.want(t, oneInitializeName, results.Fail, unaccounted)
 		})
 	}
 }
@@ -102,7 +102,7 @@ func TestAConnectUnderWayAtAReconfigurationIsPaidFor(t *testing.T) {
 		}
 		h.wait(2 * time.Second)
 		if accused {
-			h.want(t, oneInitializeCheck, results.Fail, unaccounted)
+			h.want(t, oneInitializeName, results.Fail, unaccounted)
 			h.want(t, "no-process-leak", results.Fail, "running at once")
 		} else if h.Violations() > 0 {
 			t.Errorf("a sound client is accused: %+v", h.Report().Checks)
@@ -134,7 +134,7 @@ func TestAPassNeedsARaceIfTheLoadCouldHaveOne(t *testing.T) {
 			h.finish(call, journal.OK)
 		}
 		h.end()
-		h.want(t, oneInitializeCheck, c.verdict, c.words)
+		h.want(t, oneInitializeName, c.verdict, c.words)
 	}
 }
 
@@ -147,7 +147,7 @@ func TestAKeyThatKeepsFailingMustShakeHands(t *testing.T) {
 		h.wait(100 * time.Millisecond)
 	}
 	h.end()
-	h.want(t, oneInitializeCheck, results.Fail, "no initialize came")
+	h.want(t, oneInitializeName, results.Fail, "no initialize came")
 }
 
 func TestZeroIsRightButIsNoPass(t *testing.T) {
@@ -161,6 +161,6 @@ func TestZeroIsRightButIsNoPass(t *testing.T) {
 		h.restart()
 		h.call(0)
 		h.end()
-		h.want(t, oneInitializeCheck, results.Skipped, words)
+		h.want(t, oneInitializeName, results.Skipped, words)
 	}
 }

@@ -18,7 +18,12 @@ type noGoroutineLeak struct {
 	looked bool
 }
 
-func newNoGoroutineLeak(l *ledger) check { return &noGoroutineLeak{base: base{ledger: l}} }
+var noGoroutineLeakCheck = definition{
+	name:   "no-goroutine-leak",
+	rule:   "No goroutine outlives the client's close.",
+	judges: results.Client,
+	new:    func(l *ledger) check { return &noGoroutineLeak{base: base{ledger: l}} },
+}
 
 func (k *noGoroutineLeak) observe(e *journal.Event, _ *call) {
 	if e.Kind != journal.Goroutines {
@@ -48,8 +53,13 @@ type noProcessLeak struct {
 	crowdedSince map[int]time.Duration
 }
 
-func newNoProcessLeak(l *ledger) check {
-	return &noProcessLeak{base: base{ledger: l}, crowdedSince: map[int]time.Duration{}}
+var noProcessLeakCheck = definition{
+	name:   "no-process-leak",
+	rule:   "No descendant or zombie outlives its owner, and there are never more servers than keys.",
+	judges: results.Client,
+	new: func(l *ledger) check {
+		return &noProcessLeak{base: base{ledger: l}, crowdedSince: map[int]time.Duration{}}
+	},
 }
 
 func (k *noProcessLeak) observe(e *journal.Event, _ *call) {
@@ -78,9 +88,9 @@ func (k *noProcessLeak) tick() {
 			delete(k.crowdedSince, index)
 		case !crowded:
 			k.crowdedSince[index] = k.now
-		case k.now-k.stalls.within(since, k.now) > since+time.Second && k.count == 0:
+		case k.overdue(since, time.Second) && !k.stands():
 			slices.SortFunc(running, byTime)
-			k.flagLate(fmt.Sprintf("%d servers were running at once, for %s", len(running), text.Count(k.sessionsPerKey(), "key")),
+			k.flagOverdue(since, fmt.Sprintf("%d servers were running at once, for %s", len(running), text.Count(k.sessionsPerKey(), "key")),
 				running[:min(len(running), context)]...)
 		}
 	}
@@ -101,12 +111,18 @@ func (k *noProcessLeak) conclude() results.Check {
 type noFDLeak struct {
 	base
 	baseline, closed *journal.Event
-	// outages holds the latest run of counts in which each is above the last.
+	// outages holds the lowest count so far, and the latest since.
 	outages []journal.Event
-	counted int64
+	// counted is the number of counts, and lowestAt how many came before the lowest.
+	counted, lowestAt int64
 }
 
-func newNoFDLeak(l *ledger) check { return &noFDLeak{base: base{ledger: l}} }
+var noFDLeakCheck = definition{
+	name:   "no-fd-leak",
+	rule:   "Descriptors return to their baseline after close; a foreign subject's do not grow from outage to outage.",
+	judges: results.Client,
+	new:    func(l *ledger) check { return &noFDLeak{base: base{ledger: l}} },
+}
 
 // idleSlack is the growth that idle sockets and a runtime's own files can explain.
 const idleSlack = 8
@@ -126,12 +142,14 @@ func (k *noFDLeak) observe(e *journal.Event, _ *call) {
 	case journal.InOutage:
 		// With its upstream down, a subject holds the fewest sockets.
 		k.counted++
-		if n := len(k.outages); n > 0 && e.N <= k.outages[n-1].N {
-			k.outages = nil
+		if len(k.outages) > 0 && e.N <= k.outages[0].N {
+			k.outages, k.lowestAt = nil, k.counted-1
+		} else if len(k.outages) > context {
+			k.outages = slices.Delete(k.outages, 1, 2)
 		}
 		k.outages = append(k.outages, *e)
 		if grown := e.N - k.outages[0].N; grown > int64(idleSlack+k.LoadSockets) && k.count == 0 {
-			k.flag(fmt.Sprintf("descriptors grew by %s over %s", text.Number(grown), text.Count(len(k.outages), "outage")), k.outages...)
+			k.flag(fmt.Sprintf("descriptors grew by %s over %s", text.Number(grown), text.Count(k.counted-k.lowestAt, "outage")), k.outages...)
 		}
 	}
 }
@@ -155,7 +173,12 @@ type noSessionLeak struct {
 	deleted int64
 }
 
-func newNoSessionLeak(l *ledger) check { return &noSessionLeak{base: base{ledger: l}} }
+var noSessionLeakCheck = definition{
+	name:   "no-session-leak",
+	rule:   "By the end, a DELETE was sent for each session that the upstream still holds.",
+	judges: results.Client,
+	new:    func(l *ledger) check { return &noSessionLeak{base: base{ledger: l}} },
+}
 
 func (k *noSessionLeak) sessionGone(s *session) {
 	if s.closed && !s.multiplexed {
@@ -169,10 +192,17 @@ func (k *noSessionLeak) observe(e *journal.Event, _ *call) {
 	}
 	held := slices.SortedFunc(maps.Values(k.sessions), func(a, b *session) int { return byTime(a.opened, b.opened) })
 	for _, s := range held {
+		u := k.upstreams[s.key.upstream]
 		// A fault may have taken the DELETE, or the reply that named the session.
-		if !s.gone() && !s.multiplexed && !k.upstreams[s.key.upstream].struck.overlaps(s.lastUsed-spanGap, s.lastUsed+noticing) {
-			k.flagSlow(s.lastUsed, s.lastUsed+noticeWait, fmt.Sprintf("session %d, last used at %s, was never deleted", s.opened.Session, k.when(s.lastUsed)), s.opened)
+		if s.gone() || s.multiplexed || u.struck.overlaps(s.lastUsed-spanGap, s.lastUsed+noticing) {
+			continue
 		}
+		// The DELETE was due when its user moved on to another session, or else at the close.
+		due := span{s.lastUsed, s.lastUsed + linger}
+		if u.user(s.key.user).newestOK <= s.lastUsed {
+			due = span{k.loadEnded, e.At}
+		}
+		k.flagSlow(due.from, due.to, fmt.Sprintf("session %d, last used at %s, was never deleted", s.opened.Session, k.when(s.lastUsed)), s.opened)
 	}
 }
 
@@ -185,5 +215,5 @@ func (k *noSessionLeak) conclude() results.Check {
 	case k.deleted == 0:
 		return skipped("the faults ended every session, so none was left to delete")
 	}
-	return pass("%s deleted, and none left behind", text.Count(k.deleted, "session"))
+	return pass("the client sent a DELETE for each session that it still held: %s", text.Number(k.deleted))
 }

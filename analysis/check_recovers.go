@@ -22,8 +22,13 @@ type recovers struct {
 	crashes int64
 }
 
-func newRecovers(l *ledger) check {
-	return &recovers{base{ledger: l}, map[*user]int{}, map[*upstream]time.Duration{}, map[*upstream]bool{}, 0}
+var recoversCheck = definition{
+	name:   "recovers",
+	rule:   "Calls succeed again within the bound after each fault ends.",
+	judges: results.Client,
+	new: func(l *ledger) check {
+		return &recovers{base: base{ledger: l}, failures: map[*user]int{}, condemned: map[*upstream]time.Duration{}, worked: map[*upstream]bool{}}
+	},
 }
 
 func (k *recovers) observe(e *journal.Event, c *call) {
@@ -99,6 +104,9 @@ func (k *recovers) conclude() results.Check {
 		return inconclusive("the server ended unasked %s; the errors have its stderr", text.Count(k.crashes, "time"))
 	}
 	if miss := k.faults.firstMiss; miss.Kind != "" {
+		if miss.At < k.loadBegan || k.loadBegan == 0 {
+			return inconclusive("the %s was asked for, and not injected: %s", miss.Fault, text.Line(miss.Text, 200))
+		}
 		return inconclusive("the %s at %s missed: %s", miss.Fault, k.when(miss.At), text.Line(miss.Text, 200))
 	}
 	var judged int64
@@ -108,7 +116,7 @@ func (k *recovers) conclude() results.Check {
 		case f.recovery != nil:
 			judged++
 			slowest = max(slowest, *f.recovery)
-		case f.ended.Kind != "" && (!k.Foreign || f.began.Fault != "shutdown"):
+		case f.ended.Kind != "" && !k.final(&f.began):
 			return inconclusive("no call had succeeded after the %s at %s when the load ended", f.began.Fault, k.when(f.began.At))
 		}
 	}

@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -29,8 +30,13 @@ type subscriber struct {
 	judged time.Duration
 }
 
-func newSubscriptionsSurvive(l *ledger) check {
-	return &subscriptionsSurvive{base: base{ledger: l}, subscribers: map[int64]*subscriber{}, subscribed: map[key]*session{}}
+var subscriptionsSurviveCheck = definition{
+	name:   "subscriptions-survive",
+	rule:   "After a fault, updates reach every subscriber again, on the session that calls use.",
+	judges: results.Client,
+	new: func(l *ledger) check {
+		return &subscriptionsSurvive{base: base{ledger: l}, subscribers: map[int64]*subscriber{}, subscribed: map[key]*session{}}
+	},
 }
 
 func (k *subscriptionsSurvive) observe(e *journal.Event, c *call) {
@@ -73,11 +79,12 @@ func (s *subscriber) due() bool {
 }
 
 func (k *subscriptionsSurvive) tick() {
-	for id, s := range k.subscribers {
+	for _, id := range slices.Sorted(maps.Keys(k.subscribers)) {
+		s := k.subscribers[id]
 		h := &s.upstream.healing
-		if k.loading && s.due() && h.active == 0 && k.now-k.stalls.within(h.firstOK, k.now) > h.firstOK+k.bound(s.upstream)+s.pace {
+		if k.loading && s.due() && h.active == 0 && k.overdue(h.firstOK, k.bound(s.upstream)+s.pace) {
 			s.judged = h.since
-			k.flagLate(fmt.Sprintf("subscriber %d had no update in the %s after calls recovered", id, text.Duration(k.now-h.firstOK)), s.last)
+			k.flagOverdue(h.firstOK, fmt.Sprintf("subscriber %d had no update in the %s after calls recovered", id, text.Duration(k.now-h.firstOK)), s.last)
 		}
 	}
 	for of, s := range k.subscribed {
@@ -117,13 +124,19 @@ type freshCatalogue struct {
 	judged   int64
 }
 
-func newFreshCatalogue(l *ledger) check {
-	return &freshCatalogue{base: base{ledger: l}, expected: map[int]journal.Event{}}
+var freshCatalogueCheck = definition{
+	name:       "fresh-catalogue",
+	rule:       "After an upgrade, the tool list is the new one.",
+	judges:     results.Client,
+	provokedBy: journal.ChangesTools,
+	new: func(l *ledger) check {
+		return &freshCatalogue{base: base{ledger: l}, expected: map[int]journal.Event{}}
+	},
 }
 
 func (k *freshCatalogue) observe(e *journal.Event, _ *call) {
 	switch {
-	case e.Kind == journal.FaultBegan && e.Fault == "upgrade":
+	case e.Kind == journal.FaultBegan && e.Effects.Has(journal.ChangesTools):
 		delete(k.expected, e.Upstream)
 	case e.Kind == journal.Upgraded:
 		k.expected[e.Upstream] = *e
@@ -141,7 +154,7 @@ func (k *freshCatalogue) observe(e *journal.Event, _ *call) {
 }
 
 func (k *freshCatalogue) conclude() results.Check {
-	if verdict, ok := k.faults.unjudged("upgrade", "upgrade"); ok {
+	if verdict, ok := k.faults.unjudged("upgrade", journal.ChangesTools); ok {
 		return verdict
 	}
 	if k.judged == 0 {

@@ -18,8 +18,14 @@ type noStaleToken struct {
 	afterRotation, expiries, refreshes int64
 }
 
-func newNoStaleToken(l *ledger) check {
-	return &noStaleToken{base: base{ledger: l}, owed: map[*user]int{}, revoked: map[*user]bool{}}
+var noStaleTokenCheck = definition{
+	name:       "no-stale-token",
+	rule:       "No call that began after a rotation carries the old token, and an expiry causes one refresh.",
+	judges:     results.Client,
+	provokedBy: journal.ChangesTokens,
+	new: func(l *ledger) check {
+		return &noStaleToken{base: base{ledger: l}, owed: map[*user]int{}, revoked: map[*user]bool{}}
+	},
 }
 
 func (k *noStaleToken) observe(e *journal.Event, c *call) {
@@ -55,7 +61,7 @@ func (k *noStaleToken) conclude() results.Check {
 	if !slices.ContainsFunc(k.upstreams, func(u *upstream) bool { return !u.Stdio }) {
 		return skipped("stdio carries no token")
 	}
-	if verdict, ok := k.faults.unjudged("rotation or expiry", "rotate-token", "revoke-token", "expire-token"); ok {
+	if verdict, ok := k.faults.unjudged("rotation or expiry", journal.ChangesTokens); ok {
 		return verdict
 	}
 	rotations := text.Count(k.afterRotation, "call") + " after a rotation carried the new token"

@@ -5,46 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
-
-var table = []struct {
-	name, rule string
-	new        func(*ledger) check
-}{
-	{"one-initialize-per-restart", "A key shakes hands once, and once more for each loss of its session.", newOneInitialize},
-	{"recovers", "Calls succeed again within the bound after each fault ends.", newRecovers},
-	{"every-call-ends", "No call is left to its timeout once its reply can no longer come.", newEveryCallEnds},
-	{"no-needless-failure", "A call fails only if a fault touched it or the upstream answered it with an error.", newNoNeedlessFailure},
-	{"no-goroutine-leak", "No goroutine outlives the client's close.", newNoGoroutineLeak},
-	{"no-process-leak", "No descendant or zombie outlives its owner, and there are never more servers than keys.", newNoProcessLeak},
-	{"no-fd-leak", "Descriptors return to their baseline after close; a foreign subject's do not grow from outage to outage.", newNoFDLeak},
-	{"no-session-leak", "By the end, a DELETE was sent for each session that the upstream still holds.", newNoSessionLeak},
-	{"connections-reused", "In a quiet stretch, new connections follow the calls in flight, not the calls made.", newConnectionsReused},
-	{"no-crossed-reply", "A call gets its own reply, and travels with its own user's token and session.", newNoCrossedReply},
-	{"no-duplicate-effect", "A call that may have run is not sent again.", newNoDuplicateEffect},
-	{"no-stale-token", "No call that began after a rotation carries the old token, and an expiry causes one refresh.", newNoStaleToken},
-	{"cancel-isolated", "A cancelled call returns promptly, the upstream hears of it, and other calls go on.", newCancelIsolated},
-	{"clean-handshake", "An initialize carries nothing of an old session, and only pings come before it completes.", newCleanHandshake},
-	{"bounded-retries", "Attempts to connect during an outage back off.", newBoundedRetries},
-	{"subscriptions-survive", "After a fault, updates reach every subscriber again, on the session that calls use.", newSubscriptionsSurvive},
-	{"fresh-catalogue", "After an upgrade, the tool list is the new one.", newFreshCatalogue},
-	{"drains-on-shutdown", "Calls in flight at a shutdown finish.", newDrainsOnShutdown},
-}
-
-// Description is a check's name and rule.
-type Description struct{ Name, Rule string }
-
-// Checks lists the checks of an observed arm.
-func Checks() []Description {
-	var all []Description
-	for _, entry := range table {
-		all = append(all, Description{entry.name, entry.rule})
-	}
-	return all
-}
 
 // check is one fold. The ledger has taken each event in before a check sees it.
 type check interface {
@@ -58,65 +21,79 @@ type check interface {
 	// waiting is true while the check needs the load to go on before it can decide.
 	waiting() bool
 	// conclude gives the verdict that stands if nothing was flagged. It changes nothing.
+	// A Rule in it replaces the table's, whatever the verdict.
 	conclude() results.Check
-	found() *finding
+	found() (failures, warnings *finding)
 }
 
-// base gives a check the ledger, its finding, and hooks that do nothing.
+// base gives a check the ledger, its findings, and hooks that do nothing.
 type base struct {
 	*ledger
 	finding
+	warnings finding
 }
 
-func (*base) observe(*journal.Event, *call) {}
-func (*base) callClosed(*call)              {}
-func (*base) sessionGone(*session)          {}
-func (*base) tick()                         {}
-func (*base) waiting() bool                 { return false }
-func (b *base) found() *finding             { return &b.finding }
-
-// finding is a check's violations: how many, and the first in full.
-type finding struct {
-	count    int64
-	first    string
-	evidence []string
-	// slow is how many of them rest on something not having happened in time.
-	slow int64
-	// doubt is the first that a starved machine may explain.
-	doubt string
-}
+func (*base) observe(*journal.Event, *call)          {}
+func (*base) callClosed(*call)                       {}
+func (*base) sessionGone(*session)                   {}
+func (*base) tick()                                  {}
+func (*base) waiting() bool                          { return false }
+func (b *base) found() (failures, warnings *finding) { return &b.finding, &b.warnings }
 
 // flag notes a violation, with the events that show it.
-func (b *base) flag(what string, events ...journal.Event) {
-	b.count++
-	if b.count == 1 {
-		b.violations++
-		b.first, b.evidence = what, b.around(events)
-	}
-}
+func (b *base) flag(what string, events ...journal.Event) { b.finding.add(b.ledger, what, events) }
 
 // flagSlow notes a violation that rests on something not having happened in
-// [from, to]. If the suite itself was starved for much of that time, it is only a doubt.
+// [from, to]. It is only a doubt if stalls of our own turn out to explain it.
 func (b *base) flagSlow(from, to time.Duration, what string, events ...journal.Event) {
-	if b.stalls.within(from, to) > (to-from)/4 {
-		b.doubt = cmp.Or(b.doubt, what)
-	} else {
-		b.flagLate(what, events...)
-	}
+	b.finding.addSlow(b.ledger, window{span{from, to}, (to - from) / 4}, what, events)
 }
 
-// flagLate is flagSlow for a deadline that already allows for the stalls before it.
-func (b *base) flagLate(what string, events ...journal.Event) {
-	b.slow++
-	b.flag(what, events...)
+// overdue reports whether more than allowed has passed since from, the stalls so far not counted.
+func (l *ledger) overdue(from, allowed time.Duration) bool {
+	return l.now-from > allowed && l.now-from-l.stalls.within(from, l.now) > allowed
 }
 
-func (f *finding) verdict() results.Check {
-	summary := f.first
-	if f.count > 1 {
-		summary += fmt.Sprintf(" (and %s more)", text.Number(f.count-1))
+// flagOverdue is flagSlow for a deadline that overdue has already put off.
+func (b *base) flagOverdue(from time.Duration, what string, events ...journal.Event) {
+	known := b.stalls.within(from, b.now)
+	b.finding.addSlow(b.ledger, window{span{from, b.now}, known + (b.now-from-known)/4}, what, events)
+}
+
+// warn and warnSlow are flag and flagSlow for a finding that fails no run.
+func (b *base) warn(what string, events ...journal.Event) { b.warnings.add(b.ledger, what, events) }
+
+func (b *base) warnSlow(from, to time.Duration, what string, events ...journal.Event) {
+	b.warnings.addSlow(b.ledger, window{span{from, to}, (to - from) / 4}, what, events)
+}
+
+// verdictOf puts a failure before a doubt about one, and that before a warning.
+func verdictOf(k check, entry definition, setup Setup) results.Check {
+	const tooBusy = "this machine was too busy to tell whose fault it is: %s"
+	failures, warnings := k.found()
+	onlyWarns := entry.warnsIf != nil && entry.warnsIf(setup)
+	verdict := k.conclude()
+	rule := cmp.Or(verdict.Rule, entry.rule)
+	switch {
+	case failures.stands():
+		verdict = failures.verdict(results.Fail)
+	case verdict.Verdict == results.Fail:
+	case failures.doubt != "" && !onlyWarns:
+		verdict = inconclusive(tooBusy, failures.doubt)
+	case warnings.stands():
+		verdict = warnings.verdict(results.Warn)
+	// What could only have been a warning must not keep the run from passing.
+	case verdict.Verdict != results.Warn && failures.doubt+warnings.doubt != "":
+		verdict = skipped(tooBusy, cmp.Or(failures.doubt, warnings.doubt))
 	}
-	return results.Check{Verdict: results.Fail, Summary: summary, Evidence: f.evidence}
+	if verdict.Verdict == results.Fail && onlyWarns {
+		verdict.Verdict = results.Warn
+	}
+	if verdict.Verdict == results.Fail || verdict.Verdict == results.Warn {
+		verdict.Harm, verdict.Clause, verdict.Fix = cmp.Or(verdict.Harm, entry.harm), cmp.Or(verdict.Clause, entry.clause), cmp.Or(verdict.Fix, entry.fix)
+	}
+	verdict.Name, verdict.Rule, verdict.Judges = entry.name, rule, entry.judges
+	return verdict
 }
 
 func pass(format string, args ...any) results.Check {

@@ -20,7 +20,7 @@ const (
 // remember keeps the events that help to explain a later violation.
 func (l *ledger) remember(e *journal.Event) {
 	switch e.Kind {
-	case journal.ConnOpened, journal.ConnDropped, journal.ConnRefused, journal.StreamOpened,
+	case journal.ConnOpened, journal.ConnDropped, journal.ConnRefused, journal.StreamOpened, journal.LeftOpen,
 		journal.Stalled, journal.Backlogged, journal.Updated, journal.Noise, journal.Descriptors, journal.Goroutines, journal.ProcessesScanned:
 		return
 	}

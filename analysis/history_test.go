@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
@@ -94,11 +95,12 @@ func (h *history) delete(session int64) {
 
 func (h *history) fault(kind string, outcome journal.Outcome, effects ...journal.Kind) {
 	h.faults++
-	h.add(journal.Event{Kind: journal.FaultBegan, Fault: kind, N: h.faults})
+	does := chaos.Spec{Kind: kind}.Effects()
+	h.add(journal.Event{Kind: journal.FaultBegan, Fault: kind, Effects: does, N: h.faults})
 	for _, effect := range effects {
 		h.add(journal.Event{Kind: effect})
 	}
-	h.add(journal.Event{Kind: journal.FaultEnded, Fault: kind, N: h.faults, Outcome: outcome})
+	h.add(journal.Event{Kind: journal.FaultEnded, Fault: kind, Effects: does, N: h.faults, Outcome: outcome})
 }
 
 func (h *history) restart() { h.fault("restart", journal.OK, journal.SessionsLost) }

@@ -4,6 +4,7 @@ package analysis
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
@@ -11,62 +12,38 @@ import (
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
-// Setup is what the checks must know that no event says.
-type Setup struct {
-	Upstreams []Upstream
-	// Foreign marks a client that is not our pool. It is held only to what any sound program must do.
-	Foreign bool
-	// Policy is the number of sessions that the client promises: Shared, PerClient or PerCall.
-	Policy Policy
-	Users  int
-	// CanRace is true if the load is dense enough for calls to meet at a handshake.
-	CanRace       bool
-	Subscribers   int
-	Timeout       time.Duration
-	RecoverWithin time.Duration
-	// IdleTTL is how long a session must idle before closing it counts as a cause for a new one.
-	IdleTTL time.Duration
-	// Crowded is true if there are more keys than the pool may keep.
-	Crowded bool
-	// LoadSockets is the most of a foreign subject's sockets that calls in flight can explain.
-	LoadSockets int
-}
-
-// Upstream describes one observed server.
-type Upstream struct {
-	Stdio   bool
-	BuiltIn bool
-	// Identified is true if the tap can tell users apart by their tokens.
-	Identified bool
-}
-
-// Policy is what a client promises about its sessions.
-type Policy string
-
-// A client keeps one session for each key, for each of its own clients, or for each call.
-const (
-	Shared    Policy = "shared"
-	PerClient Policy = "per-client"
-	PerCall   Policy = "per-call"
-)
-
 // Judge folds one arm's events. It is not safe for concurrent use. Its memory
 // follows the calls in flight, not the length of the run.
 type Judge struct {
-	ledger   *ledger
-	checks   []check
-	notes    notes
-	nextTick time.Duration
+	ledger *ledger
+	// entries are the table's that apply, and checks their folds. probing is those of them that see probes.
+	entries         []definition
+	checks, probing []check
+	notes           notes
+	nextTick        time.Duration
 }
 
-// tickEvery is how often, in the journal's time, deadlines are looked at.
-const tickEvery = 100 * time.Millisecond
+const (
+	// tickEvery is how often, in the journal's time, deadlines are looked at.
+	tickEvery = 100 * time.Millisecond
+	// catchUp bounds the ticks that one step in time is given.
+	catchUp = time.Minute
+)
 
 // NewJudge returns a judge that has seen nothing.
-func NewJudge(setup Setup) *Judge {
+func NewJudge(setup Setup) *Judge { return newJudge(setup, table) }
+
+func newJudge(setup Setup, table []definition) *Judge {
 	j := &Judge{ledger: newLedger(setup)}
 	for _, entry := range table {
-		j.checks = append(j.checks, entry.new(j.ledger))
+		if setup.Probes && entry.judges != results.Server || entry.applies != nil && !entry.applies(setup) {
+			continue
+		}
+		k := entry.new(j.ledger)
+		j.entries, j.checks = append(j.entries, entry), append(j.checks, k)
+		if entry.probes {
+			j.probing = append(j.probing, k)
+		}
 	}
 	j.ledger.onCallClosed = func(c *call) {
 		for _, k := range j.checks {
@@ -84,26 +61,62 @@ func NewJudge(setup Setup) *Judge {
 // Observe takes the next event. Events must come in the order of their times.
 func (j *Judge) Observe(e journal.Event) {
 	j.Advance(e.At)
-	c := j.ledger.enter(&e)
-	for _, k := range j.checks {
-		k.observe(&e, c)
+	l := j.ledger
+	l.event = e
+	switch e.Kind {
+	case journal.Stalled:
+		j.stalled(e.At, time.Duration(e.N))
+	case journal.ProbeBegan:
+		l.probe = cmp.Or(e.Text, "unnamed")
+	case journal.ArmEnded:
+		l.probe = ""
 	}
-	j.notes.observe(j.ledger, &e)
-	j.ledger.leave(&e, c)
-}
-
-// Advance says that no event before now is still to come.
-func (j *Judge) Advance(now time.Duration) {
-	j.ledger.now = max(j.ledger.now, now)
-	if now < j.nextTick {
+	if l.probe != "" {
+		for _, k := range j.probing {
+			k.observe(&l.event, nil)
+		}
+		if e.Kind == journal.ProbeEnded {
+			l.probe = ""
+		}
 		return
 	}
-	j.nextTick = now + tickEvery
-	j.ledger.sweep(now - linger)
+	c := l.enter(&l.event)
 	for _, k := range j.checks {
-		k.tick()
+		k.observe(&l.event, c)
+	}
+	j.notes.observe(l, &l.event)
+	l.leave(&l.event, c)
+}
+
+func (j *Judge) stalled(until, lasted time.Duration) {
+	j.ledger.stalls.add(until-lasted, until)
+	j.ledger.stalled += lasted
+	for _, k := range j.checks {
+		failures, warnings := k.found()
+		failures.reconsider(&j.ledger.stalls)
+		warnings.reconsider(&j.ledger.stalls)
 	}
 }
+
+// Advance says that no event before now is still to come. Ticks fall on fixed
+// times, so how often it is called changes no verdict.
+func (j *Judge) Advance(now time.Duration) {
+	l := j.ledger
+	if now > j.nextTick+catchUp {
+		j.nextTick = (now - catchUp).Truncate(tickEvery)
+	}
+	for ; j.nextTick <= now; j.nextTick += tickEvery {
+		l.now = j.nextTick
+		l.sweep(l.now - linger)
+		for _, k := range j.checks {
+			k.tick()
+		}
+	}
+	l.now = max(l.now, now)
+}
+
+// Probing reports whether the latest event left a probe under way.
+func (j *Judge) Probing() bool { return j.ledger.probe != "" }
 
 // Settled reports whether the client has recovered from every fault that has
 // ended, or has had all the time that it is allowed.
@@ -153,27 +166,27 @@ type Report struct {
 	Checks []results.Check
 	Faults []results.Fault
 	Notes  []string
+	// Wanted has, for each check that one more fault might settle, the effect that it needs.
+	Wanted []journal.Effects
 }
 
 // Report may be asked for at any time. Before the last event, a check that needs the end is inconclusive.
 func (j *Judge) Report() Report {
 	report := Report{Notes: j.notes.lines(), Faults: j.ledger.faults.list(j.ledger.loadBegan)}
 	l := j.ledger
-	// Then work queues up for seconds, also in the moments when no poll is late.
-	overwhelmed := l.stalled > (l.now-l.loadBegan)/2
 	if l.stalled > (l.now-l.loadBegan)/5 {
 		report.Notes = append(report.Notes, "The generator waited "+text.Duration(l.stalled)+
 			" for a CPU, so this machine, not the client or the server, set the times under faults.")
 	}
-	for i, k := range j.checks {
-		verdict := k.conclude()
-		if found := k.found(); found.count > found.slow || found.count > 0 && !overwhelmed {
-			verdict = found.verdict()
-		} else if doubt := cmp.Or(found.first, found.doubt); doubt != "" {
-			verdict = inconclusive("this machine was too busy to tell whose fault it is: %s", doubt)
+	for i, entry := range j.entries {
+		if len(l.Only) > 0 && !slices.Contains(l.Only, entry.name) {
+			continue
 		}
-		verdict.Name, verdict.Rule = table[i].name, table[i].rule
+		verdict := verdictOf(j.checks[i], entry, l.Setup)
 		report.Checks = append(report.Checks, verdict)
+		if verdict.Verdict == results.Inconclusive && entry.provokedBy != 0 {
+			report.Wanted = append(report.Wanted, entry.provokedBy)
+		}
 	}
 	return report
 }

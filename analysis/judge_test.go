@@ -104,7 +104,7 @@ func TestAStarvedMachineTurnsSlownessIntoDoubt(t *testing.T) {
 		h.handshake()
 		h.end()
 		h.want(t, "every-call-ends", verdict, "until its timeout")
-		h.want(t, oneInitializeCheck, results.Fail, unaccounted)
+		h.want(t, oneInitializeName, results.Fail, unaccounted)
 	}
 }
 
@@ -120,7 +120,7 @@ func TestAMachineStarvedForMostOfTheRunConvictsNobodyOfSlowness(t *testing.T) {
 		h.handshake()
 		h.end()
 		h.want(t, "every-call-ends", verdict, "until its timeout")
-		h.want(t, oneInitializeCheck, results.Fail, unaccounted)
+		h.want(t, oneInitializeName, results.Fail, unaccounted)
 	}
 }
 

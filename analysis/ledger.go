@@ -16,7 +16,11 @@ type ledger struct {
 	Setup
 	now time.Duration
 	// loadBegan is the zero of every time that a user sees, as it is of the faults' schedule.
-	loadBegan time.Duration
+	loadBegan, loadEnded time.Duration
+	// event is the one in hand, kept here so that none is allocated.
+	event journal.Event
+	// probe names the probe under way, whose events the ledger does not see.
+	probe string
 	// loading is true between LoadBegan and LoadEnded; finished after an uninterrupted ArmEnded.
 	loading, loaded, finished bool
 
@@ -26,6 +30,7 @@ type ledger struct {
 	spare     []*call
 	sessions  map[sessionID]*session
 	faults    faultLog
+	activity  activity
 	recent    []journal.Event
 
 	// stalls is when the suite's own processes were starved of CPU, and stalled for how long in all.
@@ -122,7 +127,7 @@ func (l *ledger) enter(e *journal.Event) *call {
 	case journal.LoadBegan:
 		l.loading, l.loadBegan = true, e.At
 	case journal.LoadEnded:
-		l.loading, l.loaded = false, true
+		l.loading, l.loaded, l.loadEnded = false, true, e.At
 	case journal.Rotated:
 		u.user(e.User).grant = e.Grant
 	case journal.ConnOpened:
@@ -137,9 +142,6 @@ func (l *ledger) enter(e *journal.Event) *call {
 		l.enterFault(u, e)
 	case journal.Backlogged:
 		u.backlogged.add(e.At-time.Duration(e.N), e.At)
-	case journal.Stalled:
-		l.stalls.add(e.At-time.Duration(e.N), e.At)
-		l.stalled += time.Duration(e.N)
 	case journal.ArmEnded:
 		l.finished = l.loaded && e.Outcome != journal.Cancelled
 		l.sweep(e.At + 1)
@@ -154,6 +156,7 @@ func (l *ledger) enter(e *journal.Event) *call {
 	if e.Call == 0 {
 		l.remember(e)
 	}
+	l.activity.enter(e)
 	c := l.enterCall(u, e)
 	l.enterSession(u, e, c)
 	return c

@@ -21,6 +21,8 @@ type call struct {
 	echo                      int64
 	// overtaken is true if, before it ended, a call that began well after it had succeeded.
 	overtaken bool
+	// ignored is how long before its end the client had last asked any upstream for anything.
+	ignored time.Duration
 	// draining is true if the upstream had it when a shutdown began.
 	draining bool
 
@@ -58,6 +60,8 @@ func (l *ledger) enterCall(u *upstream, e *journal.Event) *call {
 		c.requests++
 		c.open++
 		c.sent = *e
+	case journal.Resumed:
+		c.open++
 	case journal.Reply:
 		c.open--
 		if neverRan(e) {
@@ -84,10 +88,10 @@ func (c *call) onWire() int64 {
 
 func (c *call) failed() bool { return c.outcome != journal.OK && c.outcome != journal.Cancelled }
 
-// neverRan is true of a reply which tells the client that its request was not carried out.
+// neverRan is true of a reply which tells the client that its request was not carried out, and so may be sent again.
 func neverRan(e *journal.Event) bool {
 	switch e.Outcome {
-	case journal.Stale, journal.Unauthorized, journal.Rejected:
+	case journal.Stale, journal.Unauthorized, journal.Rejected, journal.InputRequired:
 		return true
 	}
 	return e.Status/100 == 4 || e.Status == 503
@@ -115,6 +119,7 @@ func (l *ledger) endCall(c *call, e *journal.Event) {
 	c.upstream.inFlight--
 	c.user.inFlight--
 	c.upstream.drain.callEnded(c)
+	c.ignored = l.activity.idleFor(c)
 	c.overtaken = c.user.newestOK > max(c.started, c.reply.At)+max(l.grace(), l.Timeout/3) &&
 		!c.upstream.backlogged.overlaps(c.started, c.ended)
 	if c.outcome == journal.OK {
@@ -135,4 +140,33 @@ func (l *ledger) closeCall(c *call) {
 	if len(l.spare) < spareLimit {
 		l.spare = append(l.spare, c)
 	}
+}
+
+// activity follows the client's requests, to tell a client that has stopped from one that waits its turn.
+type activity struct {
+	// open counts the requests that an upstream has yet to answer, and last is when one was last sent or answered.
+	open int
+	last time.Duration
+	// toldToWait is true if the latest answer asked the client to back off.
+	toldToWait bool
+}
+
+func (a *activity) enter(e *journal.Event) {
+	// Notifications, pings and streams that stay open go on in a client that serves no call.
+	if e.RPC == 0 && e.Call == 0 && e.Method != initialize || e.Method == cancelled || e.Method == "ping" || e.Method == "subscriptions/listen" {
+		return
+	}
+	switch e.Kind {
+	case journal.Request, journal.Resumed:
+		a.open, a.last = a.open+1, e.At
+	case journal.Reply:
+		a.open, a.last, a.toldToWait = max(a.open-1, 0), e.At, e.Status == 429 || e.Status == 503
+	}
+}
+
+func (a *activity) idleFor(c *call) time.Duration {
+	if a.open > 0 || a.toldToWait {
+		return 0
+	}
+	return c.ended - max(a.last, c.started)
 }

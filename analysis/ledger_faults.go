@@ -8,14 +8,8 @@ import (
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
-// The faults that several checks are about.
-var (
-	sessionEnding = []string{"kill", "restart", "flap", "upgrade", "expire-session", "fail-handshake"}
-	// callCutting always takes calls in flight with it; a restart may let them finish.
-	callCutting = []string{"kill", "flap", "reset", "blackhole"}
-	// gentle leaves every call able to succeed.
-	gentle = []string{"latency", "cancel", "rotate-token", "expire-token", "expire-session", "reconfigure", "shutdown"}
-)
+// byHost is the changes that a host makes to its own client.
+const byHost = journal.ReplacesEntry | journal.StopsClient
 
 type fault struct {
 	began, ended journal.Event
@@ -26,7 +20,7 @@ type fault struct {
 type faultLog struct {
 	kept        []*fault
 	active      map[int64]*fault
-	hit, missed map[string]int64
+	hit, missed faultCounts
 	firstMiss   journal.Event
 }
 
@@ -35,10 +29,10 @@ const faultsKept = 10_000
 func (l *ledger) enterFault(u *upstream, e *journal.Event) {
 	log := &l.faults
 	if log.active == nil {
-		log.active, log.hit, log.missed = map[int64]*fault{}, map[string]int64{}, map[string]int64{}
+		log.active, log.hit, log.missed = map[int64]*fault{}, faultCounts{}, faultCounts{}
 	}
 	// A foreign client may drop the calls of a session that it has learnt is dead.
-	harsh := !slices.Contains(gentle, e.Fault) || l.Foreign && e.Fault == "expire-session"
+	harsh := e.Effects.Has(journal.Disrupts) || l.Foreign && e.Effects.Has(journal.EndsSessions)
 	if e.Kind == journal.FaultBegan {
 		log.active[e.N] = &fault{began: *e}
 		log.kept = append(log.kept[max(0, len(log.kept)+1-faultsKept):], log.active[e.N])
@@ -55,37 +49,55 @@ func (l *ledger) enterFault(u *upstream, e *journal.Event) {
 	u.healing.active--
 	u.struck.closeIf(harsh, e.At)
 	if e.Outcome == journal.Missed {
-		log.missed[e.Fault]++
+		log.missed[e.Effects]++
 		if log.firstMiss.Kind == "" {
 			log.firstMiss = *e
 		}
 	} else {
-		log.hit[e.Fault]++
+		log.hit[e.Effects]++
 	}
-	if e.Fault == "reconfigure" || e.Fault == "shutdown" {
+	if e.Effects.Has(byHost) {
 		for _, each := range l.upstreams {
 			each.unsettled.add(f.began.At, e.At)
 		}
 	}
-	// A foreign subject that was told to stop does not come back.
-	if e.Outcome != journal.Missed && (!l.Foreign || e.Fault != "shutdown") {
+	if e.Outcome != journal.Missed && !l.final(e) {
 		u.healing.begin(f, harsh)
 	}
 }
 
-func (log *faultLog) count(counts map[string]int64, kinds ...string) (n int64) {
-	for _, kind := range kinds {
-		n += counts[kind]
+// final is true of a fault that nothing recovers from: a foreign subject that was told to stop does not come back.
+func (l *ledger) final(e *journal.Event) bool { return l.Foreign && e.Effects.Has(journal.StopsClient) }
+
+// faultCounts counts faults by what they do.
+type faultCounts map[journal.Effects]int64
+
+// with counts those that have any of the effects.
+func (counts faultCounts) with(some journal.Effects) (n int64) {
+	for effects, count := range counts {
+		if effects.Has(some) {
+			n += count
+		}
+	}
+	return n
+}
+
+// under counts the faults in progress that have any of the effects.
+func (log *faultLog) under(some journal.Effects) (n int) {
+	for _, f := range log.active {
+		if f.began.Effects.Has(some) {
+			n++
+		}
 	}
 	return n
 }
 
 // unjudged returns the verdict of a check whose faults never landed, and false if one did.
-func (log *faultLog) unjudged(what string, kinds ...string) (results.Check, bool) {
+func (log *faultLog) unjudged(what string, effects journal.Effects) (results.Check, bool) {
 	switch {
-	case log.count(log.hit, kinds...) > 0:
+	case log.hit.with(effects) > 0:
 		return results.Check{}, false
-	case log.count(log.missed, kinds...) > 0:
+	case log.missed.with(effects) > 0:
 		return inconclusive("every %s missed", what), true
 	default:
 		return skipped("no %s was scheduled", what), true
@@ -95,7 +107,7 @@ func (log *faultLog) unjudged(what string, kinds ...string) (results.Check, bool
 func (log *faultLog) list(origin time.Duration) []results.Fault {
 	list := []results.Fault{}
 	for _, f := range log.kept {
-		entry := results.Fault{Kind: f.began.Fault, AtMS: millis(f.began.At - origin), RecoveryMS: f.recovery,
+		entry := results.Fault{Kind: f.began.Fault, AtMS: millis(max(f.began.At-origin, 0)), RecoveryMS: f.recovery,
 			Missed: f.ended.Outcome == journal.Missed, Detail: f.ended.Text}
 		if f.ended.Kind != "" {
 			entry.ForMS = millis(f.ended.At - f.began.At)
@@ -170,65 +182,4 @@ func (l *ledger) disturbed(u *upstream, from, to time.Duration) bool {
 	h := &u.healing
 	return u.struck.overlaps(from, to) || u.unsettled.overlaps(from, to) ||
 		h.harsh && to >= h.since && from <= h.since+l.bound(u)
-}
-
-// spans is a set of recent stretches of time.
-type spans struct {
-	closed []span
-	// depth counts the stretches that began at openSince and have not ended.
-	depth     int
-	openSince time.Duration
-}
-
-type span struct{ from, to time.Duration }
-
-const (
-	spansKept = 256
-	// Instants this close together are one stretch.
-	spanGap = 20 * time.Millisecond
-)
-
-func (s *spans) add(from, to time.Duration) {
-	if n := len(s.closed); n > 0 && from <= s.closed[n-1].to+spanGap {
-		s.closed[n-1] = span{min(from, s.closed[n-1].from), max(to, s.closed[n-1].to)}
-		return
-	}
-	s.closed = append(s.closed[max(0, len(s.closed)+1-spansKept):], span{from, to})
-}
-
-func (s *spans) addIf(condition bool, at time.Duration) {
-	if condition {
-		s.add(at, at)
-	}
-}
-
-func (s *spans) openIf(condition bool, at time.Duration) {
-	if !condition {
-		return
-	}
-	if s.depth++; s.depth == 1 {
-		s.openSince = at
-	}
-}
-
-func (s *spans) closeIf(condition bool, at time.Duration) {
-	if !condition {
-		return
-	}
-	if s.depth--; s.depth == 0 {
-		s.add(s.openSince, at)
-	}
-}
-
-// within is how much of [from, to] the closed stretches cover.
-func (s *spans) within(from, to time.Duration) (total time.Duration) {
-	for _, c := range s.closed {
-		total += max(0, min(c.to, to)-max(c.from, from))
-	}
-	return total
-}
-
-func (s *spans) overlaps(from, to time.Duration) bool {
-	return s.depth > 0 && s.openSince <= to ||
-		slices.ContainsFunc(s.closed, func(c span) bool { return c.from <= to && from <= c.to })
 }

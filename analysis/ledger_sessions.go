@@ -46,12 +46,14 @@ func (l *ledger) enterSession(u *upstream, e *journal.Event, c *call) {
 	switch {
 	case e.Kind == journal.SessionsLost:
 		l.eachSession(e.Upstream, func(s *session) {
-			s.faulted = s.faulted || !s.gone()
-			l.lose(s)
+			if e.Replica == 0 || e.Replica == s.opened.Replica {
+				s.faulted = s.faulted || !s.gone()
+				l.lose(s)
+			}
 		})
 	case retires(e):
 		for i := range l.upstreams {
-			if i == e.Upstream || e.Kind == journal.ShutdownBegan || e.Fault == "shutdown" {
+			if retiresAt(e, i) {
 				l.retire(i, e.Kind != journal.FaultEnded)
 			}
 		}
@@ -75,7 +77,12 @@ func (l *ledger) enterSession(u *upstream, e *journal.Event, c *call) {
 // retires is true of the events that bracket a change which the host makes to its entries.
 func retires(e *journal.Event) bool {
 	return e.Kind == journal.Reconfigured || e.Kind == journal.ShutdownBegan ||
-		e.Kind == journal.FaultEnded && (e.Fault == "reconfigure" || e.Fault == "shutdown")
+		e.Kind == journal.FaultEnded && e.Effects.Has(byHost) && e.Outcome != journal.Missed
+}
+
+// retiresAt reports whether such a change is to that upstream's entry.
+func retiresAt(e *journal.Event, upstream int) bool {
+	return e.Upstream == upstream || e.Kind == journal.ShutdownBegan || e.Effects.Has(journal.StopsClient)
 }
 
 // drain counts replaced entries. Until its calls have ended, each may renew its

@@ -10,10 +10,10 @@ import (
 const held = 700 * time.Millisecond
 
 // cancel delays only the calls that it will cancel, so the others keep their latency.
-func cancel(ctx context.Context, b *blow) (string, error) {
+func cancel(ctx context.Context, in *injection) (string, error) {
 	var delay Trap
-	hit, err := b.Client.Cancel(ctx, b.share, b.lasts, func(chosen func(int64) bool) {
-		delay = b.Wire.Delay(func(call int64) time.Duration {
+	hit, err := in.Client.Cancel(ctx, in.share, in.lasts, func(chosen func(int64) bool) {
+		delay = in.Wire.Delay(func(call int64) time.Duration {
 			if chosen(call) {
 				return held
 			}
@@ -32,22 +32,22 @@ func cancel(ctx context.Context, b *blow) (string, error) {
 	return fmt.Sprintf("calls cancelled: %d", hit), nil
 }
 
-func reconfigure(ctx context.Context, b *blow) (string, error) {
-	defer b.keepCallsInFlight(ctx).Lift()
-	if b.variant%2 == 0 {
-		return "the entry was replaced", b.Client.Reconfigure(ctx, false)
+func reconfigure(ctx context.Context, in *injection) (string, error) {
+	defer in.keepCallsInFlight(ctx).Lift()
+	if in.variant%2 == 0 {
+		return "the entry was replaced", in.Client.Reconfigure(ctx, false)
 	}
-	return "the entry was removed and added again", b.Client.Reconfigure(ctx, true)
+	return "the entry was removed and added again", in.Client.Reconfigure(ctx, true)
 }
 
-func shutdown(ctx context.Context, b *blow) (string, error) {
-	defer b.keepCallsInFlight(ctx).Lift()
-	return "the subject was told to stop", b.Client.Shutdown(ctx)
+func shutdown(ctx context.Context, in *injection) (string, error) {
+	defer in.keepCallsInFlight(ctx).Lift()
+	return "the subject was told to stop", in.Client.Shutdown(ctx)
 }
 
 // keepCallsInFlight returns once a reply is being held back.
-func (b *blow) keepCallsInFlight(ctx context.Context) Trap {
-	delay := b.Wire.Delay(func(call int64) time.Duration {
+func (in *injection) keepCallsInFlight(ctx context.Context) Trap {
+	delay := in.Wire.Delay(func(call int64) time.Duration {
 		if call == 0 {
 			return 0
 		}
@@ -58,8 +58,8 @@ func (b *blow) keepCallsInFlight(ctx context.Context) Trap {
 }
 
 // awaitTraffic returns once the upstream is answering calls.
-func (b *blow) awaitTraffic(ctx context.Context) {
-	delay := b.Wire.Delay(func(call int64) time.Duration { return time.Duration(min(call, 1)) })
+func (in *injection) awaitTraffic(ctx context.Context) {
+	delay := in.Wire.Delay(func(call int64) time.Duration { return time.Duration(min(call, 1)) })
 	sprung(ctx, delay, patience)
 	delay.Lift()
 }

@@ -52,8 +52,16 @@ func Run(ctx context.Context, plan Plan, arena Arena) error {
 	return group.Wait()
 }
 
-// blows numbers the faults, across every plan that shares a journal.
-var blows atomic.Int64
+// Forgo records a fault that was asked for and cannot be injected, so that the run cannot pass.
+func Forgo(spec Spec, why string, record func(journal.Event)) {
+	event := journal.Event{Kind: journal.FaultBegan, Fault: spec.Kind, Effects: spec.Effects(), N: injections.Add(1)}
+	record(event)
+	event.Kind, event.Outcome, event.Text = journal.FaultEnded, journal.Missed, why
+	record(event)
+}
+
+// injections numbers the faults, across every plan that shares a journal.
+var injections atomic.Int64
 
 type controller struct {
 	plan  Plan
@@ -72,29 +80,29 @@ func (c *controller) strike(ctx context.Context, due slot, reached bool, seed ui
 	if !known {
 		return fmt.Errorf("unknown fault %q", due.spec.Kind)
 	}
-	b := c.aim(kind, due, seed)
+	in := c.aim(kind, due, seed)
 	if !reached {
-		kind.inject = func(context.Context, *blow) (string, error) {
+		kind.inject = func(context.Context, *injection) (string, error) {
 			return "", missed("the load had ended; give more --calls, or a --duration")
 		}
 	}
-	if err := c.inject(ctx, kind, b); err != nil || !reached {
+	if err := c.inject(ctx, kind, in); err != nil || !reached {
 		return err
 	}
 	c.arena.Settle(ctx)
-	if kind.Name == "upgrade" && ctx.Err() == nil {
-		return b.Client.ListTools(ctx)
+	if kind.effects.Has(journal.ChangesTools) && ctx.Err() == nil {
+		return in.Client.ListTools(ctx)
 	}
 	return nil
 }
 
-func (c *controller) aim(kind Kind, due slot, seed uint64) *blow {
+func (c *controller) aim(kind Kind, due slot, seed uint64) *injection {
 	upstream := due.spec.Upstreams[due.nth%len(due.spec.Upstreams)]
 	lasts := kind.lasts
 	if due.room > 0 {
 		lasts = min(lasts, max(due.room, shortest))
 	}
-	return &blow{
+	return &injection{
 		Target: c.arena.Targets[upstream], arena: &c.arena, upstream: upstream,
 		lasts: cmp.Or(due.spec.For, lasts), timed: due.spec.For > 0,
 		share:   cmp.Or(due.spec.Share, kind.share),
@@ -103,9 +111,9 @@ func (c *controller) aim(kind Kind, due slot, seed uint64) *blow {
 	}
 }
 
-func (c *controller) inject(ctx context.Context, kind Kind, b *blow) error {
+func (c *controller) inject(ctx context.Context, kind Kind, in *injection) error {
 	// Session faults and process faults both end sessions, so they share a turn.
-	key := turn{b.upstream, kind.Family}
+	key := turn{in.upstream, kind.Family}
 	switch kind.Family {
 	case session:
 		key.family = process
@@ -116,19 +124,19 @@ func (c *controller) inject(ctx context.Context, kind Kind, b *blow) error {
 	lock.(*sync.Mutex).Lock()
 	defer lock.(*sync.Mutex).Unlock()
 
-	event := journal.Event{Kind: journal.FaultBegan, Fault: kind.Name, N: blows.Add(1)}
-	b.record(event)
-	proof, err := kind.inject(ctx, b)
+	event := journal.Event{Kind: journal.FaultBegan, Fault: kind.Name, Effects: kind.effects, N: injections.Add(1)}
+	in.record(event)
+	proof, err := kind.inject(ctx, in)
 	// Another fault may have left it nothing to hit for a moment.
 	for tries := 1; c.plan.Overlap && isMiss(err) && tries < overlapTries && ctx.Err() == nil; tries++ {
 		wait(ctx, brief)
-		proof, err = kind.inject(ctx, b)
+		proof, err = kind.inject(ctx, in)
 	}
 	event.Kind, event.Outcome, event.Text = journal.FaultEnded, journal.OK, proof
 	if err != nil {
 		event.Outcome, event.Text = journal.Missed, err.Error()
 	}
-	b.record(event)
+	in.record(event)
 	if err == nil || isMiss(err) || ctx.Err() != nil {
 		return nil
 	}

@@ -6,42 +6,42 @@ import (
 	"math"
 )
 
-func rotateToken(ctx context.Context, b *blow) (string, error) {
-	retire, err := b.rotate(ctx, b.pickUsers())
+func rotateToken(ctx context.Context, in *injection) (string, error) {
+	retire, err := in.rotate(ctx, in.pickUsers())
 	if err != nil {
 		return "", err
 	}
 	if len(retire) == 0 {
 		return "", missed("the token command gave the same token again")
 	}
-	wait(ctx, b.lasts)
+	wait(ctx, in.lasts)
 	for _, refuse := range retire {
 		refuse()
 	}
 	return fmt.Sprintf("tokens rotated: %d", len(retire)), nil
 }
 
-func expireToken(ctx context.Context, b *blow) (string, error) {
-	refusals := b.Wire.Refusals()
-	users := b.pickUsers()
+func expireToken(ctx context.Context, in *injection) (string, error) {
+	refusals := in.Wire.Refusals()
+	users := in.pickUsers()
 	for _, user := range users {
-		b.Credentials.Expire(user)
+		in.Credentials.Expire(user)
 	}
-	if b.endure(ctx, refusals) == 0 {
+	if in.endure(ctx, refusals) == 0 {
 		return "", missed("no request carried an expired token")
 	}
 	return fmt.Sprintf("tokens expired: %d", len(users)), nil
 }
 
 // revokeToken ends with a new grant, as when the user signs in again, so that the load can go on.
-func revokeToken(ctx context.Context, b *blow) (string, error) {
-	refusals := b.Wire.Refusals()
-	users := b.pickUsers()
+func revokeToken(ctx context.Context, in *injection) (string, error) {
+	refusals := in.Wire.Refusals()
+	users := in.pickUsers()
 	for _, user := range users {
-		b.Credentials.Revoke(user)
+		in.Credentials.Revoke(user)
 	}
-	refused := b.endure(ctx, refusals)
-	renewed, err := b.rotate(ctx, users)
+	refused := in.endure(ctx, refusals)
+	renewed, err := in.rotate(ctx, users)
 	switch {
 	case err != nil:
 		return "", err
@@ -53,15 +53,15 @@ func revokeToken(ctx context.Context, b *blow) (string, error) {
 	return fmt.Sprintf("tokens revoked: %d; requests refused: %d", len(users), refused), nil
 }
 
-func (b *blow) pickUsers() []int {
-	users := b.Credentials.Users()
-	return b.random.Perm(users)[:int(math.Ceil(b.share*float64(users)))]
+func (in *injection) pickUsers() []int {
+	users := in.Credentials.Users()
+	return in.random.Perm(users)[:int(math.Ceil(in.share*float64(users)))]
 }
 
-func (b *blow) rotate(ctx context.Context, users []int) ([]func(), error) {
+func (in *injection) rotate(ctx context.Context, users []int) ([]func(), error) {
 	var retire []func()
 	for _, user := range users {
-		refuse, err := b.Credentials.Rotate(ctx, user)
+		refuse, err := in.Credentials.Rotate(ctx, user)
 		if err != nil {
 			return nil, err
 		}

@@ -6,6 +6,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 // Kind is one sort of fault.
@@ -14,12 +16,14 @@ type Kind struct {
 	Family  string
 	Summary string
 
+	// effects go into its events, and are all that the checks know of it.
+	effects journal.Effects
 	// lasts is the default of Spec.For, and share that of Spec.Share.
 	lasts time.Duration
 	share float64
 	needs []need
 	// inject returns once the fault is healed, with its proof.
-	inject func(context.Context, *blow) (string, error)
+	inject func(context.Context, *injection) (string, error)
 }
 
 const (
@@ -33,43 +37,55 @@ const (
 	spell = 500 * time.Millisecond
 )
 
+// The effects that several faults share.
+const (
+	restarts = journal.Disrupts | journal.EndsSessions | journal.Restarts
+	cuts     = journal.Disrupts | journal.CutsCalls
+)
+
 var kinds = []Kind{
 	{"kill", process, "SIGKILL with calls in flight, then a new process; for= is the downtime",
-		brief, 0, []need{restartable}, kill},
+		restarts | cuts, brief, 0, []need{restartable}, kill},
 	{"restart", process, "SIGTERM, then a new process; for= is the downtime",
-		brief, 0, []need{restartable}, restart},
+		restarts, brief, 0, []need{restartable}, restart},
 	{"flap", process, "a kill, and a second one inside the recovery handshake",
-		brief, 0, []need{owned, sessions}, flap},
+		restarts | cuts | journal.StrikesTwice, brief, 0, []need{owned, sessions}, flap},
 	{"pause", process, "SIGSTOP, and SIGCONT after for=",
-		spell, 0, []need{owned}, pause},
+		journal.Disrupts, spell, 0, []need{owned}, pause},
 	{"upgrade", process, "a restart with another revision and another tool list",
-		brief, 0, []need{builtIn}, upgrade},
+		restarts | journal.ChangesTools, brief, 0, []need{builtIn}, upgrade},
 	{"expire-session", session, "the process lives, but its sessions get 404, with or without a JSON-RPC body",
-		0, 0, []need{sockets, sessions}, expireSession},
+		journal.EndsSessions, 0, 0, []need{sockets, sessions}, expireSession},
 	{"fail-handshake", session, "sessions end, and the next initialize or notifications/initialized fails or is slow",
-		brief, 0, []need{sessions}, failHandshake},
+		journal.Disrupts | journal.EndsSessions, brief, 0, []need{sessions}, failHandshake},
 	{"rotate-token", credential, "share= of the users get a new token; the old one is refused after for=",
-		brief, 1, []need{ownClient, tokens}, rotateToken},
+		journal.ChangesTokens, brief, 1, []need{ownClient, tokens}, rotateToken},
 	{"expire-token", credential, "share= of the users get 401 until they refresh their token",
-		0, 1, []need{ownClient, sockets, tokens}, expireToken},
+		journal.ChangesTokens, 0, 1, []need{ownClient, sockets, tokens}, expireToken},
 	{"revoke-token", credential, "share= of the users get 401, refresh or not, until a new grant after for=",
-		brief, 0.5, []need{ownClient, sockets, tokens}, revokeToken},
+		journal.Disrupts | journal.ChangesTokens, brief, 0.5, []need{ownClient, sockets, tokens}, revokeToken},
 	{"cancel", caller, "share= of the calls are cancelled while waiting, connecting and in flight",
-		spell, 0.1, nil, cancel},
+		journal.CancelsCalls, spell, 0.1, nil, cancel},
 	{"reconfigure", caller, "the server's entry is replaced, or removed and added, under load",
-		0, 0, []need{ownClient}, reconfigure},
+		journal.ReplacesEntry, 0, 0, []need{ownClient}, reconfigure},
 	{"shutdown", caller, "the subject is told to stop with calls in flight",
-		0, 0, nil, shutdown},
+		journal.StopsClient, 0, 0, nil, shutdown},
 	{"reset", network, "share= of the connections are reset, with calls in flight",
-		0, 1, []need{sockets}, reset},
+		cuts, 0, 1, []need{sockets}, reset},
 	{"blackhole", network, "bytes are swallowed for a while; then the connections that lost some are reset",
-		spell, 0, []need{sockets}, blackhole},
+		cuts, spell, 0, []need{sockets}, blackhole},
 	{"latency", network, "replies are delayed by 50 to 150 ms",
-		spell, 0, nil, latency},
+		0, spell, 0, nil, latency},
 	{"drop-stream", network, "event streams are cut: the listener's, and replies in mid-stream",
-		0, 0, []need{sockets}, dropStream},
+		journal.Disrupts, 0, 0, []need{sockets}, dropStream},
 	{"http-error", network, "share= of the requests get 429 with Retry-After, 502 or 503, with an HTML body",
-		spell, 0.2, []need{sockets}, httpError},
+		journal.Disrupts, spell, 0.2, []need{sockets}, httpError},
+}
+
+// Effects is what the fault does, or nothing if there is no such fault.
+func (s Spec) Effects() journal.Effects {
+	kind, _ := kindNamed(s.Kind)
+	return kind.effects
 }
 
 // Kinds lists every fault.

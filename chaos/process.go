@@ -8,27 +8,27 @@ import (
 )
 
 // kill first catches calls on the wire, so that even a fast tool dies with some in flight.
-func kill(ctx context.Context, b *blow) (string, error) {
-	if !b.Traits.Owned {
-		return restart(ctx, b)
+func kill(ctx context.Context, in *injection) (string, error) {
+	if !in.Traits.Owned {
+		return restart(ctx, in)
 	}
-	ambush := b.Wire.Ambush()
+	ambush := in.Wire.Ambush()
 	sprung(ctx, ambush, patience)
-	return b.replace(ctx, b.killHolding(ambush))
+	return in.replace(ctx, in.killHolding(ambush))
 }
 
 // restart leaves calls in flight to the server, which may finish them.
-func restart(ctx context.Context, b *blow) (string, error) {
-	return b.replace(ctx, b.Process.Terminate)
+func restart(ctx context.Context, in *injection) (string, error) {
+	return in.replace(ctx, in.Process.Terminate)
 }
 
-func flap(ctx context.Context, b *blow) (string, error) {
-	ambush := b.Wire.Ambush()
+func flap(ctx context.Context, in *injection) (string, error) {
+	ambush := in.Wire.Ambush()
 	sprung(ctx, ambush, patience)
 	var handshake Trap
-	first, err := b.replace(ctx, func(ctx context.Context) (string, error) {
-		handshake = b.Wire.CatchHandshake()
-		return b.killHolding(ambush)(ctx)
+	first, err := in.replace(ctx, func(ctx context.Context) (string, error) {
+		handshake = in.Wire.CatchHandshake()
+		return in.killHolding(ambush)(ctx)
 	})
 	defer handshake.Lift()
 	if err != nil {
@@ -37,43 +37,43 @@ func flap(ctx context.Context, b *blow) (string, error) {
 	if !sprung(ctx, handshake, patience) {
 		return "", missed(first + ", but no handshake followed for the second kill to land in")
 	}
-	second, err := b.replace(ctx, b.killHolding(handshake))
+	second, err := in.replace(ctx, in.killHolding(handshake))
 	return fmt.Sprintf("%s; then, inside the handshake, %s", first, second), err
 }
 
-func pause(ctx context.Context, b *blow) (string, error) {
-	proof, resume, err := b.Process.Pause()
+func pause(ctx context.Context, in *injection) (string, error) {
+	proof, resume, err := in.Process.Pause()
 	if err != nil {
 		return "", err
 	}
 	if proof == "" {
 		return "", missed("no server process was running")
 	}
-	wait(ctx, b.lasts)
+	wait(ctx, in.lasts)
 	return proof, resume()
 }
 
 // upgrade lists the tools first, so that a client that caches them has something to get wrong.
-func upgrade(ctx context.Context, b *blow) (string, error) {
-	if err := b.Client.ListTools(ctx); err != nil {
+func upgrade(ctx context.Context, in *injection) (string, error) {
+	if err := in.Client.ListTools(ctx); err != nil {
 		return "", err
 	}
-	tool := b.Process.Upgrade()
-	proof, err := restart(ctx, b)
+	tool := in.Process.Upgrade()
+	proof, err := restart(ctx, in)
 	if err != nil {
 		return "", err
 	}
-	b.record(journal.Event{Kind: journal.Upgraded, Text: tool})
+	in.record(journal.Event{Kind: journal.Upgraded, Text: tool})
 	return proof + "; the new build lists " + tool, nil
 }
 
 // killHolding kills the process, and with it the replies that the trap holds.
-func (b *blow) killHolding(trap Trap) func(context.Context) (string, error) {
+func (in *injection) killHolding(trap Trap) func(context.Context) (string, error) {
 	return func(ctx context.Context) (string, error) {
 		defer trap.Lift()
-		proof, err := b.Process.Kill(ctx)
+		proof, err := in.Process.Kill(ctx)
 		if proof != "" {
-			b.Wire.Reset(0)
+			in.Wire.Reset(0)
 		}
 		return proof, err
 	}
@@ -81,25 +81,25 @@ func (b *blow) killHolding(trap Trap) func(context.Context) (string, error) {
 
 // replace ends the process and starts the next. A stdio client may respawn at
 // once, unless the user asked for a downtime.
-func (b *blow) replace(ctx context.Context, end func(context.Context) (string, error)) (string, error) {
-	downtime := !b.Traits.Stdio || b.timed
+func (in *injection) replace(ctx context.Context, end func(context.Context) (string, error)) (string, error) {
+	downtime := !in.Traits.Stdio || in.timed
 	if downtime {
-		b.Wire.Down()
-		defer b.Wire.Up()
+		in.Wire.Down()
+		defer in.Wire.Up()
 	}
-	b.Wire.Forget()
+	in.Wire.Forget()
 	proof, err := end(ctx)
 	if err != nil {
 		return "", err
 	}
-	if !b.Traits.Stdio {
+	if !in.Traits.Stdio {
 		// A draining server may have opened more sessions.
-		b.Wire.Forget()
+		in.Wire.Forget()
 	}
-	if downtime && b.Traits.Owned {
-		wait(ctx, b.lasts)
+	if downtime && in.Traits.Owned {
+		wait(ctx, in.lasts)
 	}
-	if err := b.Process.Start(ctx); err != nil {
+	if err := in.Process.Start(ctx); err != nil {
 		return "", err
 	}
 	if proof == "" {

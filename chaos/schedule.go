@@ -16,7 +16,7 @@ type Spec struct {
 	Count int
 	For   time.Duration
 	Share float64
-	// Upstreams are the targets that its blows take in turn.
+	// Upstreams are the targets that its injections take in turn.
 	Upstreams []int
 }
 
@@ -37,7 +37,7 @@ const (
 	faultShare = 0.55
 )
 
-// slot is a blow that is due.
+// slot is an injection that is due.
 type slot struct {
 	spec Spec
 	at   time.Duration

@@ -12,8 +12,12 @@ type Event struct {
 	Kind Kind          `json:"kind"`
 	// Upstream is an index into the scenario's upstreams.
 	Upstream int `json:"upstream,omitempty"`
+	// Replica numbers an upstream's copies from 1. On SessionsLost, 0 means all of them.
+	Replica int `json:"replica,omitempty"`
 	// Call numbers the generator's calls from 1; 0 is traffic that is no call.
 	Call int64 `json:"call,omitempty"`
+	// Agent numbers the agents of journeys from 1.
+	Agent int64 `json:"agent,omitempty"`
 	// User and Grant identify a credential. A rotation raises Grant; a refresh does not.
 	User  int `json:"user,omitempty"`
 	Grant int `json:"grant,omitempty"`
@@ -29,6 +33,7 @@ type Event struct {
 	Echo    int64   `json:"echo,omitempty"`
 	Outcome Outcome `json:"outcome,omitempty"`
 	Fault   string  `json:"fault,omitempty"`
+	Effects Effects `json:"effects,omitempty"`
 	PID     int     `json:"pid,omitempty"`
 	N       int64   `json:"n,omitempty"`
 	Text    string  `json:"text,omitempty"`
@@ -96,9 +101,9 @@ const (
 
 // Events that the chaos controller writes.
 const (
-	// FaultBegan has Fault, and the fault's number in N.
+	// FaultBegan has Fault, its Effects, and the fault's number in N.
 	FaultBegan Kind = "fault-began"
-	// FaultEnded has what the fault did in Text. Outcome is Missed if it did nothing.
+	// FaultEnded repeats them, and has what the fault did in Text. Outcome is Missed if it did nothing.
 	FaultEnded Kind = "fault-ended"
 	// SessionsLost precedes the death of Upstream's process or of its sessions.
 	SessionsLost Kind = "sessions-lost"
@@ -127,8 +132,15 @@ const (
 	SubjectExited Kind = "subject-exited"
 	// Stalled says that the driver or the runner has just gone N nanoseconds without its turn on a CPU.
 	Stalled Kind = "stalled"
-	// ArmEnded is the last event. Outcome is Cancelled if the run was interrupted.
+	// ArmEnded follows the client's close; only probes come after it. Outcome is Cancelled if the run was interrupted.
 	ArmEnded Kind = "arm-ended"
+)
+
+// Events that bracket a probe, whose traffic only the checks that ask for it see.
+const (
+	// ProbeBegan has the probe's name in Text.
+	ProbeBegan Kind = "probe-began"
+	ProbeEnded Kind = "probe-ended"
 )
 
 // The moments at which descriptors are counted.
@@ -167,6 +179,8 @@ const (
 	Lost Outcome = "lost"
 	// HungUp is a request that the client abandoned.
 	HungUp Outcome = "hung-up"
+	// Deferred is a reply that names a task, whose result the client must fetch.
+	Deferred Outcome = "deferred"
 	// Missed is a fault that had no effect.
 	Missed Outcome = "missed"
 )

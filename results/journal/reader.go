@@ -3,12 +3,12 @@ package journal
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 
+	"github.com/segmentio/encoding/json"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -18,7 +18,14 @@ import (
 // end to end.
 func Read(r io.Reader) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		if err := read(r, func(e Event) bool { return yield(e, nil) }); err != nil {
+		enough := errors.New("the caller has seen enough")
+		err := Scan(r, func(Header) error { return nil }, func(e Event) error {
+			if !yield(e, nil) {
+				return enough
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, enough) {
 			yield(Event{}, err)
 		}
 	}
@@ -26,9 +33,14 @@ func Read(r io.Reader) iter.Seq2[Event, error] {
 
 var errForeign = errors.New("not an mcpquake journal: it does not begin with a format line")
 
-func read(r io.Reader, yield func(Event) bool) error {
+// Scan is Read for a caller that needs the headers too. An error from either function ends it.
+func Scan(r io.Reader, onHeader func(Header) error, onEvent func(Event) error) error {
 	lines := bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxLine)
 	began := false
+	var line struct {
+		Header
+		Event
+	}
 	for n, last := 1, false; !last; n++ {
 		text, err := lines.ReadSlice('\n')
 		last = errors.Is(err, io.EOF)
@@ -40,26 +52,26 @@ func read(r io.Reader, yield func(Event) bool) error {
 		case len(bytes.TrimSpace(text)) == 0:
 			continue
 		}
-		var line struct {
-			Format int `json:"mcpquake_journal"`
-			Event
-		}
+		line.Header, line.Event = Header{}, Event{}
 		err = json.Unmarshal(text, &line)
 		switch {
 		case line.Format > format:
 			return fmt.Errorf("the journal has format %d, and this mcpquake reads up to %d; use a newer mcpquake", line.Format, format)
-		case line.Format > 0:
-			began = true
-		case !began:
+		case !began && line.Format <= 0:
 			return errForeign
-		case last && !json.Valid(text):
+		case err != nil && last && !json.Valid(text):
 			return nil
 		case err != nil:
 			return fmt.Errorf("journal line %d is damaged: %w", n, err)
+		case line.Format > 0:
+			began, err = true, onHeader(line.Header)
 		case line.Kind == "":
 			return fmt.Errorf("journal line %d is damaged: the event has no kind", n)
-		case !yield(line.Event):
-			return nil
+		default:
+			err = onEvent(line.Event)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	if !began {

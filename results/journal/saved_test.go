@@ -1,8 +1,10 @@
 package journal
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -64,13 +66,14 @@ func TestAJournalCutAnywhereKeepsItsWholeLines(t *testing.T) {
 func TestReadSaysWhatIsWrong(t *testing.T) {
 	const header = `{"mcpquake_journal":1}` + "\n"
 	for content, want := range map[string]string{
-		"":                                      "not an mcpquake journal",
-		`{"kind":"request"}` + "\n":             "not an mcpquake journal",
-		`{"mcpquake_journal":2,"kind":7}`:       "has format 2",
-		header + "{\"at_ns\":\n{}\n":            "line 2 is damaged",
-		header + "{}\n":                         "line 2 is damaged",
-		header + `{"kind":7}`:                   "line 2 is damaged",
-		header + strings.Repeat("x", maxLine+1): "longer than the limit",
+		"":                                "not an mcpquake journal",
+		`{"kind":"request"}` + "\n":       "not an mcpquake journal",
+		`{"mcpquake_journal":3,"kind":7}`: "has format 3",
+		header + `{"kind":"fault-began","effects":"melts"}` + "\n": `unknown effect "melts"`,
+		header + "{\"at_ns\":\n{}\n":                               "line 2 is damaged",
+		header + "{}\n":                                            "line 2 is damaged",
+		header + `{"kind":7}`:                                      "line 2 is damaged",
+		header + strings.Repeat("x", maxLine+1):                    "longer than the limit",
 	} {
 		if _, err := readAll(content); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60q gave %v, want %q", content, err, want)
@@ -102,6 +105,40 @@ func TestWriterKeepsTheLatestEventsInBoundedSpace(t *testing.T) {
 	must(t, w.Close())
 	if w.Write(Event{Kind: ArmEnded}) == nil {
 		t.Error("a closed journal took an event")
+	}
+}
+
+func TestAFullJournalSaysWhenItStoppedBeingOne(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "journal")
+	w, err := Create(path)
+	must(t, err)
+	must(t, w.Begin(map[string]int{"users": 3}, true))
+	w.limit = 4096
+	fault := Event{Kind: FaultBegan, Effects: Disrupts | StopsClient}
+	for w.Full() {
+		must(t, w.Write(fault))
+	}
+	must(t, w.Close())
+	var headers []string
+	must(t, Scan(strings.NewReader(contentOf(t, path+".1")+contentOf(t, path)), func(h Header) error {
+		headers = append(headers, fmt.Sprint(h.Full, h.Overflowed, " ", string(h.Setup)))
+		return nil
+	}, func(e Event) error {
+		if e != fault {
+			t.Errorf("wrote %+v, and read %+v", fault, e)
+		}
+		return nil
+	}))
+	if want := []string{`true false {"users":3}`, `false true {"users":3}`}; !slices.Equal(headers, want) {
+		t.Errorf("the headers are %q, want %q", headers, want)
+	}
+}
+
+func TestEveryEffectHasAName(t *testing.T) {
+	source := contentOf(t, "effects.go")
+	declared := regexp.MustCompile(`(?m)^\t[A-Z]\w+( Effects = .*)?$`).FindAllString(source, -1)
+	if len(declared) != len(effectNames) {
+		t.Errorf("%d effects have %d names", len(declared), len(effectNames))
 	}
 }
 

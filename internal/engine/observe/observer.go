@@ -63,7 +63,7 @@ type Observer struct {
 func New(opts Options) *Observer {
 	return &Observer{clock: driver.NewClock(opts.Origin), secrets: opts.Secrets, advanced: make(chan struct{}),
 		state: State{Judge: analysis.NewJudge(opts.Setup)},
-		saver: &saver{writer: opts.Journal, perCall: opts.Setup.Policy == analysis.PerCall}}
+		saver: newSaver(opts)}
 }
 
 // Now is the journal's time.
@@ -101,7 +101,12 @@ func before(events []journal.Event, until time.Duration) int {
 }
 
 // Fold takes in a poll's answer, and judges all that happened before it.
-func (o *Observer) Fold(news *driver.News) error {
+func (o *Observer) Fold(news *driver.News) error { return o.fold(news, true) }
+
+// FoldAll is for when the driver has no more to say. It leaves the judge at the last event, where a replay would.
+func (o *Observer) FoldAll() error { return o.fold(&driver.News{Until: o.clock.Now() + 1}, false) }
+
+func (o *Observer) fold(news *driver.News, advance bool) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.theirs = append(o.theirs, news.Events...)
@@ -125,17 +130,18 @@ func (o *Observer) Fold(news *driver.News) error {
 		}
 	}
 	o.theirs = slices.Delete(o.theirs, 0, n)
-	o.state.Folded = news.Until
-	o.state.Advance(news.Until)
+	o.state.Folded = max(o.state.Folded, news.Until)
+	if advance {
+		o.state.Advance(news.Until)
+	}
 	close(o.advanced)
 	o.advanced = make(chan struct{})
 	return o.saver.flush()
 }
 
-// FoldAll is for when the driver has no more to say.
-func (o *Observer) FoldAll() error { return o.Fold(&driver.News{Until: o.clock.Now() + 1}) }
-
 func (o *Observer) judgeOne(e *journal.Event) {
+	// Two processes' clocks differ a little, and the journal must stay in order.
+	e.At = max(e.At, o.state.Folded)
 	switch e.Kind {
 	case journal.LoadBegan:
 		o.state.LoadBegan = e.At
@@ -147,7 +153,7 @@ func (o *Observer) judgeOne(e *journal.Event) {
 		o.state.Refusal = cmp.Or(e.Text, o.state.Refusal)
 	}
 	o.state.Observe(*e)
-	o.saver.offer(e, o.state.Violations())
+	o.saver.offer(e, o.state.Violations(), o.state.Probing())
 }
 
 // Look runs f with the state held still.
@@ -179,7 +185,12 @@ func (o *Observer) Until(ctx context.Context, met func(*State) bool) bool {
 
 // Report is the judge's findings so far.
 func (o *Observer) Report() (report analysis.Report) {
-	o.Look(func(s *State) { report = s.Report() })
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	report = o.state.Report()
+	if o.saver.overflowed {
+		report.Notes = append(report.Notes, "The full journal "+overflowed+", so this run cannot be judged again.")
+	}
 	return report
 }
 

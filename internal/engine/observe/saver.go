@@ -1,8 +1,10 @@
 package observe
 
 import (
+	"fmt"
 	"slices"
 
+	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -21,14 +23,26 @@ type saver struct {
 	violations int
 	// perCall makes handshakes routine.
 	perCall bool
-	dirty   bool
-	err     error
+	// full saves every event, until the journal has overflowed.
+	full, overflowed bool
+	dirty            bool
+	err              error
+}
+
+var overflowed = fmt.Sprintf("passed its limit of %d GiB and went on as a sample", journal.FullLimit>>30)
+
+func newSaver(opts Options) *saver {
+	s := &saver{writer: opts.Journal, perCall: opts.Setup.Policy == analysis.PerCall, full: opts.Full}
+	if s.writer != nil {
+		s.err = s.writer.Begin(opts.Setup, opts.Full)
+	}
+	return s
 }
 
 func (s *saver) routine(e *journal.Event) bool {
 	switch e.Kind {
 	case journal.ConnOpened, journal.ConnDropped, journal.ConnRefused, journal.Backlogged, journal.Stalled, journal.Updated,
-		journal.Noise, journal.StreamOpened:
+		journal.Noise, journal.StreamOpened, journal.LeftOpen:
 		return true
 	case journal.Request, journal.Reply:
 		return s.perCall || e.Method != "initialize" && e.Method != "DELETE" && e.Method != "EOF"
@@ -38,7 +52,7 @@ func (s *saver) routine(e *journal.Event) bool {
 	return e.Call != 0
 }
 
-func (s *saver) offer(e *journal.Event, violations int) {
+func (s *saver) offer(e *journal.Event, violations int, probing bool) {
 	if s.writer == nil {
 		return
 	}
@@ -50,7 +64,7 @@ func (s *saver) offer(e *journal.Event, violations int) {
 		s.lately, s.next = s.lately[:0], 0
 	}
 	switch {
-	case !s.routine(e):
+	case s.full || probing || !s.routine(e):
 		// What came before it can no longer be saved in order.
 		s.lately, s.next = s.lately[:0], 0
 		s.write(e)
@@ -74,6 +88,9 @@ func (s *saver) write(e *journal.Event) {
 func (s *saver) flush() error {
 	if s.dirty && s.err == nil {
 		s.err, s.dirty = s.writer.Flush(), false
+		if s.full && !s.writer.Full() {
+			s.full, s.overflowed = false, true
+		}
 	}
 	return s.err
 }

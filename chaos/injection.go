@@ -12,8 +12,8 @@ import (
 // patience bounds the wait for traffic to hit. It outlasts another fault's outage and the backoff after it.
 const patience = 8 * time.Second
 
-// blow is one injection.
-type blow struct {
+// injection is one fault, aimed at one upstream.
+type injection struct {
 	Target
 	arena    *Arena
 	upstream int
@@ -21,7 +21,7 @@ type blow struct {
 	// timed is true if the user chose lasts.
 	timed bool
 	share float64
-	// variant rises by one with each blow of a kind, from a seeded start.
+	// variant rises by one with each injection of a kind, from a seeded start.
 	variant int
 	random  *rand.Rand
 }
@@ -36,9 +36,9 @@ func isMiss(err error) bool {
 	return is
 }
 
-func (b *blow) record(e journal.Event) {
-	e.Upstream = b.upstream
-	b.arena.Record(e)
+func (in *injection) record(e journal.Event) {
+	e.Upstream = in.upstream
+	in.arena.Record(e)
 }
 
 // wait lets a fault last; it ends early with the run.
@@ -66,8 +66,8 @@ func sprung(ctx context.Context, trap Trap, limit time.Duration) bool {
 
 // endure leaves the trap in place for the fault's time, longer if nothing has
 // hit it by then, and returns the number of hits.
-func (b *blow) endure(ctx context.Context, trap Trap) int {
-	wait(ctx, b.lasts)
+func (in *injection) endure(ctx context.Context, trap Trap) int {
+	wait(ctx, in.lasts)
 	sprung(ctx, trap, patience)
 	return trap.Lift()
 }

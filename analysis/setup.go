@@ -1,0 +1,65 @@
+package analysis
+
+import "time"
+
+// Setup is what the checks must know that no event says. A journal's header holds it, so it must hold no secret.
+type Setup struct {
+	Upstreams []Upstream `json:"upstreams"`
+	// Audit says what is audited, and is empty in any other run.
+	Audit Audit `json:"audit,omitempty"`
+	// Probes marks an arm that only probes a server. It has no client to judge.
+	Probes bool `json:"probes,omitempty"`
+	// Agents is true if the load is journeys, in which each agent is a client of its own.
+	Agents bool `json:"agents,omitempty"`
+	// Foreign marks a client that is not our pool. It is held only to what any sound program must do.
+	Foreign bool `json:"foreign,omitempty"`
+	// Policy is the number of sessions that the client promises: Shared, PerClient or PerCall.
+	Policy Policy `json:"policy"`
+	Users  int    `json:"users"`
+	// CanRace is true if the load is dense enough for calls to meet at a handshake.
+	CanRace       bool          `json:"can_race,omitempty"`
+	Subscribers   int           `json:"subscribers,omitempty"`
+	Timeout       time.Duration `json:"timeout_ns"`
+	RecoverWithin time.Duration `json:"recover_within_ns"`
+	// IdleTTL is how long a session must idle before closing it counts as a cause for a new one.
+	IdleTTL time.Duration `json:"idle_ttl_ns"`
+	// Crowded is true if there are more keys than the pool may keep.
+	Crowded bool `json:"crowded,omitempty"`
+	// LoadSockets is the most of a foreign subject's sockets that calls in flight can explain.
+	LoadSockets int `json:"load_sockets,omitempty"`
+	// Strict and Allow are the user's terms for the run's verdict. No check reads them.
+	Strict bool     `json:"strict,omitempty"`
+	Allow  []string `json:"allow,omitempty"`
+	// Only, if set, names the checks to report.
+	Only []string `json:"only,omitempty"`
+}
+
+// Upstream describes one observed server.
+type Upstream struct {
+	Stdio   bool `json:"stdio,omitempty"`
+	BuiltIn bool `json:"built_in,omitempty"`
+	// Identified is true if the tap can tell users apart by their tokens.
+	Identified bool `json:"identified,omitempty"`
+	// Replicas is the number of its copies that we started behind a balancer, and Balance how that routes.
+	Replicas int    `json:"replicas,omitempty"`
+	Balance  string `json:"balance,omitempty"`
+}
+
+// Audit is the kind of program under audit.
+type Audit string
+
+// A gateway is any program that stands between the driver and the built-in server.
+const (
+	ServerAudit  Audit = "server"
+	GatewayAudit Audit = "gateway"
+)
+
+// Policy is what a client promises about its sessions.
+type Policy string
+
+// A client keeps one session for each key, for each of its own clients, or for each call.
+const (
+	Shared    Policy = "shared"
+	PerClient Policy = "per-client"
+	PerCall   Policy = "per-call"
+)

@@ -1,0 +1,60 @@
+package analysis
+
+import (
+	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+// table is every check, in the order of the report.
+var table = []definition{
+	oneInitializeCheck,
+	recoversCheck,
+	everyCallEndsCheck,
+	noNeedlessFailureCheck,
+	noGoroutineLeakCheck,
+	noProcessLeakCheck,
+	noFDLeakCheck,
+	noSessionLeakCheck,
+	connectionsReusedCheck,
+	noCrossedReplyCheck,
+	noDuplicateEffectCheck,
+	noStaleTokenCheck,
+	cancelIsolatedCheck,
+	cleanHandshakeCheck,
+	boundedRetriesCheck,
+	subscriptionsSurviveCheck,
+	freshCatalogueCheck,
+	drainsOnShutdownCheck,
+}
+
+// definition is a check's entry in the table. It stands in the check's own file.
+type definition struct {
+	name, rule string
+	judges     results.Party
+	// harm, clause and fix go with a finding: who gets hurt, where the spec speaks of it, and what to change.
+	harm, clause, fix string
+	// applies, if set, picks the setups that have the check. The others do not report it at all.
+	applies func(Setup) bool
+	// warnsIf, if set, picks the setups in which its failure is only a warning.
+	warnsIf func(Setup) bool
+	// probes is true if it also sees the events of probes, which the ledger does not.
+	probes bool
+	// provokedBy is the effect of the faults that give it its evidence, if one fault can do so by itself.
+	provokedBy journal.Effects
+	new        func(*ledger) check
+}
+
+// Description is a check's name and rule, and whose conduct it is about.
+type Description struct {
+	Name, Rule string
+	Judges     results.Party
+}
+
+// Checks lists every check that an observed arm can have.
+func Checks() []Description {
+	var all []Description
+	for _, entry := range table {
+		all = append(all, Description{entry.name, entry.rule, entry.judges})
+	}
+	return all
+}
