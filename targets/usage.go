@@ -39,11 +39,11 @@ func Measure(pid int) (Usage, error) {
 
 func (u *Usage) add(pid int) error {
 	p := handle(pid)
-	times, err := p.Times()
+	cpu, err := CPUTime(pid)
 	if err != nil {
 		return err
 	}
-	u.CPU += time.Duration((times.User+times.System)*float64(time.Second)) + reapedCPU(pid)
+	u.CPU += cpu + reapedCPU(pid)
 	memory, err := p.MemoryInfo()
 	if err != nil {
 		return err

@@ -1,8 +1,9 @@
 // Command calibrate-server is an MCP server with known faults, against which
-// scripts/calibrate measures how often gate and soak are right.
+// scripts/calibrate measures how often gate and soak are right. Its five tools do the same.
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"flag"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -20,6 +22,9 @@ import (
 var (
 	port      = flag.String("port", "", "the loopback port to serve /mcp and /debug/pprof on")
 	work      = flag.Int("work", 0, "the hashes that each call computes")
+	lastWork  = flag.Int("last-work", 0, "the hashes that the tool e computes instead")
+	wait      = flag.Duration("wait", 0, "how long each call waits, as for a database")
+	lock      = flag.Bool("lock", false, "serve one call at a time")
 	keep      = flag.Int("keep", 0, "the bytes that each call leaks")
 	openEvery = flag.Int("open-every", 0, "leak a descriptor once in so many calls")
 )
@@ -30,11 +35,22 @@ var leaks struct {
 	held  []any
 }
 
-func call(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+var oneAtATime sync.Mutex
+
+func call(_ context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	if *lock {
+		oneAtATime.Lock()
+		defer oneAtATime.Unlock()
+	}
+	hashes := *work
+	if request.Params.Name == "e" {
+		hashes = cmp.Or(*lastWork, hashes)
+	}
 	var sum [sha256.Size]byte
-	for range *work {
+	for range hashes {
 		sum = sha256.Sum256(sum[:])
 	}
+	time.Sleep(*wait)
 	leaks.Lock()
 	defer leaks.Unlock()
 	if *keep > 0 {
@@ -53,7 +69,9 @@ func call(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 func main() {
 	flag.Parse()
 	s := server.NewMCPServer("calibrate-server", "1")
-	s.AddTool(mcp.NewTool("work", mcp.WithReadOnlyHintAnnotation(true)), call)
+	for _, name := range []string{"a", "b", "c", "d", "e"} {
+		s.AddTool(mcp.NewTool(name, mcp.WithReadOnlyHintAnnotation(true)), call)
+	}
 	http.Handle("/mcp", server.NewStreamableHTTPServer(s, server.WithStateful(true)))
 	log.Fatal(http.ListenAndServe("127.0.0.1:"+*port, nil))
 }

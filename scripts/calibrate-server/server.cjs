@@ -1,0 +1,68 @@
+// An MCP server over HTTP whose costs are known, for scripts/calibrate. It needs only Node.
+//
+//   node server.cjs --port N [--work STEPS] [--sessions MOST] [--session-bytes N]
+"use strict";
+const { randomUUID } = require("node:crypto");
+const { createServer } = require("node:http");
+const { parseArgs } = require("node:util");
+
+const { values } = parseArgs({
+  options: {
+    port: { type: "string" },
+    work: { type: "string", default: "0" },
+    sessions: { type: "string", default: "Infinity" },
+    "session-bytes": { type: "string", default: "0" },
+  },
+});
+const steps = Number(values.work);
+
+/** @type {Map<string, Buffer>} */
+const sessions = new Map();
+
+/** @returns {number} */
+function compute() {
+  let state = 1;
+  for (let i = 0; i < steps; i++) state = (Math.imul(state, 1103515245) + 12345) | 0;
+  return state;
+}
+
+/** @type {Record<string, (() => object) | undefined>} */
+const methods = {
+  initialize: () => ({ protocolVersion: "2025-11-25", capabilities: { tools: {} }, serverInfo: { name: "calibrate-server", version: "1" } }),
+  ping: () => ({}),
+  "tools/list": () => ({ tools: [{ name: "a", inputSchema: { type: "object" }, annotations: { readOnlyHint: true } }] }),
+  "tools/call": () => ({ content: [{ type: "text", text: String(compute()) }] }),
+};
+
+/**
+ * @param {import("node:http").IncomingMessage} request
+ * @param {string} body
+ * @returns {{status: number, session?: string, reply?: object}}
+ */
+function answer(request, body) {
+  /** @type {{id?: string | number, method?: string}} */
+  const { id, method = "" } = JSON.parse(body || "{}");
+  let session = String(request.headers["mcp-session-id"] ?? "");
+  if (method === "initialize") {
+    if (sessions.size >= Number(values.sessions)) return { status: 503 };
+    sessions.set((session = randomUUID()), Buffer.alloc(Number(values["session-bytes"]), 1));
+  }
+  if (!sessions.has(session)) return { status: session ? 404 : 400 };
+  if (request.method === "DELETE") sessions.delete(session);
+  if (request.method === "GET") return { status: 405 };
+  if (id === undefined) return { status: 202 };
+  const result = methods[method]?.();
+  return { status: 200, session, reply: { jsonrpc: "2.0", id, ...(result ? { result } : { error: { code: -32601, message: "no such method" } }) } };
+}
+
+createServer((request, response) => {
+  let body = "";
+  request.setEncoding("utf8");
+  request.on("data", (/** @type {string} */ chunk) => (body += chunk));
+  request.on("end", () => {
+    const { status, session, reply } = answer(request, body);
+    response.statusCode = status;
+    if (session) response.setHeader("Content-Type", "application/json").setHeader("Mcp-Session-Id", session);
+    response.end(reply && JSON.stringify(reply));
+  });
+}).listen({ port: Number(values.port), host: "127.0.0.1", backlog: 4096 });
