@@ -83,7 +83,7 @@ func (r request) operation(where given) (Operation, error) {
 	method := string(r.Method.Value)
 	switch {
 	case len(kinds) != 1:
-		return op, where.Errorf("an entry is one request; give it either a tool or a resource, or one of prompt, list and method")
+		return op, where.Errorf("an entry is one call or one read; give it just one of tool, resource, prompt, list and method")
 	case r.Args.Given() && r.Resource.Given():
 		return op, r.Args.Errorf("reading a resource takes no arguments; remove them")
 	case r.Args.Given() && !r.Tool.Given() && !r.Prompt.Given():

@@ -107,10 +107,7 @@ func (g *Generator) settleMix(u *upstream.Server, title string, mix []scenario.O
 func describeMix(sc *scenario.Scenario, mix []scenario.Operation) string {
 	var parts []string
 	for _, op := range mix {
-		part := strings.TrimSpace(op.Tool + " " + string(op.Args))
-		if op.Resource != "" {
-			part = "read " + op.Resource
-		}
+		part := op.String()
 		if len(sc.Upstreams) > 1 {
 			part = sc.Upstreams[op.Upstream].Name + ": " + part
 		}

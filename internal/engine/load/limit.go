@@ -28,6 +28,8 @@ func (s Slice) Limit() string {
 	machine := s.Wall.Seconds() * float64(runtime.NumCPU())
 	ours, theirs := s.DriverCPU.Seconds()/machine, s.UpstreamCPU.Seconds()/machine
 	switch {
+	case s.Late > 0:
+		return "the generator could not send that fast, and shed " + text.Count(s.Late, "late call")
 	case ours+theirs >= saturated && ours > theirs:
 		return fmt.Sprintf("the generator took %.0f%% of this machine's CPU, so it was the limit", 100*ours)
 	case ours+theirs >= saturated:

@@ -32,7 +32,7 @@ type Slice struct {
 
 func decodeTotals(encoded driver.Totals) (loadgen.Totals, error) {
 	t := loadgen.Totals{Scheduled: encoded.Scheduled, OK: encoded.OK, Failed: encoded.Failed, Cancelled: encoded.Cancelled,
-		Shed: encoded.Shed, PeakInFlight: encoded.PeakInFlight, Elapsed: encoded.Elapsed, Errors: encoded.Errors}
+		Shed: encoded.Shed, PeakInFlight: encoded.PeakInFlight, Elapsed: encoded.Elapsed, Errors: encoded.Errors, Late: encoded.Late, Breakdown: encoded.Breakdown}
 	var errs [4]error
 	t.Latency, errs[0] = hist.Decode(encoded.Latency)
 	t.Service, errs[1] = hist.Decode(encoded.Service)
@@ -48,6 +48,8 @@ func (s *Slice) Add(next Slice) {
 	s.Failed += next.Failed
 	s.Cancelled += next.Cancelled
 	s.Shed += next.Shed
+	s.Late += next.Late
+	s.Breakdown.Add(next.Breakdown)
 	s.Elapsed += next.Elapsed
 	s.PeakInFlight = max(s.PeakInFlight, next.PeakInFlight)
 	s.Latency, s.Service = merged(s.Latency, next.Latency), merged(s.Service, next.Service)
@@ -97,9 +99,10 @@ func (s Slice) Arm(name string) results.Arm {
 		Latency:    results.LatencyOf(latency),
 		Histograms: results.Histograms{Latency: hist.Encode(latency), Service: hist.Encode(s.Service), Failed: hist.Encode(s.FailedLatency)},
 		Generator: &results.Generator{PeakRSSBytes: s.DriverRSS, LagP50MS: hist.Millis(lag, 50), LagP99MS: hist.Millis(lag, 99),
-			CPUMicrosPerCall: float64(s.DriverCPU.Microseconds()) / float64(max(s.Scheduled-s.Shed, 1)), Limit: s.Limit()},
+			CPUMicrosPerCall: float64(s.DriverCPU.Microseconds()) / float64(max(s.Scheduled-s.Shed, 1)), Late: s.Late, Limit: s.Limit()},
 		Timeline: s.Timeline,
 	}
+	s.saveBreakdown(&arm)
 	commonest := slices.SortedFunc(maps.Keys(s.Errors), func(a, b string) int {
 		return cmp.Or(cmp.Compare(s.Errors[b], s.Errors[a]), cmp.Compare(a, b))
 	})
@@ -117,13 +120,13 @@ func Millis(d time.Duration) float64 { return float64(d) / float64(time.Millisec
 func SumOfShards(parts []Slice, limit string) Slice {
 	sum := Slice{limit: &limit}
 	var elapsed, wall time.Duration
-	var inFlight, upstreamRSS int64
+	var inFlight, agents, upstreamRSS int64
 	for _, part := range parts {
 		part.Timeline = nil
 		sum.Add(part)
 		elapsed, wall = max(elapsed, part.Elapsed), max(wall, part.Wall)
-		inFlight, upstreamRSS = inFlight+part.PeakInFlight, upstreamRSS+part.UpstreamRSS
+		inFlight, agents, upstreamRSS = inFlight+part.PeakInFlight, agents+part.PeakAgents, upstreamRSS+part.UpstreamRSS
 	}
-	sum.Elapsed, sum.Wall, sum.PeakInFlight, sum.UpstreamRSS = elapsed, wall, inFlight, upstreamRSS
+	sum.Elapsed, sum.Wall, sum.PeakInFlight, sum.PeakAgents, sum.UpstreamRSS = elapsed, wall, inFlight, agents, upstreamRSS
 	return sum
 }

@@ -1,8 +1,6 @@
 package run
 
 import (
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/mcpquake/mcpquake/analysis"
@@ -11,8 +9,7 @@ import (
 	"github.com/mcpquake/mcpquake/results"
 )
 
-// conclude judges the assertions and decides. One on recovery is about the arms
-// with faults; any other is about the pooled arm or, without one, about each.
+// conclude judges the assertions and decides.
 func conclude(sc *scenario.Scenario, result *results.Result) {
 	result.DurationMS = load.Millis(time.Since(result.Started))
 	for _, expr := range sc.Asserts {
@@ -20,14 +17,10 @@ func conclude(sc *scenario.Scenario, result *results.Result) {
 		if err != nil {
 			continue
 		}
-		about := func(arm string) bool { return arm == scenario.Pooled }
-		if strings.HasPrefix(assertion.String(), "recovery") {
-			about = scenario.Tapped
-		}
 		for i := range result.Arms {
-			if arm := &result.Arms[i]; about(arm.Name) || !slices.ContainsFunc(sc.Arms, about) {
-				check := assertion.Judge(*arm)
-				if sc.Shard.Count > 1 && strings.HasPrefix(assertion.String(), "throughput") {
+			if arm := &result.Arms[i]; assertion.About(arm.Name, sc.Arms) {
+				check := assertion.JudgeIn(result, *arm)
+				if sc.Shard.Count > 1 && assertion.Metric() == "throughput" {
 					check.Verdict, check.Summary = results.Skipped, "merge judges this, on all shards together"
 				}
 				arm.Checks = append(arm.Checks, check)

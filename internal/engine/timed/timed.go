@@ -157,6 +157,11 @@ func (c *comparison) armOf(a *arm, stages []loadgen.Stage, pace loadgen.Stage) r
 	var whole load.Slice
 	whole.Add(a.asked)
 	whole.Add(a.paced)
+	for i, op := range a.paced.Operations {
+		if a.paced.OK > 0 {
+			whole.Operations[i].Latency = op.Latency
+		}
+	}
 	saved := a.Arm(whole)
 	saved.LatencyBasis, saved.ThroughputBasis = load.Basis(stages), load.Basis(stages)
 	if !c.loadIsOurs() {
