@@ -12,6 +12,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/base/toolschema"
 	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -128,7 +129,7 @@ func (e *examination) send(ctx context.Context, args any) reply {
 }
 
 func (e *examination) derived(ctx context.Context) {
-	schema, err := compile(e.session.tools[e.Tool].Input)
+	schema, err := toolschema.Compile(e.session.tools[e.Tool].Input)
 	if _, invalid := errors.AsType[*jsonschema.SchemaValidationError](err); invalid {
 		e.note(failed("its inputSchema is not valid JSON Schema").because(err.Error()))
 		return

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"slices"
 	"testing"
+
+	"github.com/mcpquake/mcpquake/internal/base/toolschema"
 )
 
 // The schemas are in the forms that zod, pydantic and hand-written servers give.
@@ -22,7 +24,7 @@ func TestProbesOfRealSchemaForms(t *testing.T) {
 		{`{"allOf":[{"$ref":"#/$defs/Node"}]}`, `{"id":1}`, `{"id":1,"next":{"id":"text"}}`},
 		{`{"type":"object","additionalProperties":{"type":"string"}}`, `{}`, `[]`},
 	} {
-		schema, err := compile(json.RawMessage(`{"type":"object","properties":{"x":` + c.property + `},
+		schema, err := toolschema.Compile(json.RawMessage(`{"type":"object","properties":{"x":` + c.property + `},
 			"$defs":{"Node":{"type":"object","required":["id"],"properties":{"id":{"type":"integer"},"next":{"$ref":"#/$defs/Node"}}}}}`))
 		must(t, err)
 		probes := derive(schema, map[string]any{}, nil)
@@ -35,10 +37,10 @@ func TestProbesOfRealSchemaForms(t *testing.T) {
 }
 
 func TestAFormatMakesNoCallInvalid(t *testing.T) {
-	for name := range formatted {
-		schema, err := compile(json.RawMessage(`{"$schema":"http://json-schema.org/draft-07/schema#","type":"string","format":"` + name + `"}`))
+	for name := range toolschema.Formatted {
+		schema, err := toolschema.Compile(json.RawMessage(`{"$schema":"http://json-schema.org/draft-07/schema#","type":"string","format":"` + name + `"}`))
 		must(t, err)
-		if made, _ := sampleOf(schema, 0); made.value != formatted[name] || schema.Validate("not ~ one") != nil {
+		if made, _ := sampleOf(schema, 0); made.value != toolschema.Formatted[name] || schema.Validate("not ~ one") != nil {
 			t.Errorf("%s: made %v; %v", name, made.value, schema.Validate("not ~ one"))
 		}
 	}
@@ -50,7 +52,7 @@ func TestASchemaThatNothingFitsGivesNoSample(t *testing.T) {
 		`{"type":"object","required":["x"],"properties":{"x":{"type":"string","minLength":1000000000}}}`,
 		`{"type":"object","required":["x"],"properties":{"x":false}}`,
 	} {
-		schema, err := compile(json.RawMessage(raw))
+		schema, err := toolschema.Compile(json.RawMessage(raw))
 		must(t, err)
 		if made, ok := sampleOf(schema, 0); ok {
 			t.Errorf("%s: made %v", raw, made.value)

@@ -6,52 +6,16 @@ import (
 	"math/big"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/dlclark/regexp2"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/mcpquake/mcpquake/internal/base/toolschema"
 )
 
 const (
 	maxDepth = 4    // of the values that are made up and varied
 	maxSize  = 1000 // of a made-up string or list, whatever the schema asks for
 )
-
-// compile reads a tool's schema. It follows no reference to a file or a URL.
-func compile(raw json.RawMessage) (*jsonschema.Schema, error) {
-	const location = "mcp://tool/inputSchema"
-	compiler := jsonschema.NewCompiler()
-	compiler.DefaultDraft(jsonschema.Draft2020) // MCP's default
-	compiler.UseLoader(nil)
-	compiler.UseRegexpEngine(compilePattern)
-	// A server need not enforce a format, so none makes a call invalid. But the
-	// library keeps a format's name only if it is asserted.
-	compiler.AssertFormat()
-	for name := range formatted {
-		compiler.RegisterFormat(&jsonschema.Format{Name: name, Validate: func(any) error { return nil }})
-	}
-	if err := compiler.AddResource(location, decode(raw)); err != nil {
-		return nil, err
-	}
-	return compiler.Compile(location)
-}
-
-// A pattern is in JavaScript's dialect, whose lookaheads Go's regexp refuses.
-type pattern struct{ *regexp2.Regexp }
-
-func compilePattern(source string) (jsonschema.Regexp, error) {
-	re, err := regexp2.Compile(source, regexp2.ECMAScript|regexp2.Unicode)
-	if err != nil {
-		return nil, err
-	}
-	re.MatchTimeout = time.Second
-	return pattern{re}, nil
-}
-
-func (p pattern) MatchString(s string) bool {
-	matched, _ := p.Regexp.MatchString(s)
-	return matched
-}
 
 // parts lists a schema and those that it refers to or combines.
 func parts(s *jsonschema.Schema) []*jsonschema.Schema {
@@ -134,16 +98,6 @@ func offered(s *jsonschema.Schema, _ int) (samples []sample) {
 	return samples
 }
 
-// formatted has a value for each format that the library knows. None names a real host.
-var formatted = map[string]string{
-	"date": "2024-01-31", "date-time": "2024-01-31T12:00:00Z", "time": "12:00:00Z",
-	"duration": "PT1S", "period": "2024-01-31T12:00:00Z/PT1S",
-	"email": "someone@example.invalid", "hostname": "example.invalid", "ipv4": "192.0.2.1", "ipv6": "2001:db8::1",
-	"uri": "https://example.invalid/", "iri": "https://example.invalid/", "uri-template": "https://example.invalid/",
-	"uri-reference": "text", "iri-reference": "text", "json-pointer": "/text", "relative-json-pointer": "0",
-	"uuid": "6f1c2f0e-8a4b-4c55-9d27-3b1e5a7c9d10", "semver": "1.0.0",
-}
-
 func invented(s *jsonschema.Schema, depth int) (samples []sample) {
 	var types []string
 	switch {
@@ -186,8 +140,8 @@ func numbers(s *jsonschema.Schema) []sample {
 }
 
 func texts(s *jsonschema.Schema) (samples []sample) {
-	if s.Format != nil && formatted[s.Format.Name] != "" {
-		samples = append(samples, sample{formatted[s.Format.Name], true})
+	if s.Format != nil && toolschema.Formatted[s.Format.Name] != "" {
+		samples = append(samples, sample{toolschema.Formatted[s.Format.Name], true})
 	}
 	length := atLeastOne(s.MinLength)
 	return append(samples, sample{"text", true}, sample{strings.Repeat("a", length), true}, sample{strings.Repeat("1", length), true})

@@ -17,6 +17,7 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/mcpquake/mcpquake/internal/base/toolschema"
 	"github.com/mcpquake/mcpquake/pool"
 )
 
@@ -56,7 +57,7 @@ func newShop(t *testing.T, defect string) (*shop, *server.MCPServer) {
 	s := &shop{defect: defect, arrived: map[string]int{}}
 	s.crowd = sync.NewCond(&s.mu)
 	var err error
-	s.search, err = compile(json.RawMessage(searchSchema))
+	s.search, err = toolschema.Compile(json.RawMessage(searchSchema))
 	must(t, err)
 
 	m := server.NewMCPServer("shop", "1", server.WithPaginationLimit(3))
