@@ -27,5 +27,6 @@ func conclude(sc *scenario.Scenario, result *results.Result) {
 			}
 		}
 	}
+	result.Decide()
 	sc.Decide(result)
 }
