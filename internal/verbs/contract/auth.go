@@ -17,6 +17,7 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/mcpquake/mcpquake/internal/base/signin"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -89,7 +90,22 @@ func (c authCase) run(ctx context.Context, s *session) finding {
 	} else if len(doubts) > 0 {
 		return gather(doubts)
 	}
+	if strings.EqualFold(scheme, "Bearer ") && c.leadsNowhere(ctx, s) {
+		return found(results.Warn, "a client that gets the 401 cannot find out where to sign in (RFC 9728); only one that is handed a token will work").
+			because(signin.ErrNoMetadata.Error())
+	}
 	return passed("the right token works; no token and a wrong one get %d, in an open session too", c.status())
+}
+
+// leadsNowhere reports a 401 without the metadata that OAuth in MCP has required since 2025-06-18.
+func (c authCase) leadsNowhere(ctx context.Context, s *session) bool {
+	if !strings.EqualFold(c.header(), "Authorization") || c.status() != http.StatusUnauthorized || s.info.Protocol < "2025-06-18" {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	server := signin.Server{URL: s.Server.URL, Header: s.Server.Header, TLS: s.Server.TLS, SSE: s.Server.SSE}
+	return errors.Is(server.MissingMetadata(ctx), signin.ErrNoMetadata)
 }
 
 func (c authCase) judge(what string, status int, err error) finding {
@@ -113,7 +129,7 @@ func (c authCase) attempt(ctx context.Context, s *session, header http.Header, o
 	door := &doorway{header: header, name: c.header(),
 		base: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: s.Server.TLS.Clone(), DisableKeepAlives: true}}
 	door.credential.Store(&opening)
-	web := &http.Client{Transport: door, CheckRedirect: sameOrigin}
+	web := &http.Client{Transport: door, CheckRedirect: signin.SameOrigin}
 	quiet := slog.New(slog.DiscardHandler)
 	var wire transport.Interface
 	if s.Server.SSE {
@@ -150,14 +166,6 @@ func (c authCase) use(ctx context.Context, peer *client.Client) error {
 		return fmt.Errorf("the tool failed: %s", encode(result.Content))
 	}
 	return err
-}
-
-// sameOrigin keeps the credential from following a redirect elsewhere.
-func sameOrigin(next *http.Request, via []*http.Request) error {
-	if first := via[0].URL; len(via) > 5 || next.URL.Host != first.Host || next.URL.Scheme != first.Scheme {
-		return http.ErrUseLastResponse
-	}
-	return nil
 }
 
 // A doorway puts a credential on each request, and notes the last status.

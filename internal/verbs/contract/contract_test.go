@@ -57,7 +57,7 @@ func expect(t *testing.T, result *results.Result, verdict results.Verdict, want 
 	var all []string
 	for _, c := range result.Arms[0].Checks {
 		words := fmt.Sprintf("%s: %s: %s", c.Name, c.Summary, strings.Join(c.Evidence, "; "))
-		if result.Verdict == verdict && c.Verdict == verdict && strings.Contains(words, want) {
+		if (result.Verdict == verdict || verdict == results.Warn && result.Verdict == pass) && c.Verdict == verdict && strings.Contains(words, want) {
 			return
 		}
 		all = append(all, string(c.Verdict)+" "+words)
@@ -135,6 +135,7 @@ func TestEachDefectIsCaughtAndNothingElseIsAccused(t *testing.T) {
 
 		{"", auth, pass, "get 401"},
 		{"", `auth: [{}]`, pass, "auth: tools/list"},
+		{"bare 401", auth, results.Warn, "cannot find out where to sign in"},
 		{"no auth", auth, fail, "no token succeeded"},
 		{"any token", auth, fail, "a wrong token succeeded"},
 		{"optional token", auth, fail, "no token succeeded"},
@@ -289,10 +290,11 @@ func TestTheBuiltInExample(t *testing.T) {
 	t.Setenv("TOKEN", shopToken)
 	const example = "../../../examples/contracts/built-in.yaml"
 	update := os.Getenv("UPDATE") != ""
-	expect(t, run(t, example, update, builtIn(t, "http", "2025-11-25")), pass, "auth: echo")
+	// With a fixed token it has no issuer to name, which only the oldest revision lets pass.
+	expect(t, run(t, example, update, builtIn(t, "http", "2025-11-25")), results.Warn, "auth: echo")
 	expect(t, run(t, example, false, builtIn(t, "sse", "2024-11-05")), pass, "auth: echo")
 	modern := builtIn(t, "http", "2026-07-28")
-	expect(t, run(t, write(t, "auth: {tool: echo}\narguments: {tool: wait}"), false, modern), pass, "auth: echo")
+	expect(t, run(t, write(t, "auth: {tool: echo}\narguments: {tool: wait}"), false, modern), results.Warn, "auth: echo")
 	expect(t, run(t, write(t, `idempotency: {tool: effect, args: {key: "{{id}}"}, same: .}`), false, modern), fail, "different records")
 }
 

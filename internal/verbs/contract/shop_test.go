@@ -109,6 +109,7 @@ func (s *shop) guard(next http.Handler) http.HandlerFunc {
 		}) {
 			next.ServeHTTP(w, r)
 		} else {
+			w.Header().Set("WWW-Authenticate", pick(s, `Bearer resource_metadata="http://`+r.Host+`/metadata"`, map[string]string{"bare 401": "Bearer"}))
 			w.WriteHeader(pick(s, 401, map[string]int{"403 for 401": 403, "auth is down": 503}))
 		}
 	}
