@@ -84,6 +84,10 @@ type server struct {
 	TokenEnv   at[word]        `yaml:"token-env"`
 	TokenCmd   at[word]        `yaml:"token-cmd"`
 	RestartCmd at[word]        `yaml:"restart-cmd"`
+
+	ClientID        at[word] `yaml:"client-id"`
+	ClientSecretEnv at[word] `yaml:"client-secret-env"`
+	Scope           at[word] `yaml:"scope"`
 }
 
 type namedServer struct {

@@ -80,6 +80,9 @@ var options = []option{
 	{"header", "'K: V'", connects, accessGroup, "send this header (repeatable)"},
 	{"token-env", "NAME", connects, accessGroup, "the environment variable that holds a bearer token"},
 	{"token-cmd", "CMD", connects, accessGroup, "prints a token, given the user's index; runs again on a 401 or a rotation"},
+	{"client-id", "ID", connects, accessGroup, "get tokens as this OAuth client, from the issuer that the server names; {user} is the user's index"},
+	{"client-secret-env", "NAME", connects, accessGroup, "the environment variable that holds that client's secret"},
+	{"scope", "SCOPES", connects, accessGroup, "what that client asks for (default: what the server names)"},
 	{"ca-cert", "FILE", connects, accessGroup, "trust this PEM certificate"},
 
 	{"tool", "NAME", loads, callsGroup, "the tool to call (default: one marked read-only)"},
@@ -112,7 +115,7 @@ var options = []option{
 	{"restart-cmd", "CMD", run | soak | capacity, faultsGroup, "restarts a server that mcpquake did not start"},
 
 	{"assert", "EXPR", observes, verdictGroup, "fail unless it holds: 'p99<50ms', 'throughput>1000', 'chaos:errors<1%' for one arm, 'get_order.p99<10ms' for one operation (repeatable)"},
-	{"strict", "", observes, verdictGroup, "fail on a warning too"},
+	{"strict", "", observes | contract, verdictGroup, "fail on a warning too"},
 	{"allow", "CHECK", observes, verdictGroup, "make this check's failure a warning (repeatable)"},
 	{"only", "CHECK", audit, verdictGroup, "run what this check needs, and report it alone (repeatable)"},
 	{"recover-within", "D", observes | capacity, verdictGroup, "how soon calls must succeed after a fault (default 5s)"},

@@ -115,6 +115,8 @@ type Upstream struct {
 	// TokenCmd and RestartCmd are run by the shell, in Dir.
 	TokenCmd   string
 	RestartCmd string
+	// ClientID, which may hold UserMark, gets tokens by the client-credentials grant.
+	ClientID, ClientSecretEnv, Scope string
 }
 
 // BuiltIn reports whether this is the reference server.

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -40,12 +39,7 @@ func (s *server) preferFlags(verb verbs) {
 	if contradicted && verb != audit {
 		drop(&s.Transport)
 	}
-	if byFlag(s.TokenEnv) {
-		drop(&s.TokenCmd)
-	}
-	if byFlag(s.TokenCmd) {
-		drop(&s.TokenEnv)
-	}
+	s.preferCredentialFlags()
 }
 
 // withConfig writes the entry of a host's file into the server, under its own keys.
@@ -119,6 +113,10 @@ func (b *builder) upstream(s server, name string) (Upstream, error) {
 		TokenEnv:   string(s.TokenEnv.Value),
 		TokenCmd:   string(s.TokenCmd.Value),
 		RestartCmd: string(s.RestartCmd.Value),
+
+		ClientID:        string(s.ClientID.Value),
+		ClientSecretEnv: string(s.ClientSecretEnv.Value),
+		Scope:           string(s.Scope.Value),
 	}
 	switch {
 	case u.BuiltIn():
@@ -202,32 +200,6 @@ func (b *builder) checkPort(s server, u Upstream) error {
 		b.note(s.URL, "nothing tells the server its port; put {port} in its command, or add --env PORT={port}")
 	case inCommand && !inURL && b.verb != audit:
 		return refuse("{port} is used, but no URL has it; add --url 'http://127.0.0.1:{port}/mcp'", s.Command, s.Env)
-	}
-	return nil
-}
-
-var variableSyntax = regexp.MustCompile(`^[A-Z_][A-Z0-9_]{0,47}$|^[a-z_]{1,32}$`)
-
-func (b *builder) checkCredentials(s server, u Upstream) error {
-	if s.TokenEnv.Given() && s.TokenCmd.Given() {
-		return s.TokenCmd.Errorf("--token-env already gives the token; use one or the other")
-	}
-	if slices.ContainsFunc(u.Headers, func(line string) bool { return headerName(line) == "authorization" }) {
-		if err := refuse("an Authorization header already gives the credential; use one or the other", s.TokenEnv, s.TokenCmd); err != nil {
-			return err
-		}
-	}
-	if !s.TokenEnv.Given() || b.remote {
-		return nil
-	}
-	switch token := strings.TrimSpace(os.Getenv(u.TokenEnv)); {
-	case token == "" && !variableSyntax.MatchString(u.TokenEnv):
-		// What does not look like a name may be the token itself, so it is not shown.
-		return s.TokenEnv.Errorf("no environment variable of that name is set; give the variable's name, without $, not its value")
-	case token == "":
-		return s.TokenEnv.Errorf("the environment variable %s is not set, or is empty; export the token in it", u.TokenEnv)
-	case new(headers).add("Authorization", token) != nil:
-		return s.TokenEnv.Errorf("the token in %s holds a line break or a control character; remove it", u.TokenEnv)
 	}
 	return nil
 }

@@ -40,8 +40,8 @@ func newCredentials(ctx context.Context, s *Server, signingKey string) (*Credent
 	switch {
 	case signingKey != "":
 		c.Issuer = issuer.New(issuer.Signer(signingKey))
-	case s.Spec.TokenCmd != "":
-		c.Issuer = issuer.New(s.tokenFromCommand)
+	case s.tokenSource() != nil:
+		c.Issuer = issuer.New(s.tokenSource())
 		// The drivers of two arms hold the same grant.
 		c.Issuer.Shared = true
 	case s.Spec.TokenEnv != "":
@@ -60,6 +60,10 @@ func newCredentials(ctx context.Context, s *Server, signingKey string) (*Credent
 	c.tokenURL = "http://" + listener.Addr().String() + "/token"
 	c.endpoint = &http.Server{Handler: c.Issuer, ReadHeaderTimeout: time.Minute}
 	c.serving.Go(func() { _ = c.endpoint.Serve(listener) })
+	if s.Spec.ClientID != "" {
+		// signIn makes the grants.
+		return c, nil
+	}
 	for user := range c.grants {
 		if _, err := c.Grant(ctx, user); err != nil {
 			c.close()
@@ -87,6 +91,17 @@ func (s *Server) needsMadeUpTokens() bool {
 		return false
 	}
 	return s.Stdio() || sc.Users > 1 || slices.ContainsFunc(sc.Faults, func(f scenario.Fault) bool { return strings.HasSuffix(f.Kind, "-token") })
+}
+
+// tokenSource is how the user's own tokens are had anew, or nil.
+func (s *Server) tokenSource() func(ctx context.Context, user int) (string, error) {
+	switch {
+	case s.Spec.TokenCmd != "":
+		return s.tokenFromCommand
+	case s.Spec.ClientID != "":
+		return s.tokenFromIssuer
+	}
+	return nil
 }
 
 // tokenFromCommand gives the command the user's index as $1 and as MCPQUAKE_USER.
@@ -155,11 +170,12 @@ func (c *Credentials) close() {
 	}
 }
 
-// TokenNeverChanges reports a --token-cmd that cannot give a token other than its last.
+// TokenNeverChanges reports a source of tokens that cannot give a token other than its last.
 func (s *Server) TokenNeverChanges(ctx context.Context) bool {
-	if s.Spec.TokenCmd == "" {
+	source := s.tokenSource()
+	if source == nil {
 		return false
 	}
-	again, err := s.tokenFromCommand(ctx, 0)
+	again, err := source(ctx, 0)
 	return err != nil || again == s.Credentials.Current()[0].Access
 }

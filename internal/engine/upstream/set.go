@@ -38,7 +38,12 @@ type Set struct {
 
 // Open returns once every server can be connected to.
 func Open(ctx context.Context, sc *scenario.Scenario, options Options) (*Set, error) {
-	return newSet(sc, options, func(s *Server) error { return s.open(ctx) })
+	return newSet(sc, options, func(s *Server) error {
+		if err := s.open(ctx); err != nil {
+			return err
+		}
+		return s.signIn(ctx)
+	})
 }
 
 func newSet(sc *scenario.Scenario, options Options, open func(*Server) error) (_ *Set, err error) {
@@ -96,7 +101,7 @@ func secretsOf(sc *scenario.Scenario) (values []string) {
 		servers = append(servers, sc.Audit.Subject)
 	}
 	for _, u := range servers {
-		values = append(append(values, os.Getenv(u.TokenEnv)), secret.InCommand(u.Command)...)
+		values = append(append(values, os.Getenv(u.TokenEnv), os.Getenv(u.ClientSecretEnv)), secret.InCommand(u.Command)...)
 		for _, line := range u.Headers {
 			if name, value, _ := strings.Cut(line, ":"); secret.Named(name) {
 				values = append(values, strings.TrimSpace(value))

@@ -49,7 +49,7 @@ func conceal(sc *scenario.Scenario, local bool) ([]string, error) {
 	for _, line := range environment {
 		name, value, _ := strings.Cut(line, "=")
 		value = strings.TrimSpace(value)
-		holdsToken := secret.Named(name) || slices.ContainsFunc(sc.Upstreams, func(u scenario.Upstream) bool { return u.TokenEnv == name })
+		holdsToken := secret.Named(name) || slices.ContainsFunc(sc.Upstreams, func(u scenario.Upstream) bool { return u.TokenEnv == name || u.ClientSecretEnv == name })
 		if !reference.MatchString(refer(name)) {
 			continue
 		}
@@ -67,8 +67,10 @@ func conceal(sc *scenario.Scenario, local bool) ([]string, error) {
 		u.Headers, u.Env, u.URL = c.pairs(u.Headers, ":"), c.pairs(u.Env, "="), c.url(u.URL)
 		u.Command = c.command(u.Command)
 		u.Shown = c.known.Replace(u.Shown)
-		if u.TokenEnv != "" && !variableName.MatchString(u.TokenEnv) && os.Getenv(u.TokenEnv) == "" {
-			c.err = fmt.Errorf("--token-env takes the name of a variable, such as MCP_TOKEN, and this may be the token itself")
+		for flag, name := range map[string]string{"--token-env": u.TokenEnv, "--client-secret-env": u.ClientSecretEnv} {
+			if name != "" && !variableName.MatchString(name) && os.Getenv(name) == "" {
+				c.err = fmt.Errorf("%s takes the name of a variable, such as MCP_TOKEN, and this may be the token itself", flag)
+			}
 		}
 	}
 	sc.Soak.PprofURL, sc.Repeat = c.url(sc.Soak.PprofURL), c.known.Replace(sc.Repeat)
@@ -167,8 +169,8 @@ func reveal(sc *scenario.Scenario) (used *secret.Set, err error) {
 		return reference.ReplaceAllStringFunc(written, func(match string) string { return read(reference.FindStringSubmatch(match)[1]) })
 	})
 	for _, u := range sc.Upstreams {
-		if u.TokenEnv != "" {
-			read(u.TokenEnv)
+		if name := cmp.Or(u.TokenEnv, u.ClientSecretEnv); name != "" {
+			read(name)
 		}
 	}
 	return used, err
