@@ -93,6 +93,8 @@ type Server struct {
 	Dir string
 	// Stderr, if set, gets a copy of the child's standard error. It must not block.
 	Stderr io.Writer
+	// OnExit, if set, hears of each child once it has ended. It must not block.
+	OnExit func(Exit)
 
 	// Connect supplies a stream that carries stdio framing. Its context bounds
 	// the connecting only, and Close must interrupt Read and Write.
@@ -114,6 +116,8 @@ type Server struct {
 	Transport func(http.RoundTripper) http.RoundTripper
 	// Dial, if set, makes the connections, which then go through net/http.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// OnDialError, if set, hears of each attempt to connect that fails, also one that the pool then repeats. It must not block.
+	OnDialError func(error)
 
 	// RequireCredential fails the calls of a user who has neither a token nor a
 	// User with ErrNoCredential, and never sends the server's own Authorization.
@@ -129,6 +133,17 @@ type Server struct {
 	// one asked for, and any such revision that the server offers instead is
 	// accepted. 2026-07-28 is strict.
 	Protocol string
+}
+
+// Exit is the end of a stdio server's process.
+type Exit struct {
+	PID int
+	// Status is as in "exit status 1" or "signal: killed".
+	Status string
+	// Stderr is the last 4 KiB of what it wrote there, as it wrote it.
+	Stderr string
+	// Asked is true if the pool had begun to close it.
+	Asked bool
 }
 
 // Request is a prepared call, for Client.Do.

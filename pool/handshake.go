@@ -227,7 +227,11 @@ func (h *handshake) dialStream(ctx context.Context) (_ io.ReadWriteCloser, err e
 	if h.profile != nil {
 		env = slices.Concat(env, h.profile.env)
 	}
-	h.process, err = child.Start(h.pool.grace, child.Config{Command: up.Command, Env: env, Dir: up.Dir, Stderr: up.Stderr})
+	cfg := child.Config{Command: up.Command, Env: env, Dir: up.Dir, Stderr: up.Stderr}
+	if up.OnExit != nil {
+		cfg.OnExit = func(pid int, status, stderr string, asked bool) { up.OnExit(Exit{pid, status, stderr, asked}) }
+	}
+	h.process, err = child.Start(h.pool.grace, cfg)
 	return h.process, err
 }
 

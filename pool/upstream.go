@@ -69,7 +69,8 @@ func (p *Pool) newUpstream(id string, s Server) (*upstream, error) {
 	var err error
 	up.endpoint, err = wire.NewEndpoint(s.URL, s.Header, httpx.Config{
 		TLS: s.TLS, Standard: s.HTTP2, Dial: s.Dial, Wrap: s.Transport, DialTimeout: p.opts.HandshakeTimeout,
-		OnOutage: func(cause error) { p.outage(id, up, cause) },
+		OnDialError: s.OnDialError,
+		OnOutage:    func(cause error) { p.outage(id, up, cause) },
 	})
 	if err == nil && s.RequireCredential {
 		up.endpoint.DropAuthorization()

@@ -7,6 +7,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"github.com/mcpquake/mcpquake/internal/base/suspend"
 )
 
 // echo is how soon a second signal still counts as the first: timeout(1) and
@@ -26,6 +28,7 @@ func watchSignals(program string) (ctx context.Context, stop func()) {
 		signal.Notify(interrupts, syscall.SIGHUP)
 	}
 
+	stopSuspending := suspend.Watch()
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {
@@ -42,6 +45,7 @@ func watchSignals(program string) (ctx context.Context, stop func()) {
 		}
 	}()
 	return ctx, func() {
+		stopSuspending()
 		signal.Stop(interrupts)
 		close(interrupts)
 		<-done

@@ -1,6 +1,8 @@
 package secret
 
 import (
+	"net/url"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -15,18 +17,46 @@ var (
 		return regexp.MustCompile(`(?i)((?:(?:^|[\s'"])--?[\w-]*(?:` + telltales + `)[\w-]*[= ]|(?:` + telltales + `)[\w-]*(?:=|: ?))` +
 			`['"]?(?:Bearer |Basic )?)([^\s'"&{$./~-][^\s'"&]{7,})`)
 	})
+	// The password in a URL of any scheme, unless it is a variable or a placeholder.
+	urlPassword = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(://[^\s/:@]*:)([^\s/${][^\s/]*)@`) })
 )
 
 // Named reports whether a header or variable of that name is likely to hold a secret.
 func Named(name string) bool { return secretName().MatchString(name) }
 
-// InCommand returns the values on a command line that its flags' names mark as secret.
+// InCommand returns the values on a command line that its flags' names mark as secret, and the passwords in its URLs.
 func InCommand(words []string) (values []string) {
-	for _, match := range secretArgument().FindAllStringSubmatch(strings.Join(words, " "), -1) {
+	line := strings.Join(words, " ")
+	for _, match := range secretArgument().FindAllStringSubmatch(line, -1) {
 		values = append(values, match[2])
+	}
+	return append(values, passwordsIn(line)...)
+}
+
+func passwordsIn(text string) (values []string) {
+	for _, match := range urlPassword().FindAllStringSubmatch(text, -1) {
+		values = append(values, match[2])
+		if decoded, err := url.PathUnescape(match[2]); err == nil && decoded != match[2] {
+			values = append(values, decoded)
+		}
+	}
+	return values
+}
+
+// InEnvironment returns the secrets among K=V pairs. Most of an inherited environment is
+// not about the server, so there a short value or a path does not count, whatever its name.
+func InEnvironment(pairs []string, inherited bool) (values []string) {
+	for _, pair := range pairs {
+		name, value, _ := strings.Cut(pair, "=")
+		if Named(name) && (!inherited || len(value) >= stem && !filepath.IsAbs(value) && !strings.HasPrefix(name, "GIT_")) {
+			values = append(values, value)
+		}
+		values = append(values, passwordsIn(value)...)
 	}
 	return values
 }
 
 // MaskCommand hides those values in a command line.
-func MaskCommand(line string) string { return secretArgument().ReplaceAllString(line, "${1}***") }
+func MaskCommand(line string) string {
+	return secretArgument().ReplaceAllString(urlPassword().ReplaceAllString(line, "${1}***@"), "${1}***")
+}

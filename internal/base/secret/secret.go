@@ -2,6 +2,10 @@
 package secret
 
 import (
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -31,8 +35,7 @@ func (s *Set) Add(values ...string) {
 	if s.byStem == nil {
 		s.byStem = map[string][]string{}
 	}
-	for _, value := range values {
-		value = value[strings.LastIndexByte(strings.TrimSpace(value), ' ')+1:]
+	for _, value := range spellings(values) {
 		switch {
 		case len(value) >= stem:
 			s.byStem[value[:stem]] = append(s.byStem[value[:stem]], value)
@@ -48,6 +51,26 @@ func (s *Set) Add(values ...string) {
 			s.byStem[oldest] = s.byStem[oldest][1:]
 		}
 	}
+}
+
+// spellings adds the forms that a value takes in a URL, in JSON, and in JSON that is quoted again.
+func spellings(values []string) (all []string) {
+	inner := func(quoted string) string { return quoted[1 : len(quoted)-1] }
+	for _, value := range values {
+		value = strings.TrimSpace(value)
+		value = value[strings.LastIndexByte(value, ' ')+1:]
+		if len(value) < shortest {
+			continue
+		}
+		escaped, _ := json.Marshal(value) // A string always encodes.
+		forms := []string{value, url.QueryEscape(value)}
+		for _, once := range []string{inner(strconv.Quote(value)), inner(string(escaped))} {
+			forms = append(forms, once, inner(strconv.Quote(once)), strings.ReplaceAll(once, "/", `\/`))
+		}
+		slices.Sort(forms)
+		all = append(all, slices.Compact(forms)...)
+	}
+	return all
 }
 
 // Scrub replaces each secret in text, and the start of one at its end.

@@ -42,7 +42,7 @@ func (c *caller) Call(ctx context.Context, n int64) error {
 	if err == nil || errors.Is(err, loadgen.ErrCancelled) {
 		return err
 	}
-	return c.scrubbed(err)
+	return c.troubles.failed(c.scrubbed(err))
 }
 
 func (c *caller) observe(ctx context.Context, e journal.Event, request pool.Request, b *buffers) error {

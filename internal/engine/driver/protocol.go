@@ -120,6 +120,7 @@ type News struct {
 	// Started is the number of the latest call.
 	Started               int64
 	Goroutines, HeapBytes int64
+	Trouble               Trouble
 }
 
 // Cancellation cancels the calls that start within Window and for which marker.Draw(call, Salt) < Share.

@@ -52,11 +52,12 @@ type service struct {
 	// lastServed holds each upstream's user whose call last succeeded.
 	lastServed []atomic.Int64
 
-	secrets secret.Set
-	outbox  outbox
-	started atomic.Int64
-	window  atomic.Pointer[cancelWindow]
-	current atomic.Pointer[Client]
+	secrets  secret.Set
+	outbox   outbox
+	troubles troubles
+	started  atomic.Int64
+	window   atomic.Pointer[cancelWindow]
+	current  atomic.Pointer[Client]
 
 	// host is held for each change to the client's configuration, as a host's one writer would.
 	host   sync.Mutex
@@ -74,11 +75,12 @@ func (s *service) Open(plan Plan, _ *None) error {
 	s.outbox.clock = NewClock(plan.Origin)
 	s.secrets.Add(plan.Secrets...)
 	s.lastServed = make([]atomic.Int64, len(plan.Servers))
-	for _, described := range plan.Servers {
+	for i, described := range plan.Servers {
 		server, err := described.Pool()
 		if err != nil {
 			return err
 		}
+		s.troubles.watch(i, &server)
 		stderr := new(tail)
 		if len(server.Command) > 0 {
 			server.Stderr = stderr
@@ -118,7 +120,7 @@ func (s *service) replaceClient() (*Client, error) {
 // Poll is also the runner's clock: it may fold every event before News.Until.
 func (s *service) Poll(_ None, news *News) error {
 	s.outbox.drain(news)
-	news.Started = s.started.Load()
+	news.Started, news.Trouble = s.started.Load(), s.troubles.drain()
 	s.mu.Lock()
 	news.Intervals, s.intervals = s.intervals, nil
 	s.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/pipes"
+	"github.com/mcpquake/mcpquake/internal/base/suspend"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/targets"
@@ -19,6 +20,8 @@ const DriverRole = "__driver"
 type driverProcess struct {
 	process *targets.Process
 	client  *rpc.Client
+	// exclude takes it out of Ctrl-Z's reach.
+	exclude func()
 }
 
 func startDriver(keeper *targets.Keeper, command targets.Command, plan driver.Plan) (*driverProcess, error) {
@@ -33,7 +36,7 @@ func startDriver(keeper *targets.Keeper, command targets.Command, plan driver.Pl
 		_ = near.Close()
 		return nil, fmt.Errorf("cannot start the driver: %w", err)
 	}
-	d := &driverProcess{process, rpc.NewClient(near)}
+	d := &driverProcess{process, rpc.NewClient(near), suspend.Include(process.PID())}
 	// A program that is no driver would never answer.
 	impatient := time.AfterFunc(plan.Startup, func() { _, _ = targets.Kill(process.PID()) })
 	defer impatient.Stop()
@@ -66,6 +69,7 @@ func (d *driverProcess) call(command string, args, reply any) error {
 
 // end lets the driver exit by itself, so that a race detector or a profile can report.
 func (d *driverProcess) end() error {
+	d.exclude()
 	_ = d.client.Close()
 	select {
 	case <-d.process.Done():

@@ -31,6 +31,8 @@ type Config struct {
 	Env     []string
 	Dir     string
 	Stderr  io.Writer
+	// OnExit, if set, is called by Close, once stderr is drained.
+	OnExit func(pid int, status, stderr string, asked bool)
 }
 
 // Process is a running child. Read and Write use its stdout and stdin.
@@ -39,9 +41,12 @@ type Process struct {
 	stdin, stdout, stderr *os.File
 	grace                 context.Context
 	closing               atomic.Bool
-	exited                chan struct{} // the child is reaped
-	silent                chan struct{} // nothing holds stderr any more
-	goroutines            sync.WaitGroup
+	// unasked is true if the child ended, or stopped reading, before Close.
+	unasked    atomic.Bool
+	onExit     func(pid int, status, stderr string, asked bool)
+	exited     chan struct{} // the child is reaped
+	silent     chan struct{} // nothing holds stderr any more
+	goroutines sync.WaitGroup
 
 	mu   sync.Mutex
 	tail []byte
@@ -96,6 +101,7 @@ func (p *Process) run(started chan<- error) {
 	}
 	_ = p.cmd.Wait() // Read reports the state
 	if !p.closing.Load() {
+		p.unasked.Store(true)
 		kill(p.cmd.Process) // survivors would hold the pipes open
 		time.AfterFunc(pipeGrace, func() { p.stdout.Close() })
 	}
@@ -136,7 +142,13 @@ func (p *Process) Explain(err error) error {
 	return fmt.Errorf("%w; its stderr ended with: %s", err, tail)
 }
 
-func (p *Process) Write(b []byte) (int, error) { return p.stdin.Write(b) }
+func (p *Process) Write(b []byte) (int, error) {
+	n, err := p.stdin.Write(b)
+	if err != nil && !p.closing.Load() {
+		p.unasked.Store(true)
+	}
+	return n, err
+}
 
 // Read's error, at the end of the output, says how the child died.
 func (p *Process) Read(b []byte) (int, error) {
@@ -187,5 +199,8 @@ func (p *Process) Close() error {
 	p.stdout.Close()
 	p.stderr.Close()
 	p.goroutines.Wait()
+	if p.onExit != nil {
+		p.onExit(p.cmd.Process.Pid, p.cmd.ProcessState.String(), string(p.tail), !p.unasked.Load())
+	}
 	return nil
 }

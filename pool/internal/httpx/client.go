@@ -77,6 +77,8 @@ type Config struct {
 	DialTimeout time.Duration
 	// OnOutage, if set, hears the cause of an outage, and nil at its end.
 	OnOutage func(error)
+	// OnDialError, if set, hears why a request could not be sent.
+	OnDialError func(error)
 }
 
 type transport interface {
@@ -86,13 +88,14 @@ type transport interface {
 
 // Client owns the connections to one origin.
 type Client struct {
-	gate      retry.Gate
-	transport transport
+	gate        retry.Gate
+	transport   transport
+	onDialError func(error)
 }
 
 // New returns a Client that has not connected yet.
 func New(cfg Config) *Client {
-	c := &Client{}
+	c := &Client{onDialError: cfg.OnDialError}
 	c.gate.OnOutage = cfg.OnOutage
 	if cfg.Standard || cfg.Proxy != nil || cfg.Dial != nil || cfg.Wrap != nil {
 		c.transport = newStandard(cfg, &c.gate)
@@ -130,6 +133,8 @@ func (c *Client) Do(ctx context.Context, req *Request) (resp Response, sent bool
 		}
 		if sent {
 			err = fmt.Errorf("connection lost before a reply: %w", err)
+		} else if c.onDialError != nil && !errors.Is(err, errOutage) {
+			c.onDialError(err)
 		}
 		switch {
 		case turn != nil:

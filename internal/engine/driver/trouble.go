@@ -1,0 +1,94 @@
+package driver
+
+import (
+	"errors"
+	"regexp"
+	"sync"
+	"syscall"
+
+	"github.com/mcpquake/mcpquake/pool"
+)
+
+// Trouble is what a driver has met beside its calls' figures.
+type Trouble struct {
+	// Exits are those of stdio servers since the last poll.
+	Exits []Exit
+	// Shortage is what this machine has run out of since the last poll, if anything.
+	Shortage Shortage
+	// FirstError is that of the first call to fail. Repeats counts the failures while all are alike, and is then -1.
+	FirstError string
+	Repeats    int64
+}
+
+// Exit is the end of one of an upstream's processes.
+type Exit struct {
+	Upstream int
+	pool.Exit
+}
+
+// Shortage is a limit of this machine that kept the client from connecting.
+type Shortage int
+
+// The zero Shortage is none.
+const (
+	OutOfDescriptors Shortage = iota + 1
+	OutOfPorts
+)
+
+// troubles gathers Trouble between polls.
+type troubles struct {
+	mu sync.Mutex
+	Trouble
+}
+
+// watch makes the pools of a server report here.
+func (t *troubles) watch(upstream int, server *pool.Server) {
+	server.OnDialError = t.noteShortage
+	server.OnExit = func(exit pool.Exit) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.Exits = append(t.Exits, Exit{upstream, exit})
+	}
+}
+
+func (t *troubles) noteShortage(err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		t.Shortage = OutOfDescriptors
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		t.Shortage = OutOfPorts
+	}
+}
+
+// failed takes in a call's error, whose secrets are hidden, and returns it.
+func (t *troubles) failed(err error) error {
+	t.noteShortage(err)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.Repeats == 0:
+		t.FirstError, t.Repeats = err.Error(), 1
+	case t.Repeats > 0 && alike(err.Error(), t.FirstError):
+		t.Repeats++
+	default:
+		t.Repeats = -1
+	}
+	return err
+}
+
+// identifier is a word with a digit in it that is long enough to be a port, a time, an id or a call's marker.
+var identifier = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\w-]{4,}\d[\w-]*|[\w-]*\d[\w-]{4,}`) })
+
+func alike(a, b string) bool {
+	return a == b || identifier().ReplaceAllString(a, "") == identifier().ReplaceAllString(b, "")
+}
+
+func (t *troubles) drain() Trouble {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	met := t.Trouble
+	t.Exits, t.Shortage = nil, 0
+	return met
+}
