@@ -3,6 +3,7 @@ package tap
 import (
 	"bytes"
 	"hash/crc32"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -23,7 +24,7 @@ type exchange struct {
 	tap *Tap
 	// event is the Request, which the Reply repeats.
 	event journal.Event
-	// id is the JSON-RPC id as written, or "" if no reply is due.
+	// id is the JSON-RPC id, or "" if no reply is due.
 	id string
 	// withdraws is the id that a cancellation names.
 	withdraws string
@@ -51,22 +52,41 @@ func (t *Tap) begin(base journal.Event, message []byte) *exchange {
 	x.event.Kind = journal.Request
 	if method := gjson.GetBytes(message, "method"); method.Exists() {
 		x.event.Method = method.Str
-		x.id = gjson.GetBytes(message, "id").Raw
+		x.id = idOf(message, "id")
 	}
 	switch x.event.Method {
 	case cancelled:
-		x.withdraws = gjson.GetBytes(message, "params.requestId").Raw
+		x.withdraws = idOf(message, "params.requestId")
 	case "tools/call", "resources/read":
 		x.event.Call = t.opts.Marker.Find(message)
 	}
 	if id := x.id + x.withdraws; id != "" {
 		x.event.RPC = crc32.ChecksumIEEE([]byte(id))
 	}
-	if x.event.Call != 0 {
-		t.inFlight.Add(1)
-	}
-	t.opts.Record(x.event)
+	x.open()
 	return x
+}
+
+func (x *exchange) open() {
+	if x.event.Call != 0 {
+		x.tap.inFlight.Add(1)
+	}
+	x.tap.opts.Record(x.event)
+}
+
+// owed reports whether a reply is due and has not come.
+func (x *exchange) owed() bool { return x.id != "" && !x.ended.Load() }
+
+// idOf spells equal ids alike, since a peer may write back 1 as 1.0, or a string with other escapes.
+func idOf(message []byte, path string) string {
+	switch id := gjson.GetBytes(message, path); {
+	case id.Type == gjson.Number && strings.ContainsAny(id.Raw, ".eE"):
+		return strconv.FormatFloat(id.Num, 'f', -1, 64)
+	case id.Type == gjson.String && strings.Contains(id.Raw, `\`):
+		return `"` + id.Str + `"`
+	default:
+		return id.Raw
+	}
 }
 
 // end records the exchange's Reply, unless it has one.
@@ -82,8 +102,8 @@ func (x *exchange) endWith(reply journal.Event) {
 		x.tap.inFlight.Add(-1)
 	}
 	e := x.event
-	e.Kind, e.Outcome, e.Status, e.Echo = journal.Reply, reply.Outcome, reply.Status, reply.Echo
-	e.Text = reply.Text[:min(len(reply.Text), quoted)]
+	e.Kind, e.Outcome, e.Status, e.Echo, e.N = journal.Reply, reply.Outcome, reply.Status, reply.Echo, reply.N
+	e.Replica, e.Text = reply.Replica, reply.Text[:min(len(reply.Text), quoted)]
 	if reply.Session != 0 {
 		e.Session = reply.Session
 	}
@@ -92,7 +112,7 @@ func (x *exchange) endWith(reply journal.Event) {
 
 // replyID returns the id of a JSON-RPC response, or "" for any other message.
 func replyID(message []byte) string {
-	id := gjson.GetBytes(message, "id").Raw
+	id := idOf(message, "id")
 	// Most replies need no second scan to show that they are not requests.
 	if id != "" && bytes.Contains(message, []byte(`"method"`)) && gjson.GetBytes(message, "method").Exists() {
 		return ""
@@ -108,6 +128,14 @@ func (x *exchange) read(message []byte) journal.Event {
 	}
 	if x.event.Method == initialize {
 		reply.Text = gjson.GetBytes(message, "result.protocolVersion").Str
+	}
+	if bytes.Contains(message, []byte(`"input_required"`)) || bytes.Contains(message, []byte(`"task"`)) {
+		switch gjson.GetBytes(message, "result.resultType").Str {
+		case "input_required":
+			reply.Outcome = journal.InputRequired
+		case "task":
+			reply.Outcome = journal.Deferred
+		}
 	}
 	if !bytes.Contains(message, []byte(`rror"`)) {
 		return reply

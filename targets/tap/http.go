@@ -20,6 +20,7 @@ const (
 	// slowDial is under the second after which a SYN that a full backlog dropped is sent again.
 	slowDial      = 500 * time.Millisecond
 	sessionHeader = "Mcp-Session-Id"
+	resumeHeader  = "Last-Event-Id"
 	versionHeader = "Mcp-Protocol-Version"
 )
 
@@ -43,7 +44,7 @@ type proxy struct {
 	origin string
 }
 
-// HTTP starts a tap on a loopback port. Each client connection gets one upstream connection.
+// HTTP starts a tap on a loopback port. Each client connection gets an upstream connection of its own.
 func HTTP(opts Options, upstream Upstream) (*Tap, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -54,6 +55,10 @@ func HTTP(opts Options, upstream Upstream) (*Tap, error) {
 	p := &proxy{newTap(opts, listener, front.String()), upstream, front.Scheme + "://" + front.Host}
 	p.upstream.TLS = cmp.Or(upstream.TLS, &tls.Config{}).Clone()
 	p.upstream.TLS.ServerName = cmp.Or(p.upstream.TLS.ServerName, upstream.URL.Hostname())
+	p.upstream.TLS.NextProtos = []string{"http/1.1"}
+	if upstream.HTTP2 {
+		p.upstream.TLS.NextProtos = []string{"h2", "http/1.1"}
+	}
 	p.upstream.Host = cmp.Or(upstream.Host, upstream.URL.Host)
 	p.discard = p.deleteSession
 	p.workers.Go(func() { p.accept(listener) })
@@ -104,11 +109,11 @@ func (p *proxy) serve(client *net.TCPConn) {
 		return
 	}
 	p.opts.Record(journal.Event{Kind: journal.ConnOpened, Conn: l.number})
-	if p.upstream.URL.Scheme != "https" {
-		p.serveHTTP1(l, client, server)
-		return
+	serve := p.serveHTTP1
+	if p.upstream.URL.Scheme == "https" {
+		serve = p.serveTLS
 	}
-	p.serveTLS(l, client, server)
+	serve(l, half{client, l, true}, half{server, l, false})
 }
 
 func (p *proxy) dial() (net.Conn, error) {
@@ -124,21 +129,24 @@ func (p *proxy) dial() (net.Conn, error) {
 	return net.DialTimeout("tcp", net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), target.Scheme)), dialTimeout)
 }
 
-// serveTLS offers the client what the upstream agreed to, so both halves speak one HTTP version.
-func (p *proxy) serveTLS(l *link, client, server net.Conn) {
+// secure does TLS with the upstream.
+func (p *proxy) secure(server net.Conn) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
 	defer cancel()
-	config := p.upstream.TLS.Clone()
-	config.NextProtos = []string{"http/1.1"}
-	if p.upstream.HTTP2 {
-		config.NextProtos = []string{"h2", "http/1.1"}
-	}
-	back := tls.Client(server, config)
-	if err := back.HandshakeContext(ctx); err != nil {
+	back := tls.Client(server, p.upstream.TLS)
+	return back, back.HandshakeContext(ctx)
+}
+
+// serveTLS offers the client what the upstream agreed to, so both halves speak one HTTP version.
+func (p *proxy) serveTLS(l *link, client, server net.Conn) {
+	back, err := p.secure(server)
+	if err != nil {
 		p.opts.Record(journal.Event{Kind: journal.ConnRefused, Text: err.Error()})
 		l.cut()
 		return
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
+	defer cancel()
 	agreed := cmp.Or(back.ConnectionState().NegotiatedProtocol, "http/1.1")
 	front := tls.Server(client, &tls.Config{Certificates: []tls.Certificate{p.upstream.Certificate}, NextProtos: []string{agreed}})
 	switch err := front.HandshakeContext(ctx); {
@@ -170,7 +178,7 @@ func (p *proxy) deleteSession(s *session) {
 	if s.authorization != "" {
 		req.Header.Set("Authorization", s.authorization)
 	}
-	transport := &http.Transport{TLSClientConfig: p.upstream.TLS.Clone(), DisableKeepAlives: true}
+	transport := &http.Transport{TLSClientConfig: p.upstream.TLS.Clone(), DisableKeepAlives: true, ForceAttemptHTTP2: p.upstream.HTTP2}
 	if reply, err := (&http.Client{Transport: transport, Timeout: time.Second}).Do(req); err == nil {
 		_ = reply.Body.Close()
 	}

@@ -15,8 +15,21 @@ import (
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
-// headerRoom is also the limit on a message's headers, which fasthttp parses in place.
-const headerRoom = 16 << 10
+// fasthttp parses headers in place, so a buffer that starts at headerRoom grows to headerLimit when they need it.
+const (
+	headerRoom  = 4 << 10
+	headerLimit = 1 << 20
+)
+
+// readGrowing calls read, and again with a larger buffer if the headers did not fit.
+func readGrowing(in **bufio.Reader, read func(*bufio.Reader) error) error {
+	err := read(*in)
+	if _, small := errors.AsType[*fasthttp.ErrSmallBuffer](err); small && (*in).Size() < headerLimit {
+		*in = bufio.NewReaderSize(*in, headerLimit)
+		return read(*in)
+	}
+	return err
+}
 
 // serveHTTP1 keeps a read waiting on both halves, so that either peer's close is seen at once.
 func (p *proxy) serveHTTP1(l *link, client, server net.Conn) {
@@ -31,15 +44,16 @@ func (p *proxy) forwardRequests(l *link, sent chan<- *post, client, server net.C
 	in := bufio.NewReaderSize(client, headerRoom)
 	var req fasthttp.Request
 	var wire []byte
+	next := func(in *bufio.Reader) error { return readRequest(&req, in, client) }
 	for {
-		if err := readRequest(&req, in, client); err != nil {
+		if readGrowing(&in, next) != nil {
 			return journal.HungUp
 		}
 		h := &req.Header
 		forward, own := p.admit(l, l.gone, request{string(h.Method()), h.RequestURI(), h.Peek(sessionHeader),
-			h.Peek("Authorization"), h.Peek(versionHeader), req.Body()})
+			h.Peek("Authorization"), h.Peek(versionHeader), h.Peek(resumeHeader), req.Body()})
 		if own != nil {
-			if _, err := io.WriteString(client, own.http1()); err != nil {
+			if _, err := io.WriteString(client, own.http1()); err != nil || h.ConnectionClose() {
 				return journal.HungUp
 			}
 			continue
@@ -47,15 +61,16 @@ func (p *proxy) forwardRequests(l *link, sent chan<- *post, client, server net.C
 		if forward == nil {
 			return journal.Lost
 		}
-		forward.last = h.ConnectionClose()
+		forward.last, forward.chunks = h.ConnectionClose(), h.IsHTTP11()
 		select {
 		case sent <- forward:
 		case <-l.gone:
 			return journal.Lost
 		}
 		h.SetHost(p.upstream.Host)
-		// The tap must be able to read the reply.
-		h.Del("Accept-Encoding")
+		if accepted := h.Peek("Accept-Encoding"); len(accepted) > 0 {
+			h.Set("Accept-Encoding", readable(string(accepted)))
+		}
 		wire = append(h.AppendBytes(wire[:0]), req.Body()...)
 		if _, err := server.Write(wire); err != nil {
 			return journal.Lost
@@ -96,7 +111,7 @@ func (p *proxy) returnReplies(sent <-chan *post, client, server net.Conn) journa
 	var scratch bytes.Buffer
 	for {
 		h := &out.header
-		if err := h.Read(in); err != nil {
+		if readGrowing(&in, h.Read) != nil {
 			return journal.Lost
 		}
 		if h.StatusCode() < http.StatusOK {
@@ -113,9 +128,16 @@ func (p *proxy) returnReplies(sent <-chan *post, client, server net.Conn) journa
 		if h.StatusCode()/100 == 3 {
 			h.Set("Location", p.relocate(string(h.Peek("Location"))))
 		}
-		length, closes := h.ContentLength(), h.ConnectionClose()
+		r := response{h.StatusCode(), string(h.Peek(sessionHeader)), replicaOf(h.Peek(journal.ReplicaHeader)),
+			isEventStream(string(h.ContentType())), bodyOf(h, in, answered.verb)}
+		if string(h.ContentEncoding()) == "gzip" && r.body != http.NoBody {
+			h.SetContentEncoding("")
+			r.body = &unzipped{from: r.body}
+		}
+		length := h.ContentLength()
+		out.frame(length, answered.chunks, r)
+		closes := h.ConnectionClose()
 		answered.link.spent.Store(closes && !answered.last)
-		r := response{h.StatusCode(), string(h.Peek(sessionHeader)), isEventStream(string(h.ContentType())), bodyOf(h, in, answered.verb)}
 		err := p.relay(answered, r, out, &scratch)
 		if err == nil {
 			err = out.finish()
@@ -129,8 +151,11 @@ func (p *proxy) returnReplies(sent <-chan *post, client, server net.Conn) journa
 	}
 }
 
-// fasthttp's content length for a chunked body.
-const chunked = -1
+// fasthttp's content lengths for bodies that state none.
+const (
+	chunked    = -1
+	untilClose = -2
+)
 
 func bodyOf(h *fasthttp.ResponseHeader, in *bufio.Reader, verb string) io.Reader {
 	switch length := h.ContentLength(); {
@@ -169,22 +194,44 @@ func (e *exactly) Read(p []byte) (int, error) {
 }
 
 type http1Sink struct {
-	client    net.Conn
-	header    fasthttp.ResponseHeader
-	pending   []byte
-	streaming bool
+	client  net.Conn
+	header  fasthttp.ResponseHeader
+	pending []byte
+	// framing is chunked, untilClose, or anything else for a stated length.
+	framing int
+}
+
+// frame chooses the upstream's own framing, since a proxy before the tap buffers by it.
+// Only a stream cannot keep a stated length, as the tap may rewrite it.
+func (s *http1Sink) frame(length int, clientChunks bool, r response) {
+	switch s.framing = length; {
+	case r.body == http.NoBody:
+		s.framing = 0
+	case r.stream && length >= 0 && clientChunks:
+		s.framing = chunked
+	case r.stream && length >= 0:
+		s.framing = untilClose
+		s.header.SetConnectionClose()
+	}
 }
 
 func (s *http1Sink) whole(body []byte) {
-	s.head()
-	s.pending = strconv.AppendInt(append(s.pending, "Content-Length: "...), int64(len(body)), 10)
-	s.pending = append(append(s.pending, "\r\n\r\n"...), body...)
+	if s.framing < 0 {
+		s.openStream()
+	} else {
+		s.head()
+		s.pending = strconv.AppendInt(append(s.pending, "Content-Length: "...), int64(len(body)), 10)
+		s.pending = append(s.pending, "\r\n\r\n"...)
+	}
+	if len(body) > 0 {
+		s.event(body)
+	}
 }
 
 // head writes the upstream's headers, less those that frame the body. fasthttp's
 // own writer would start a goroutine, to keep a Date header fresh, that never ends.
 func (s *http1Sink) head() {
-	s.pending = strconv.AppendInt(append(s.pending, "HTTP/1.1 "...), int64(s.header.StatusCode()), 10)
+	s.pending = strconv.AppendInt(append(append(s.pending, s.header.Protocol()...), ' '), int64(s.header.StatusCode()), 10)
 	s.pending = append(append(append(s.pending, ' '), s.header.StatusMessage()...), "\r\n"...)
 	for name, value := range s.header.All() {
 		if string(name) != "Content-Length" && string(name) != "Transfer-Encoding" {
@@ -194,18 +241,24 @@ func (s *http1Sink) head() {
 }
 
 func (s *http1Sink) openStream() {
-	s.head()
-	s.pending, s.streaming = append(s.pending, "Transfer-Encoding: chunked\r\n\r\n"...), true
+	if s.head(); s.framing == chunked {
+		s.pending = append(s.pending, "Transfer-Encoding: chunked\r\n"...)
+	}
+	s.pending = append(s.pending, "\r\n"...)
 }
 
 func (s *http1Sink) event(raw []byte) {
+	if s.framing != chunked {
+		s.pending = append(s.pending, raw...)
+		return
+	}
 	s.pending = append(strconv.AppendInt(s.pending, int64(len(raw)), 16), "\r\n"...)
 	s.pending = append(append(s.pending, raw...), "\r\n"...)
 }
 
 func (s *http1Sink) finish() error {
-	if s.streaming {
-		s.pending, s.streaming = append(s.pending, "0\r\n\r\n"...), false
+	if s.framing == chunked {
+		s.pending = append(s.pending, "0\r\n\r\n"...)
 	}
 	return s.flush()
 }

@@ -13,27 +13,22 @@ import (
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
-// streamLimit is high so that the upstream's limit, not the tap's, is the one that is felt.
+// streamLimit is high so that the tap's limit is never the one that is felt.
 const streamLimit = 100_000
 
-// serveHTTP2 has done TLS on both halves already, so net/http takes each for plain HTTP/2.
 func (p *proxy) serveHTTP2(l *link, client, server net.Conn) {
-	var plain http.Protocols
-	plain.SetUnencryptedHTTP2(true)
-	transport := http.Transport{Protocols: &plain, DisableCompression: true, HTTP2: &http.HTTP2Config{StrictMaxConcurrentRequests: true},
-		DialContext: func(context.Context, string, string) (net.Conn, error) {
-			return &watchedConn{server, func() { l.end(journal.Lost) }}, nil
-		}}
-	back, err := transport.NewClientConn(context.Background(), "http", server.RemoteAddr().String())
-	if err != nil {
-		l.end(journal.Lost)
-		return
-	}
-	defer back.Close()
+	var front http.Server
+	// A GOAWAY is passed on, so that the client moves to a new connection as it would have.
+	back := p.upstreamHTTP2(l, server, func() {
+		l.spent.Store(true)
+		now, cancel := context.WithCancel(context.Background())
+		cancel()
+		_ = front.Shutdown(now)
+	})
 	// Serve does not wait for its handlers.
 	var handlers sync.RWMutex
 	defer handlers.Lock()
-	front := http.Server{Protocols: &plain, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: streamLimit}, ErrorLog: log.New(io.Discard, "", 0),
+	front = http.Server{Protocols: plainHTTP2(), HTTP2: &http.HTTP2Config{MaxConcurrentStreams: streamLimit}, ErrorLog: log.New(io.Discard, "", 0),
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateClosed {
 				l.end(journal.HungUp)
@@ -45,14 +40,18 @@ func (p *proxy) serveHTTP2(l *link, client, server net.Conn) {
 				p.forwardStream(l, back, w, r)
 			}
 		})}
-	_ = front.Serve(&loneListener{conn: &watchedConn{client, func() { l.end(journal.HungUp) }}, address: client.LocalAddr(), gone: l.gone})
+	listener := &loneListener{conn: &watchedConn{client, func() { l.end(journal.HungUp) }}, address: client.LocalAddr()}
+	listener.open, listener.close = context.WithCancel(l.life)
+	_ = front.Serve(listener)
+	<-l.gone
 }
 
-// loneListener gives out one connection, and ends when that has.
+// loneListener gives out one connection, and ends when that has, or it is closed.
 type loneListener struct {
 	conn    net.Conn
 	address net.Addr
-	gone    <-chan struct{}
+	open    context.Context
+	close   context.CancelFunc
 }
 
 func (l *loneListener) Accept() (net.Conn, error) {
@@ -60,12 +59,15 @@ func (l *loneListener) Accept() (net.Conn, error) {
 		l.conn = nil
 		return conn, nil
 	}
-	<-l.gone
+	<-l.open.Done()
 	return nil, net.ErrClosed
 }
 
 func (l *loneListener) Addr() net.Addr { return l.address }
-func (l *loneListener) Close() error   { return nil }
+func (l *loneListener) Close() error {
+	l.close()
+	return nil
+}
 
 // watchedConn reports a failed read, which is how an idle connection's end is seen.
 type watchedConn struct {
@@ -81,14 +83,14 @@ func (c *watchedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (p *proxy) forwardStream(l *link, back *http.ClientConn, w http.ResponseWriter, r *http.Request) {
+func (p *proxy) forwardStream(l *link, back *http.Transport, w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(io.LimitReader(r.Body, largest))
 	if err != nil {
 		return
 	}
 	field := func(name string) []byte { return []byte(r.Header.Get(name)) }
 	forward, own := p.admit(l, r.Context().Done(), request{r.Method, []byte(r.RequestURI), field(sessionHeader),
-		field("Authorization"), field(versionHeader), body})
+		field("Authorization"), field(versionHeader), field(resumeHeader), body})
 	if own != nil {
 		for _, field := range own.header {
 			w.Header().Set(field[0], field[1])
@@ -104,26 +106,37 @@ func (p *proxy) forwardStream(l *link, back *http.ClientConn, w http.ResponseWri
 	out.URL.Scheme, out.URL.Host, out.Host, out.RequestURI = "https", p.upstream.URL.Host, p.upstream.Host, ""
 	out.Body, out.ContentLength = http.NoBody, int64(len(body))
 	if len(body) > 0 {
-		out.Body = io.NopCloser(bytes.NewReader(body))
+		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		out.Body, _ = out.GetBody()
 	}
-	out.Header.Del("Accept-Encoding")
+	if accepted := out.Header.Get("Accept-Encoding"); accepted != "" {
+		out.Header.Set("Accept-Encoding", readable(accepted))
+	}
 	reply, err := back.RoundTrip(out)
 	if err != nil {
-		if r.Context().Err() == nil {
-			l.end(journal.Lost)
+		if r.Context().Err() != nil {
+			err = errAbandoned
 		}
-		forward.conclude(journal.HungUp, 0, "")
+		forward.conclude(endedAs(err), 0, "")
 		l.release(forward)
-		return
+		panic(http.ErrAbortHandler)
 	}
 	defer reply.Body.Close()
 	maps.Copy(w.Header(), reply.Header)
 	if location := reply.Header.Get("Location"); location != "" {
 		w.Header().Set("Location", p.relocate(location))
 	}
-	head := response{reply.StatusCode, reply.Header.Get(sessionHeader), isEventStream(reply.Header.Get("Content-Type")),
+	head := response{reply.StatusCode, reply.Header.Get(sessionHeader), 0, isEventStream(reply.Header.Get("Content-Type")),
 		abandonable{reply.Body, r}}
-	_ = p.relay(forward, head, http2Sink{w, reply.StatusCode}, new(bytes.Buffer))
+	if reply.Header.Get("Content-Encoding") == "gzip" {
+		w.Header().Del("Content-Encoding")
+		head.body = &unzipped{from: head.body}
+	}
+	// The tap may inflate a body, or rewrite a stream.
+	w.Header().Del("Content-Length")
+	if p.relay(forward, head, http2Sink{w, reply.StatusCode}, new(bytes.Buffer)) != nil {
+		panic(http.ErrAbortHandler) // net/http's way to reset one stream
+	}
 }
 
 // abandonable tells a read that the client cut short from one that the upstream did.

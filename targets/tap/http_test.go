@@ -100,6 +100,7 @@ func TestRepliesAreClassifiedAndPassedOnUnchanged(t *testing.T) {
 		{200, `{"result":{"content":[{"text":"no"}],"isError":true},"jsonrpc":"2.0","id":2}`, journal.Errored, 0},
 		{200, `{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"parse"}}`, journal.Errored, 0},
 		{200, `{"jsonrpc":"2.0","id":99,"result":{}}`, journal.Lost, 0},
+		{200, `{"jsonrpc":"2.0","id":5.0,"result":{"resultType":"input_required"}}`, journal.InputRequired, 0},
 		{404, `<html>gone</html>`, journal.Stale, 0},
 		{400, `{"error":{"code":-32000,"message":"No valid session ID provided"}}`, journal.Stale, 0},
 		{400, `{"error":{"code":-32602,"message":"bad argument"}}`, journal.Errored, 0},

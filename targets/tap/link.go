@@ -1,6 +1,7 @@
 package tap
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -18,16 +19,21 @@ type link struct {
 	pid int
 	// shut closes both halves; with reset, so that the client sees an RST.
 	shut func(reset bool)
-	gone chan struct{}
+	// life ends with the link, and gone is its Done.
+	life context.Context
+	stop context.CancelFunc
+	gone <-chan struct{}
 	// held counts the replies that an ambush keeps; streams counts open event streams.
 	held, streams atomic.Int32
-	// spent is true once the upstream has announced that it closes after this reply.
+	// spent is true once the upstream has announced that it closes after its replies.
 	spent atomic.Bool
+	// stirred is set by every read; silent is true once the link was dropped for being quiet.
+	stirred, silent atomic.Bool
 
 	mu    sync.Mutex // guards the fields below
 	posts map[*post]struct{}
-	// carried is the session that lives and dies with the link: stdio, or HTTP+SSE.
-	carried *session
+	// carried holds the sessions that die with the link: stdio, or HTTP+SSE.
+	carried []*session
 	ended   bool
 }
 
@@ -40,7 +46,9 @@ func (t *Tap) newLink(pid int, shut func(reset bool)) *link {
 		return nil
 	}
 	t.lastLink++
-	l := &link{tap: t, number: t.lastLink, pid: pid, shut: shut, gone: make(chan struct{}), posts: map[*post]struct{}{}}
+	l := &link{tap: t, number: t.lastLink, pid: pid, shut: shut, posts: map[*post]struct{}{}}
+	l.life, l.stop = context.WithCancel(context.Background())
+	l.gone = l.life.Done()
 	t.links[l] = struct{}{}
 	return l
 }
@@ -70,7 +78,7 @@ func (l *link) release(p *post) {
 func (l *link) carry(s *session) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.carried = s
+	l.carried = append(slices.DeleteFunc(l.carried, (*session).ended), s)
 }
 
 // end closes the link as its peer did: outcome is HungUp if that was the client, and Lost otherwise.
@@ -96,10 +104,10 @@ func (l *link) finish(outcome journal.Outcome, reset bool) bool {
 	for p := range l.posts {
 		p.conclude(outcome, 0, "")
 	}
-	if l.carried != nil {
-		l.tap.endSession(l.carried, outcome)
+	for _, s := range l.carried {
+		l.tap.endSession(s, outcome)
 	}
-	close(l.gone)
+	l.stop()
 	l.shut(reset)
 
 	l.tap.mu.Lock()

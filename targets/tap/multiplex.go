@@ -31,12 +31,13 @@ func (t *Tap) demultiplex(s *session, l *link, held *sync.WaitGroup, data, raw [
 			return
 		}
 		reply := x.read(message)
+		reply.Replica = s.replica
 		settle = append(settle, func() {
 			s.stopAwaiting(x)
 			x.endWith(reply)
 		})
 		if hold == nil {
-			hold = t.detention(x, beforeReply, l, l.gone)
+			hold = t.detention(x, beforeReply, l, s.over)
 		}
 	})
 	deliver := func(raw []byte, flush bool) {

@@ -4,15 +4,18 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 // request is an HTTP request, whichever codec read it. Its bytes are only borrowed.
 type request struct {
-	verb                                  string
-	uri, session, authorization, revision []byte
-	body                                  []byte
+	verb                                               string
+	uri, session, authorization, revision, lastEventID []byte
+	body                                               []byte
 }
 
 // post is one HTTP request and the JSON-RPC messages in it.
@@ -24,9 +27,20 @@ type post struct {
 	authorization string
 	base          journal.Event
 	session       *session
-	exchanges     []*exchange
+	// resumesAfter is a GET's Last-Event-ID.
+	resumesAfter string
 	// last is true if the client asked for the connection to be closed after it.
 	last bool
+	// chunks is true if the client can read a chunked reply.
+	chunks bool
+	// replica is the one that answered, if a balancer of ours said so.
+	replica atomic.Int32
+
+	mu        sync.Mutex // guards the fields below; the goroutine that relays the reply reads them without it
+	exchanges []*exchange
+	// eventIDs and retry say how the reply's stream can be resumed.
+	eventIDs []string
+	retry    time.Duration
 }
 
 // answer is a reply of the tap's own.
@@ -59,7 +73,7 @@ func errorPage(status int) *answer {
 // admit records a request and applies the faults to it. It returns a post to
 // forward, or an answer to give instead, or neither if the link has ended.
 func (t *Tap) admit(l *link, gone <-chan struct{}, r request) (*post, *answer) {
-	p := &post{link: l, gone: gone, verb: r.verb, authorization: string(r.authorization)}
+	p := &post{link: l, gone: gone, verb: r.verb, authorization: string(r.authorization), resumesAfter: string(r.lastEventID)}
 	p.base = journal.Event{Conn: l.number, Method: r.verb, Text: string(r.revision)}
 	refused := false
 	if scheme, token, _ := strings.Cut(p.authorization, " "); t.opts.Identify != nil && strings.EqualFold(scheme, "Bearer") {
@@ -135,8 +149,9 @@ func (t *Tap) screen(p *post, refused bool) (*answer, journal.Outcome) {
 
 // conclude ends each message of the post that has no reply yet.
 func (p *post) conclude(outcome journal.Outcome, status int, text string) {
+	_, retry := p.suspend()
 	for _, x := range p.exchanges {
-		x.end(outcome, status, text)
+		x.endWith(journal.Event{Outcome: outcome, Status: status, Text: text, N: int64(retry), Replica: int(p.replica.Load())})
 		if p.session != nil && p.session.multiplexed {
 			p.session.stopAwaiting(x)
 		}

@@ -14,11 +14,14 @@ type session struct {
 	// id is the Mcp-Session-Id, or the path and query of an HTTP+SSE endpoint.
 	id string
 	// owner has the User and Grant that opened it.
-	owner journal.Event
+	owner   journal.Event
+	replica int
 	// authorization is kept only to delete the session after an expiry.
 	authorization string
 	// multiplexed is true if replies come on one shared stream: stdio and HTTP+SSE.
 	multiplexed bool
+	// over is closed when a multiplexed session has ended.
+	over chan struct{}
 
 	lost atomic.Bool
 	// refusal is the tap's own answer to the session, once it has expired it.
@@ -45,7 +48,7 @@ func (st *sessionTable) add(s *session) *session {
 	st.last++
 	s.number = st.last
 	if s.multiplexed {
-		s.waiting = map[string]*exchange{}
+		s.waiting, s.over = map[string]*exchange{}, make(chan struct{})
 	}
 	if st.byID == nil {
 		st.byID = map[string]*session{}
@@ -73,12 +76,15 @@ func (st *sessionTable) remove(s *session) {
 // keptAfterLoss is how long a lost session is still recognised.
 const keptAfterLoss = time.Minute
 
-// loseAll marks every session lost, and returns those that were live.
-func (st *sessionTable) loseAll() []*session {
+// loseAll marks the replica's sessions lost, or with 0 every one, and returns those that were live.
+func (st *sessionTable) loseAll(replica int) []*session {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	var live []*session
 	for id, s := range st.byID {
+		if replica != 0 && s.replica != replica && !s.lost.Load() {
+			continue
+		}
 		if !s.lost.Swap(true) {
 			live = append(live, s)
 		} else if s.forgettable() {
@@ -155,12 +161,16 @@ func (t *Tap) endSession(s *session, outcome journal.Outcome) {
 			x.end(outcome, 0, "")
 		}
 	}
+	close(s.over)
 }
 
 // Forget tells the tap that the upstream has lost, or is about to lose, every session.
-func (t *Tap) Forget() {
-	t.opts.Record(journal.Event{Kind: journal.SessionsLost})
-	t.sessions.loseAll()
+func (t *Tap) Forget() { t.ForgetReplica(0) }
+
+// ForgetReplica is Forget for the sessions that one replica opened.
+func (t *Tap) ForgetReplica(replica int) {
+	t.opts.Record(journal.Event{Kind: journal.SessionsLost, Replica: replica})
+	t.sessions.loseAll(replica)
 }
 
 // Expire makes the tap refuse every live session with 404, as a server that had
@@ -168,7 +178,7 @@ func (t *Tap) Forget() {
 func (t *Tap) Expire(withBody bool) int {
 	t.discardExpired()
 	t.opts.Record(journal.Event{Kind: journal.SessionsLost})
-	live := t.sessions.loseAll()
+	live := t.sessions.loseAll(0)
 	for _, s := range live {
 		s.refusal.Store(sessionNotFound(withBody))
 	}
@@ -183,8 +193,10 @@ func (t *Tap) Expire(withBody bool) int {
 func (l *link) listens() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.carried != nil {
-		return l.carried.refusal.Load() != nil
+	for _, s := range l.carried {
+		if s.refusal.Load() != nil && !s.ended() {
+			return true
+		}
 	}
 	for p := range l.posts {
 		if p.verb == "GET" && p.session != nil && p.session.refusal.Load() != nil {

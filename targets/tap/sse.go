@@ -1,6 +1,10 @@
 package tap
 
-import "bytes"
+import (
+	"bytes"
+	"strconv"
+	"time"
+)
 
 // splitEvents is a bufio.SplitFunc that yields each server-sent event with all
 // its bytes, because the tap must pass on exactly what it read.
@@ -35,8 +39,17 @@ func cutLine(data []byte) (line, rest []byte, ended bool) {
 	}
 }
 
-// parseEvent returns an event's name and data.
-func parseEvent(raw []byte) (name string, data []byte) {
+// byteOrderMark may open a stream, and is no part of its first event.
+var byteOrderMark = []byte("\uFEFF")
+
+// event is a server-sent event. Its bytes are only borrowed.
+type event struct {
+	name     string
+	data, id []byte
+	retry    time.Duration
+}
+
+func parseEvent(raw []byte) (e event) {
 	for len(raw) > 0 {
 		var line []byte
 		line, raw, _ = cutLine(raw)
@@ -44,13 +57,19 @@ func parseEvent(raw []byte) (name string, data []byte) {
 		value = bytes.TrimPrefix(value, []byte{' '})
 		switch {
 		case string(field) == "event":
-			name = string(value)
-		case string(field) == "data" && data == nil:
+			e.name = string(value)
+		case string(field) == "id":
+			e.id = value
+		case string(field) == "retry":
+			if ms, err := strconv.ParseUint(string(value), 10, 32); err == nil {
+				e.retry = time.Duration(ms) * time.Millisecond
+			}
+		case string(field) == "data" && e.data == nil:
 			// The cap keeps a further line from being appended over raw.
-			data = value[:len(value):len(value)]
+			e.data = value[:len(value):len(value)]
 		case string(field) == "data":
-			data = append(append(data, '\n'), value...)
+			e.data = append(append(e.data, '\n'), value...)
 		}
 	}
-	return name, data
+	return e
 }

@@ -16,7 +16,7 @@ func eventsOf(r io.Reader) (whole []byte, data []string) {
 	events.Split(splitEvents)
 	for events.Scan() {
 		raw := events.Bytes()
-		if _, d := parseEvent(raw); d != nil {
+		if d := parseEvent(raw).data; d != nil {
 			data = append(data, string(d))
 		}
 		whole = append(whole, raw...)

@@ -35,7 +35,8 @@ type Tap struct {
 	dropped  atomic.Int64
 	traps    atomic.Pointer[[]*trap]
 
-	sessions sessionTable
+	sessions  sessionTable
+	bookmarks bookmarks
 	// discard ends, at the upstream, a session that only the tap had expired.
 	discard func(*session)
 
