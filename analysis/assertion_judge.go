@@ -19,7 +19,8 @@ func (a Assertion) Judge(arm results.Arm) results.Check {
 	check := results.Check{Name: assertionPrefix + a.String(), Rule: a.String(), Verdict: results.Inconclusive}
 	var value float64
 	var known bool
-	switch part, unit := a.partOf(arm); {
+	part, unit := a.partOf(arm)
+	switch {
 	case unit == "":
 		check.Summary = "no call was made under the name " + text.Line(a.operation, 60)
 	case a.metric == latencyMetric:
@@ -37,6 +38,8 @@ func (a Assertion) Judge(arm results.Arm) results.Check {
 	switch {
 	case known && a.holds(value):
 		check.Verdict = results.Pass
+	case known && a.stallsExplain(arm, part, value):
+		check.Summary += ", but this machine kept mcpquake from running for " + text.Millis(arm.Generator.StalledMS)
 	case known:
 		check.Verdict = results.Fail
 	}

@@ -90,6 +90,9 @@ func (l *ledger) stopping() bool {
 }
 
 func (k *noNeedlessFailure) conclude() results.Check {
+	if k.hampered != "" {
+		return inconclusive("%s", k.hampered)
+	}
 	if k.judged == 0 {
 		return inconclusive("no call was made")
 	}

@@ -24,6 +24,8 @@ type check interface {
 	// A Rule in it replaces the table's, whatever the verdict.
 	conclude() results.Check
 	found() (failures, warnings *finding)
+	// hamperedBy names the limit of this machine that the load met, if any.
+	hamperedBy() string
 }
 
 // base gives a check the ledger, its findings, and hooks that do nothing.
@@ -39,6 +41,8 @@ func (*base) sessionGone(*session)                   {}
 func (*base) tick()                                  {}
 func (*base) waiting() bool                          { return false }
 func (b *base) found() (failures, warnings *finding) { return &b.finding, &b.warnings }
+
+func (l *ledger) hamperedBy() string { return l.hampered }
 
 // flag notes a violation, with the events that show it.
 func (b *base) flag(what string, events ...journal.Event) { b.finding.add(b.ledger, what, events) }
@@ -85,6 +89,9 @@ func verdictOf(k check, entry definition, setup Setup) results.Check {
 	// What could only have been a warning must not keep the run from passing.
 	case verdict.Verdict != results.Warn && failures.doubt+warnings.doubt != "":
 		verdict = skipped(tooBusy, cmp.Or(failures.doubt, warnings.doubt))
+	}
+	if k.hamperedBy() != "" && (verdict.Verdict == results.Fail || verdict.Verdict == results.Warn) {
+		verdict = inconclusive("%s", k.hamperedBy())
 	}
 	if verdict.Verdict == results.Fail && onlyWarns {
 		verdict.Verdict = results.Warn

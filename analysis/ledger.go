@@ -36,6 +36,8 @@ type ledger struct {
 	// stalls is when the suite's own processes were starved of CPU, and stalled for how long in all.
 	stalls  spans
 	stalled time.Duration
+	// hampered is the limit of this machine that the load met, if any.
+	hampered string
 
 	wire       results.Wire
 	violations int
@@ -142,6 +144,8 @@ func (l *ledger) enter(e *journal.Event) *call {
 		l.enterFault(u, e)
 	case journal.Backlogged:
 		u.backlogged.add(e.At-time.Duration(e.N), e.At)
+	case journal.Hampered:
+		l.hampered = e.Text
 	case journal.ArmEnded:
 		l.finished = l.loaded && e.Outcome != journal.Cancelled
 		l.sweep(e.At + 1)

@@ -22,7 +22,6 @@ const (
 	resultFile    = "result.json"
 	reportFile    = "report.html"
 	hlogSuffix    = ".hlog"
-	journalSuffix = ".journal.jsonl"
 	// claimFile holds the folder for one run until its result.json does.
 	claimFile = ".mcpquake-running"
 )
@@ -96,7 +95,7 @@ func (f *Folder) resultFiles() ([]string, error) {
 	var names []string
 	for _, entry := range entries {
 		name := entry.Name()
-		if name == resultFile || name == reportFile || strings.HasSuffix(name, hlogSuffix) || strings.Contains(name, journalSuffix) {
+		if name == resultFile || name == reportFile || strings.HasSuffix(name, hlogSuffix) || strings.Contains(name, journal.Suffix) {
 			names = append(names, name)
 		}
 	}
@@ -159,5 +158,5 @@ func (f *Folder) Discard() {
 
 // Journal opens ARM.journal.jsonl, to add to it.
 func (f *Folder) Journal(arm string) (*journal.Writer, error) {
-	return journal.Create(f.armFile(arm, journalSuffix))
+	return journal.Create(f.armFile(arm, journal.Suffix))
 }

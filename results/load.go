@@ -137,6 +137,9 @@ func decode(data []byte) (*Result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("is damaged: %w", err)
 	}
+	if r.Verdict == Inconclusive && r.Reason == r.doubt() {
+		r.ownReason = r.Reason
+	}
 	return r, nil
 }
 

@@ -67,9 +67,7 @@ func Merge(parts []*Result) (*Result, error) {
 		merged.Arms = append(merged.Arms, arm)
 	}
 	merged.Partial = join("; ", append(partial, missingShards(named))...)
-	if merged.Reason = join("; ", reasons...); merged.Reason != "" {
-		merged.Verdict = Inconclusive
-	}
+	merged.Obstacle = join("; ", reasons...)
 	merged.Decide()
 	return merged, nil
 }
@@ -96,11 +94,11 @@ func nameParts(results []*Result) []part {
 func (p part) shard() Shard { return *cmp.Or(p.Shard, &Shard{}) }
 
 // whole is false for a part that ended early, and so may not know all of its workload.
-func (p part) whole() bool { return p.Partial == "" && p.givenReason() == "" && len(p.Arms) > 0 }
+func (p part) whole() bool { return p.Partial == "" && p.obstacle() == "" && len(p.Arms) > 0 }
 
 // trouble is what makes a part inconclusive, and would be lost in the sum.
 func (p part) trouble() string {
-	if given := p.givenReason(); given != "" || p.Partial != "" {
+	if given := p.obstacle(); given != "" || p.Partial != "" {
 		return given
 	}
 	return p.idleness()

@@ -38,6 +38,10 @@ type Result struct {
 	Seed    int64   `json:"seed"`
 	// Reason says in one line why the verdict is not a pass.
 	Reason string `json:"reason,omitempty"`
+	// Obstacle is what kept the run from being made, where no check shows that. It rules out a pass.
+	Obstacle string `json:"obstacle,omitempty"`
+	// ownReason is Reason if that only sums up the rest of the result, and so lapses when that changes.
+	ownReason string
 	// Partial says why the run is not whole: interrupted, still running, a worker lost.
 	Partial string `json:"partial,omitempty"`
 	// Strict makes a warning fail the run. Allow names the checks whose failure is only a warning.
@@ -164,6 +168,8 @@ type Generator struct {
 	LagP99MS         float64 `json:"lag_p99_ms"`
 	// Late counts the calls that it shed because it could not send that fast.
 	Late int64 `json:"late,omitempty"`
+	// StalledMS is how long in all it was kept from running, in stretches of over 200 ms.
+	StalledMS float64 `json:"stalled_ms,omitempty"`
 	// Limit says how the generator or a shared CPU held the figures down, if it did.
 	Limit string `json:"limit,omitempty"`
 }

@@ -34,38 +34,25 @@ func (v Verdict) severity() int {
 	}
 }
 
-// Decide's own reasons begin like this, which tells them from a caller's when
-// a checkpoint or a loaded result is decided again.
-const (
-	whyPartial   = "the run is not whole: "
-	whyNoArm     = "no arm was run"
-	whyNoCall    = "no successful call in arm "
-	whyNoJourney = "no journey was completed in arm "
-	whyLate      = "this machine could not send at the rate of arm "
-	whyNoCase    = "no contract case was judged"
-	whyUnjudged  = "no clear answer from "
-	// besides carries a caller's reason along with a failure, which judging again may lift.
-	besides = "; and besides, "
-)
-
 // found reports whether the verdict is a finding.
 func (v Verdict) found() bool { return v == Fail || v == Warn }
 
 // Decide sets Verdict and Reason from the checks, the calls and Partial. A
-// Reason that the caller gave with Inconclusive is kept, and rules out a pass.
+// Reason that the caller gave with Inconclusive becomes the Obstacle, and rules out a pass.
 // Decide may be called again whenever the result has changed.
 func (r *Result) Decide() {
-	given := r.givenReason()
+	r.Obstacle, r.ownReason = r.obstacle(), ""
 	r.allow()
 	failed := checkNames(having(r.checks(), Fail))
 	warned := checkNames(slices.DeleteFunc(having(r.checks(), Warn), func(c Check) bool { return c.Allowed || !r.Strict }))
 	if why := join("; ", when(failed != "", failed+" failed"), when(warned != "", warned+" warned, under --strict")); why != "" {
-		r.Verdict, r.Reason = Fail, why+when(given != "", besides+given)
+		r.Verdict, r.Reason = Fail, why+when(r.Obstacle != "", "; and besides, "+r.Obstacle)
 		return
 	}
-	r.Verdict, r.Reason = Inconclusive, given
-	if given == "" {
-		r.Reason = r.doubt()
+	r.Verdict, r.Reason = Inconclusive, r.Obstacle
+	if r.Obstacle == "" {
+		r.ownReason = r.doubt()
+		r.Reason = r.ownReason
 	}
 	if r.Reason == "" {
 		r.Verdict = Pass
@@ -97,34 +84,30 @@ func about(checks []Check, whom Party) []Check {
 	return slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Judges != whom })
 }
 
-// givenReason is the caller's account of why the run could not be made.
-func (r *Result) givenReason() string {
-	if r.Verdict == Fail {
-		_, given, _ := strings.Cut(r.Reason, besides)
-		return given
+// obstacle is the caller's account of why the run could not be made.
+func (r *Result) obstacle() string {
+	if r.Verdict == Inconclusive && r.Reason != "" && r.Reason != r.ownReason && r.Reason != r.doubt() {
+		return r.Reason
 	}
-	own := slices.ContainsFunc([]string{whyPartial, whyNoArm, whyNoCall, whyNoJourney, whyLate, whyNoCase, whyUnjudged},
-		func(prefix string) bool { return strings.HasPrefix(r.Reason, prefix) })
-	if own || r.Verdict != Inconclusive {
-		return ""
-	}
-	return r.Reason
+	return r.Obstacle
 }
 
 // doubt says why a run in which nothing failed is still no pass.
 func (r *Result) doubt() string {
 	if r.Partial != "" {
-		return whyPartial + r.Partial
+		return "the run is not whole: " + r.Partial
 	}
 	if idle := r.idleness(); idle != "" {
 		return idle
 	}
 	unclear := having(r.checks(), Inconclusive)
-	if r.judgesServer() {
+	// A fault that missed is reported by a check of the client, but leaves the server untried too.
+	missed := slices.ContainsFunc(r.Arms, func(arm Arm) bool { return slices.ContainsFunc(arm.Faults, func(f Fault) bool { return f.Missed }) })
+	if r.judgesServer() && !missed {
 		unclear = slices.DeleteFunc(unclear, func(c Check) bool { return c.Judges == Client })
 	}
 	if names := checkNames(unclear); names != "" {
-		return whyUnjudged + names
+		return "no clear answer from " + names
 	}
 	return ""
 }
@@ -132,19 +115,19 @@ func (r *Result) doubt() string {
 // idleness says which part of the run did no work that could be judged.
 func (r *Result) idleness() string {
 	if len(r.Arms) == 0 {
-		return whyNoArm
+		return "no arm was run"
 	}
 	for _, arm := range r.Arms {
 		if arm.Name == "contract" {
 			if !slices.ContainsFunc(arm.Checks, func(c Check) bool { return c.Verdict != Skipped }) {
-				return whyNoCase
+				return "no contract case was judged"
 			}
 		} else if g := arm.Generator; g != nil && g.Late > 0 && r.Capacity == nil {
-			return whyLate + arm.Name + "; lower it, or use more machines"
+			return "this machine could not send at the rate of arm " + arm.Name + "; lower it, or use more machines"
 		} else if arm.Calls.OK <= 0 && arm.Name != ProbesArm {
-			return whyNoCall + arm.Name
+			return "no successful call in arm " + arm.Name
 		} else if j := arm.Journeys; j != nil && j.Completed == 0 && j.Failed > 0 {
-			return whyNoJourney + arm.Name
+			return "no journey was completed in arm " + arm.Name
 		}
 	}
 	return ""

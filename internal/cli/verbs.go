@@ -17,6 +17,7 @@ var verbs = []func() *cobra.Command{
 	soakVerb,
 	capacityVerb,
 	reportVerb,
+	judgeVerb,
 	mergeVerb,
 	serveVerb,
 	listVerb,

@@ -18,6 +18,8 @@ const (
 	format = 2
 	// maxFile is the size at which a journal is set aside as NAME.1, in place of the last.
 	maxFile = 32 << 20
+	// Suffix ends the name of a journal in a folder of results, after its arm's.
+	Suffix = ".journal.jsonl"
 	// FullLimit is the size at which a full journal is set aside, and the rest is a sample.
 	FullLimit = 1 << 30
 	// The fields that a subject words are cut, so that even when escaped they fit maxLine.

@@ -11,7 +11,6 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/loadgen"
-	"github.com/mcpquake/mcpquake/results"
 )
 
 // descriptorShortage says what to do if that many calls in flight need more open
@@ -43,17 +42,9 @@ func RequireDescriptors(sc *scenario.Scenario, stages []loadgen.Stage, tapped bo
 	return nil
 }
 
-// WithdrawIfShort takes back the failures of an open loop that ran out of sockets, which are nobody's fault.
-func WithdrawIfShort(sc *scenario.Scenario, arm *results.Arm) {
-	advice := descriptorShortage(sc, int(arm.PeakInFlight), true)
-	if advice == "" {
-		return
-	}
-	for i := range arm.Checks {
-		if check := &arm.Checks[i]; check.Verdict == results.Fail || check.Name == "no-needless-failure" {
-			check.Verdict, check.Summary, check.Evidence = results.Inconclusive, advice, nil
-		}
-	}
+// Hampered names the limit that a tapped open loop ran into, whose failures are nobody's fault, or returns "".
+func Hampered(sc *scenario.Scenario, slice Slice) string {
+	return descriptorShortage(sc, int(slice.PeakInFlight), true)
 }
 
 // descriptorLimit is the soft limit, which Go has already raised to the hard one.

@@ -35,6 +35,7 @@ func (g *Generator) await(ctx context.Context, command string, args, reply any, 
 			if err == nil || failure == nil {
 				failure = cmp.Or(failure, g.Poll())
 			}
+			g.noteStall(time.Since(polled) - every)
 			return cmp.Or(failure, err)
 		case <-interrupted:
 			interrupted = nil
@@ -44,9 +45,7 @@ func (g *Generator) await(ctx context.Context, command string, args, reply any, 
 				failure = err
 				_ = g.driver.call("Abort", nil, nil)
 			}
-			if late := time.Since(polled) - every; late > stall && g.witness != nil {
-				g.witness.Stalled(late)
-			}
+			g.noteStall(time.Since(polled) - every)
 			polled = time.Now()
 			if stuck != nil && stuck() {
 				_, _ = targets.Kill(g.PID())
@@ -55,6 +54,18 @@ func (g *Generator) await(ctx context.Context, command string, args, reply any, 
 			}
 		}
 	}
+}
+
+func (g *Generator) noteStall(late time.Duration) {
+	if late <= stall {
+		return
+	}
+	if g.witness != nil {
+		g.witness.Stalled(late)
+	}
+	g.polling.Lock()
+	defer g.polling.Unlock()
+	g.sofar.Stalled += late
 }
 
 // stuck is true if calls are in flight and none has ended for well over the timeout.

@@ -148,7 +148,10 @@ func (o *Observer) judgeOne(e *journal.Event) {
 	case journal.LoadEnded:
 		o.loadEnded = true
 	case journal.FaultBegan:
-		o.state.Faults++
+		// One that comes before the load was never injected.
+		if o.state.LoadBegan > 0 {
+			o.state.Faults++
+		}
 	case journal.ConnRefused:
 		o.state.Refusal = cmp.Or(e.Text, o.state.Refusal)
 	}

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
@@ -95,6 +94,9 @@ func Run(ctx context.Context, sc *scenario.Scenario, name string, opts Options) 
 	}
 
 	slice, err := a.runLoad(ctx, plan)
+	if limit := load.Hampered(sc, slice); limit != "" {
+		a.observer.Record(journal.Event{Kind: journal.Hampered, Text: limit})
+	}
 	err = errors.Join(err, follower.Close(), a.inspect(ctx, err))
 	if errors.Is(err, load.ErrStuck) {
 		// every-call-ends has said so.
@@ -246,11 +248,10 @@ func (a *arm) outcome(slice load.Slice) load.Outcome {
 	saved := a.generator.Arm(slice)
 	saved.LatencyBasis, saved.ThroughputBasis, saved.Load = load.Basis(a.stages), load.Basis(a.stages), load.Describe(a.sc, a.stages)
 	saved.Resources = a.sampler.list()
-	var report analysis.Report
-	a.observer.Look(func(s *observe.State) { report, saved.Wire = s.Report(), new(s.Wire()) })
+	report := a.observer.Report()
+	a.observer.Look(func(s *observe.State) { saved.Wire = new(s.Wire()) })
 	saved.Wire.Processes += a.servers.BorrowedProcesses()
 	saved.Checks, saved.Faults = report.Checks, report.Faults
-	load.WithdrawIfShort(a.sc, &saved)
 	outcome := a.generator.Outcome()
 	outcome.Arms, outcome.Notes = []results.Arm{saved}, slices.Concat(outcome.Notes, a.notes, report.Notes)
 	return outcome

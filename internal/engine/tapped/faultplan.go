@@ -12,6 +12,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/observe"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
+	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 type faultPlan struct {
@@ -56,7 +57,7 @@ func aim(f scenario.Fault, traits []chaos.Traits) (upstreams []int, obstacle str
 	return upstreams, obstacle
 }
 
-// refuseImpossibleFaults spares the user the timed arms before a refusal. An audit skips such faults instead.
+// refuseImpossibleFaults spares the user the timed arms before a refusal. An audit goes on without such a fault, and cannot pass.
 func refuseImpossibleFaults(sc *scenario.Scenario, foreign bool) error {
 	var traits []chaos.Traits
 	for _, u := range sc.Upstreams {
@@ -99,6 +100,8 @@ func (a *arm) faultPlan(ctx context.Context) (faultPlan, error) {
 		switch {
 		case upstreams != nil:
 			plan.Specs = append(plan.Specs, a.specOf(f, upstreams, plan.Duration))
+		case a.foreign() && sc.Faults != nil:
+			chaos.Forgo(chaos.Spec{Kind: f.Kind}, obstacle, a.observer.Record)
 		case a.foreign():
 			a.notes = append(a.notes, fmt.Sprintf("Fault %s was skipped: %s.", f.Kind, obstacle))
 		case sc.Faults != nil:
@@ -116,9 +119,14 @@ func (a *arm) noHandshakeYet() (none bool) {
 	return none
 }
 
+// final is true of a fault that stops an audited program, which does not come back.
+func (a *arm) final(spec chaos.Spec) bool {
+	return a.subject != nil && spec.Effects().Has(journal.StopsClient)
+}
+
 func (a *arm) specOf(f scenario.Fault, upstreams []int, duration time.Duration) chaos.Spec {
 	spec := chaos.Spec{Kind: f.Kind, At: f.At, Every: f.Every, Count: f.Count, For: f.For, Share: f.Share, Upstreams: upstreams}
-	if f.Kind == "shutdown" && a.subject != nil {
+	if a.final(spec) {
 		// Nothing can follow it, so it waits for the others; see inject.
 		spec.At, spec.Every, spec.Count = cmp.Or(f.At, new(duration*9/10)), 0, 1
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/engine/observe"
-	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -29,13 +28,8 @@ func (a *arm) inject(ctx context.Context, plan faultPlan) error {
 		}
 	}
 	last := plan.Plan
-	if a.subject != nil {
-		final := func(s chaos.Spec) bool { return s.Kind == "shutdown" }
-		last.Specs = slices.DeleteFunc(slices.Clone(plan.Specs), func(s chaos.Spec) bool { return !final(s) })
-		plan.Specs = slices.DeleteFunc(plan.Specs, final)
-	} else {
-		last.Specs = nil
-	}
+	last.Specs = slices.DeleteFunc(slices.Clone(plan.Specs), func(s chaos.Spec) bool { return !a.final(s) })
+	plan.Specs = slices.DeleteFunc(plan.Specs, a.final)
 	if err := chaos.Run(ctx, plan.Plan, arena); err != nil {
 		return err
 	}
@@ -46,12 +40,6 @@ func (a *arm) inject(ctx context.Context, plan faultPlan) error {
 	return chaos.Run(ctx, last, arena)
 }
 
-// provokes names the fault that gives each check its evidence.
-var provokes = map[string]string{
-	"drains-on-shutdown": "shutdown", "cancel-isolated": "cancel",
-	"no-stale-token": "rotate-token", "fresh-catalogue": "upgrade", "one-initialize-per-restart": "kill",
-}
-
 // repeats plans again, one at a time, the faults whose evidence others have spoiled by overlapping them.
 func (a *arm) repeats(plan chaos.Plan) chaos.Plan {
 	again := chaos.Plan{Seed: plan.Seed}
@@ -59,9 +47,8 @@ func (a *arm) repeats(plan chaos.Plan) chaos.Plan {
 	if !plan.Overlap || a.sc.Shard.Count > 1 {
 		return again
 	}
-	for _, check := range a.observer.Report().Checks {
-		i := slices.IndexFunc(plan.Specs, func(s chaos.Spec) bool { return s.Kind == provokes[check.Name] })
-		if check.Verdict == results.Inconclusive && i >= 0 {
+	for _, effect := range a.observer.Report().Wanted {
+		if i := slices.IndexFunc(plan.Specs, func(s chaos.Spec) bool { return s.Effects().Has(effect) }); i >= 0 {
 			again.Specs = append(again.Specs, chaos.Spec{Kind: plan.Specs[i].Kind, Upstreams: plan.Specs[i].Upstreams})
 		}
 	}

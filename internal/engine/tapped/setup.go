@@ -3,11 +3,12 @@ package tapped
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mcpquake/mcpquake/analysis"
+	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 func (a *arm) policy() analysis.Policy {
@@ -24,6 +25,7 @@ func (a *arm) setup() analysis.Setup {
 	sc := a.sc
 	setup := analysis.Setup{Foreign: a.foreign(), Policy: a.policy(), Users: a.servers.Users(), Timeout: sc.Timeout,
 		RecoverWithin: sc.RecoverWithin, IdleTTL: cmp.Or(sc.IdleTTL, 5*time.Minute) * 9 / 10, Crowded: sc.MaxEntries > 0 && a.keys() > sc.MaxEntries}
+	setup.Strict, setup.Allow, setup.Only = sc.Strict, sc.Allow, sc.Only
 	if setup.Foreign {
 		// Its own TTL is unknown, but no sound one is shorter.
 		setup.IdleTTL = time.Second
@@ -71,5 +73,5 @@ func (a *arm) keys() (n int) {
 
 func (a *arm) mayCancel() bool {
 	return !a.plan.PerCall && (a.sc.Faults == nil && a.servers.Servers[0].Traits.Owned ||
-		slices.ContainsFunc(a.sc.Faults, func(f scenario.Fault) bool { return strings.EqualFold(f.Kind, "cancel") }))
+		slices.ContainsFunc(a.sc.Faults, func(f scenario.Fault) bool { return chaos.Spec{Kind: f.Kind}.Effects().Has(journal.CancelsCalls) }))
 }

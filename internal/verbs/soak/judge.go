@@ -7,8 +7,8 @@ import (
 	"github.com/mcpquake/mcpquake/results"
 )
 
-// judged returns r with the trend checks added, and leaves r as it is.
-func judged(r *results.Result) *results.Result {
+// Judged returns r with the trend checks added, and leaves r as it is.
+func Judged(r *results.Result) *results.Result {
 	out := *r
 	out.Arms, out.Notes = slices.Clone(r.Arms), slices.Clone(r.Notes)
 	for i := range out.Arms {

@@ -63,7 +63,7 @@ func leaking(who string) *results.Result {
 
 func TestTrendsFoldIntoTheRunnersChecks(t *testing.T) {
 	own := leaking("upstream")
-	got := judged(own)
+	got := Judged(own)
 	if check := got.Arms[0].Checks[0]; got.Reason != "no-fd-leak failed" || !strings.Contains(check.Summary, "the upstream's descriptor count grows 90,000 an hour") {
 		t.Errorf("%s: %+v", got.Reason, check)
 	}
@@ -72,11 +72,11 @@ func TestTrendsFoldIntoTheRunnersChecks(t *testing.T) {
 	}
 
 	own = leaking("nobody")
-	if got := judged(own); got.Verdict != results.Pass || len(got.Arms[0].Checks) != 4 {
+	if got := Judged(own); got.Verdict != results.Pass || len(got.Arms[0].Checks) != 4 {
 		t.Errorf("a sound run: %+v", got.Arms[0].Checks)
 	}
 	own.Arms[0].Checks[0].Verdict = results.Fail
-	if got := judged(own); got.Verdict != results.Fail {
+	if got := Judged(own); got.Verdict != results.Fail {
 		t.Errorf("a steady trend hid the runner's failure: %+v", got.Arms[0].Checks)
 	}
 }
@@ -102,7 +102,7 @@ func TestMetrics(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer e.close()
-	e.update(judged(leaking("upstream")))
+	e.update(Judged(leaking("upstream")))
 	page := scrape(t, "http://"+e.address.String()+"/metrics")
 	for _, want := range []string{
 		`mcpquake_calls_total{arm="chaos",outcome="ok"} 7`,

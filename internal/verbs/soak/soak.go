@@ -38,7 +38,7 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 	if result == nil {
 		return nil, err
 	}
-	result = judged(result)
+	result = Judged(result)
 	// In a fleet, the first shard watches the upstream for all.
 	if opts.Fleet.Fleet == nil || sc.Shard.Index == 1 {
 		result.Notes = append(result.Notes, blindSpots(result)...)
@@ -125,7 +125,7 @@ func (w *watcher) watch(snapshot *results.Result) error {
 			return fmt.Errorf("cannot read --pprof-url: %w", err)
 		}
 	}
-	result := judged(snapshot)
+	result := Judged(snapshot)
 	if w.next != nil {
 		if err := w.next(result); err != nil {
 			return err

@@ -1,0 +1,34 @@
+package analysis
+
+import (
+	"github.com/mcpquake/mcpquake/internal/base/hist"
+	"github.com/mcpquake/mcpquake/results"
+)
+
+// stallsExplain reports whether an assertion that the value breaks might have
+// held, had our own processes not been kept from running. part is the arm's calls that it is about.
+func (a Assertion) stallsExplain(arm, part results.Arm, value float64) bool {
+	if arm.Generator == nil || arm.Generator.StalledMS == 0 || arm.DurationMS == 0 {
+		return false
+	}
+	stalled := arm.Generator.StalledMS
+	// The calls that a stall holds up take as long again to work off.
+	touched := min(2*stalled/arm.DurationMS, 1)
+	switch a.metric {
+	case throughputMetric:
+		return a.holds(value / max(1-stalled/arm.DurationMS, 1e-9))
+	case recoveryMetric:
+		return a.holds(max(value-stalled, 0))
+	case latencyMetric:
+		// Each call may be late by the stalls, but only so many calls may be.
+		all, err := hist.Decode(part.Histograms.Latency)
+		return a.holds(max(value-stalled, 0)) && (err != nil || touched == 1 || a.holds(hist.Millis(all, max(a.percentile-100*touched, 0))))
+	}
+	// A stall fails a call only by outlasting its timeout.
+	failed, err := hist.Decode(arm.Histograms.Failed)
+	timedOut := err == nil && (failed.TotalCount() == 0 || hist.Millis(failed, 1) >= shortestStallMS && hist.Millis(failed, 99) <= 2*stalled)
+	return timedOut && a.holds(max(value-100*touched, 0))
+}
+
+// shortestStallMS is the least that the runner counts as one.
+const shortestStallMS = 200
