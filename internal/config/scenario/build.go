@@ -34,7 +34,7 @@ func (b *builder) note(where given, what string) {
 func (b *builder) build() error {
 	steps := []func() error{
 		b.settings, b.margins, b.monitoring, b.load, b.upstreams, b.mix, b.subscriptions,
-		b.arms, b.faults, b.observeSoak, b.faultsHaveAnArm, b.shard, b.assertionsHaveASubject,
+		b.arms, b.faults, b.observeSoak, b.faultsHaveAnArm, b.shard, b.assertionsHaveASubject, b.journal,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {

@@ -62,10 +62,11 @@ type document struct {
 	MaxEntries at[entries] `yaml:"max-entries"`
 	Driver     at[program] `yaml:"driver"`
 
-	Seed  at[int64] `yaml:"seed"`
-	Shard at[shard] `yaml:"shard"`
-	Out   at[path]  `yaml:"out"`
-	JSON  at[bool]  `yaml:"json"`
+	Seed    at[int64]       `yaml:"seed"`
+	Shard   at[shard]       `yaml:"shard"`
+	Out     at[path]        `yaml:"out"`
+	Journal at[journalKind] `yaml:"journal"`
+	JSON    at[bool]        `yaml:"json"`
 }
 
 type server struct {

@@ -132,6 +132,7 @@ var options = []option{
 	{"driver", "FILE", run | soak | capacity, poolGroup, "send the load from another build of mcpquake"},
 
 	{"out", "DIR", saves, outputGroup, "where results go (default: a new folder under mcpquake-results)"},
+	{"journal", "KIND", observes, outputGroup, "sample, or full to keep every event, up to 1 GiB an arm, for 'mcpquake judge' (default sample)"},
 	{"json", "", saves, outputGroup, "print result.json on stdout, and the rest on stderr"},
 }
 

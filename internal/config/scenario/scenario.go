@@ -53,6 +53,9 @@ type Scenario struct {
 	// RepeatOnly is an audit's Repeat without any --only, cut in two where one goes.
 	RepeatOnly [2]string
 
+	// FullJournal keeps every event of a tapped arm, not a sample.
+	FullJournal bool
+
 	// IdleTTL and MaxEntries configure the pool; 0 keeps its defaults.
 	IdleTTL    time.Duration
 	MaxEntries int

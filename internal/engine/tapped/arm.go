@@ -130,7 +130,7 @@ func (a *arm) foreign() bool { return a.Options.foreign(a.sc) }
 func (a *arm) open(ctx context.Context) (err error) {
 	a.plan = load.PlanFor(a.servers, a.name)
 	a.plan.Observed, a.plan.Foreign, a.plan.CancelFirst = true, a.sc.Audit != nil, !a.foreign() && a.mayCancel()
-	watching := observe.Options{Setup: a.setup(), Origin: a.plan.Origin, Secrets: &a.servers.Secrets}
+	watching := observe.Options{Setup: a.setup(), Origin: a.plan.Origin, Secrets: &a.servers.Secrets, Full: a.sc.FullJournal}
 	if a.Folder != nil {
 		if watching.Journal, err = a.Folder.Journal(a.name); err != nil {
 			return err
