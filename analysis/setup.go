@@ -27,6 +27,11 @@ type Setup struct {
 	Crowded bool `json:"crowded,omitempty"`
 	// LoadSockets is the most of a foreign subject's sockets that calls in flight can explain.
 	LoadSockets int `json:"load_sockets,omitempty"`
+	// MadeUpArgs and ChosenLoad are true if we chose the calls' arguments, or the load, and the user did not.
+	MadeUpArgs bool `json:"made_up_args,omitempty"`
+	ChosenLoad bool `json:"chosen_load,omitempty"`
+	// ErrorsAsserted names the operations whose errors the user has bounded. An empty name stands for all.
+	ErrorsAsserted []string `json:"errors_asserted,omitempty"`
 	// Strict and Allow are the user's terms for the run's verdict. No check reads them.
 	Strict bool     `json:"strict,omitempty"`
 	Allow  []string `json:"allow,omitempty"`

@@ -37,6 +37,7 @@ type Event struct {
 	PID     int     `json:"pid,omitempty"`
 	N       int64   `json:"n,omitempty"`
 	Text    string  `json:"text,omitempty"`
+	Probe   *Probe  `json:"probe,omitempty"`
 }
 
 // Kind says what an event is.

@@ -39,6 +39,15 @@ func (p Prefix) Find(data []byte) int64 {
 	return 0
 }
 
+// Echo returns own if a reply holds that call's marker anywhere, and otherwise what Find does.
+func (p Prefix) Echo(reply []byte, own int64) int64 {
+	first := p.Find(reply)
+	if first != 0 && first != own && bytes.Contains(reply, p.Append(nil, own)) {
+		return own
+	}
+	return first
+}
+
 // Draw maps a call and a salt to a number in [0, 1). Processes that share the
 // salt agree on a random choice of calls without talking to each other.
 func Draw(call, salt int64) float64 {

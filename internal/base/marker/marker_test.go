@@ -36,3 +36,11 @@ func TestDrawPicksItsShareWhateverTheStride(t *testing.T) {
 		}
 	}
 }
+
+func TestEchoPrefersTheCallsOwnMarker(t *testing.T) {
+	p := New()
+	quoting := p.Append(append(p.Append(nil, 7), " and "...), 9)
+	if own, other, none := p.Echo(quoting, 9), p.Echo(quoting, 8), p.Echo([]byte("nothing"), 8); own != 9 || other != 7 || none != 0 {
+		t.Fatalf("got %d, %d and %d; want 9, 7 and 0", own, other, none)
+	}
+}

@@ -1,0 +1,65 @@
+package journal
+
+import "time"
+
+// Events about a server's conduct.
+const (
+	// Probed is one step of a probe. It has Probe, and what came back in Outcome, Status and Text.
+	Probed Kind = "probed"
+	// Untried says in Text why a probe for the check Probe.For could not be made, and in Probe.Sent
+	// what would let it. With Outcome Lost, the server stopped working under it, which voids its steps.
+	Untried Kind = "untried"
+	// Terminating precedes a SIGTERM to the server.
+	Terminating Kind = "terminating"
+	// Terminated follows it. Outcome is OK if the server then exited, and TimedOut if it had to be killed.
+	Terminated Kind = "terminated"
+)
+
+// Probe is what only the events of probes have.
+type Probe struct {
+	// For names the check that the step gathers evidence for.
+	For  string `json:"for"`
+	Step Step   `json:"step,omitempty"`
+	// Sent describes what the server was sent.
+	Sent string        `json:"sent,omitempty"`
+	Took time.Duration `json:"took_ns,omitempty"`
+	// Code is that of a JSON-RPC error.
+	Code        int64 `json:"code,omitempty"`
+	Bytes       int64 `json:"bytes,omitempty"`
+	Descriptors int64 `json:"descriptors,omitempty"`
+}
+
+// Step tells the steps of one probe apart.
+type Step string
+
+// Steps of any probe.
+const (
+	// Trial is what the probe is about.
+	Trial Step = "trial"
+	// Control is the same without the provocation, and shows what to expect.
+	Control Step = "control"
+	// Aftermath is how the server answers once the provocation is over.
+	Aftermath Step = "aftermath"
+)
+
+// Steps that belong to one probe.
+const (
+	// Called is a call among others, the first of which is N. It has Call and Echo.
+	Called Step = "called"
+	// Stray is a message of call Echo's that came on another's stream.
+	Stray Step = "stray"
+	// Premature is a server/discover before any initialize.
+	Premature Step = "premature"
+	// Reopened is the last attempt at a stream that was dropped.
+	Reopened Step = "reopened"
+	// Unbuffered has a stream's X-Accel-Buffering header in Text.
+	Unbuffered Step = "unbuffered"
+)
+
+// The steps of churning. Each has in N how many there have been, and the server's Bytes and Descriptors then.
+const (
+	StrayRequests     Step = "stray-requests"
+	DroppedStreams    Step = "dropped-streams"
+	DeletedSessions   Step = "deleted-sessions"
+	AbandonedSessions Step = "abandoned-sessions"
+)
