@@ -140,7 +140,7 @@ type Exit struct {
 	PID int
 	// Status is as in "exit status 1" or "signal: killed".
 	Status string
-	// Stderr is the last 4 KiB of what it wrote there, as it wrote it.
+	// Stderr is the last 4 KiB of what it wrote there, without the values of User.Env.
 	Stderr string
 	// Asked is true if the pool had begun to close it.
 	Asked bool

@@ -97,6 +97,52 @@ func TestShutdownClosesStdinThenTerminates(t *testing.T) {
 	})
 }
 
+func TestEachChildsExitIsReported(t *testing.T) {
+	each(t, []kind{stdio}, pool.Options{}, func(t *testing.T, r *rig) {
+		exits := make(chan pool.Exit, 2)
+		s := r.server()
+		s.Command, s.OnExit = []string{"sh", "-c", `echo "key $KEY" >&2; exec "$0"`, os.Args[0]}, func(e pool.Exit) { exits <- e }
+		must(t, r.pool.SetServer("up", s))
+		must(t, r.pool.SetUser("up", "ann", pool.User{Env: []string{"KEY=ann-secret"}}))
+		r.restart()
+		eventually(t, "the report", func() bool { return len(exits) == 1 })
+		equal(t, "a crash", <-exits, pool.Exit{PID: r.firstChild(), Status: "signal: killed", Stderr: "key [redacted]\n"})
+		r.mustCall()
+		must(t, r.pool.Shutdown(r.ctx))
+		equal(t, "the second was asked to end", (<-exits).Asked, true)
+	})
+}
+
+func TestUserWithAnEnvironmentHasAChildOfTheirOwn(t *testing.T) {
+	each(t, []kind{stdio}, pool.Options{}, func(t *testing.T, r *rig) {
+		dir := r.behind(`echo "[$KEY]" >>keys; exec "$0"`)
+		r.mustCall()
+		for _, key := range []string{"one", "one", "two"} {
+			must(t, r.pool.SetUser("up", "ann", pool.User{Env: []string{"KEY=" + key}}))
+			r.mustCall()
+			must(t, r.as("bob"))
+		}
+		r.awaitLive(2)
+		r.pool.Forget("up", "ann")
+		r.awaitLive(1)
+		r.mustCall()
+		keys, err := os.ReadFile(filepath.Join(dir, "keys"))
+		must(t, err)
+		equal(t, "the children's keys", string(keys), "[]\n[one]\n[two]\n")
+		mentions(t, r.pool.SetUser("up", "", pool.User{Env: []string{"KEY=all"}}), "all users share")
+	})
+}
+
+func TestChildThatDiesOfTheProbeIsForgiven(t *testing.T) {
+	each(t, []kind{stdio}, pool.Options{}, func(t *testing.T, r *rig) {
+		s := r.server()
+		s.Command, s.Dir, s.Protocol = []string{"sh", "-c", `[ -e once ] || { touch once; read line; exit 1; }; exec "$0"`, os.Args[0]}, t.TempDir(), ""
+		must(t, r.pool.SetServer("up", s))
+		r.mustCall()
+		equal(t, "events", r.events(pool.EventProbeIgnored), 1)
+	})
+}
+
 func TestNoisyChild(t *testing.T) {
 	each(t, []kind{stdio}, pool.Options{}, func(t *testing.T, r *rig) {
 		r.behind(`echo 'Server v1 ready'; echo; echo '{"level":"info"}'; head -c 4000000 /dev/zero >&2; exec "$0"`)
@@ -104,6 +150,7 @@ func TestNoisyChild(t *testing.T) {
 		r.broadcast(`{"id":` + r.saw("tools/call")[0].id + `,"result":"a log line"}`)
 		close(r.release)
 		must(t, wait()[0])
+		equal(t, "stray lines", r.events(pool.EventStrayOutput), 3)
 	})
 }
 

@@ -23,6 +23,8 @@ var (
 	ErrRevoked = errors.New("pool: credential revoked")
 	// ErrNoCredential is the error of a call that Server.RequireCredential refuses.
 	ErrNoCredential = errors.New("pool: the user has no credential, and the server requires one")
+	// ErrHandshake is among the causes of a *TransportError if no session could be opened.
+	ErrHandshake = errors.New("handshake")
 	// ErrFull is the error of a call that needs a new entry while all MaxEntries are busy.
 	ErrFull = errors.New("pool: every entry is busy")
 )

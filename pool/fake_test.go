@@ -268,6 +268,14 @@ func (f *fake) acceptChildren(l net.Listener) {
 	}
 }
 
+// pipeChild is a Server.Connect that needs no process and no socket.
+func (f *fake) pipeChild(context.Context) (io.ReadWriteCloser, error) {
+	ours, theirs := net.Pipe()
+	go f.serveChild(theirs)
+	_, err := fmt.Fprintln(ours, "no pid")
+	return ours, err
+}
+
 func (f *fake) serveChild(c net.Conn) {
 	defer c.Close()
 	ctx, cancel := context.WithCancel(context.Background())
@@ -351,7 +359,7 @@ func (f *fake) serveModern(w http.ResponseWriter, r *http.Request, m seen) {
 	switch {
 	case r.Header.Get("Mcp-Protocol-Version") != modern:
 		refuse(-32022)
-	case r.Header.Get("Mcp-Method") != m.method, r.Header.Get("Mcp-Name") != m.param("name")+m.param("uri"),
+	case r.Header.Get("Mcp-Method") != m.method, r.Header.Get("Mcp-Name") != m.param("name")+m.param("uri")+m.param("taskId"),
 		r.Header.Get("Mcp-Param-Region") != m.param("arguments.region"):
 		refuse(-32020)
 	default:
@@ -491,6 +499,11 @@ func (f *fake) tool(ctx context.Context, s *fakeSession, m seen, send func(strin
 		return text(strings.Repeat("x", n))
 	case "create":
 		f.with(func() { s.created = argument })
+	case "report":
+		const progress = `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":%d,"total":2,"message":%q}}`
+		for i, token := range []string{"7", m.param("_meta.progressToken"), m.param("_meta.progressToken")} { // the first is nobody's
+			send(fmt.Sprintf(progress, token, i, argument))
+		}
 	case "ask":
 		send(`{"jsonrpc":"2.0","id":"q1",` + argument + `}`)
 		select {

@@ -72,7 +72,7 @@ func (e *entry) open() (*session, error) {
 		if e.life.Err() == nil {
 			e.emit(EventHandshakeFailed, err.Error(), time.Since(began))
 		}
-		return nil, fmt.Errorf("handshake: %w", err)
+		return nil, fmt.Errorf("%w: %w", ErrHandshake, err)
 	}
 	if e.opened {
 		p.recoveries.Add(1)
@@ -229,7 +229,9 @@ func (h *handshake) dialStream(ctx context.Context) (_ io.ReadWriteCloser, err e
 	}
 	cfg := child.Config{Command: up.Command, Env: env, Dir: up.Dir, Stderr: up.Stderr}
 	if up.OnExit != nil {
-		cfg.OnExit = func(pid int, status, stderr string, asked bool) { up.OnExit(Exit{pid, status, stderr, asked}) }
+		cfg.OnExit = func(pid int, status, stderr string, asked bool) {
+			up.OnExit(Exit{pid, status, h.redact(stderr), asked})
+		}
 	}
 	h.process, err = child.Start(h.pool.grace, cfg)
 	return h.process, err

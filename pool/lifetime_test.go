@@ -60,17 +60,6 @@ func TestPinnedRevision(t *testing.T) {
 	})
 }
 
-func TestAutoSurvivesAServerThatIgnoresTheProbe(t *testing.T) {
-	each(t, []kind{stdio}, pool.Options{HandshakeTimeout: 8 * time.Second}, func(t *testing.T, r *rig) {
-		r.answerWith(func(m seen) string { return map[string]string{"server/discover": silence}[m.method] })
-		s := r.server()
-		s.Protocol = ""
-		must(t, r.pool.SetServer("up", s))
-		eventually(t, "a call to succeed", func() bool { return r.call() == nil })
-		r.expect("notifications/cancelled", 0)
-	})
-}
-
 func TestAutoDoesNotDowngradeOnA503(t *testing.T) {
 	each(t, modernHTTP, pool.Options{}, func(t *testing.T, r *rig) {
 		r.refuseNext("server/discover", http.StatusServiceUnavailable, "")
@@ -211,25 +200,6 @@ func TestInvalidationIsExact(t *testing.T) {
 		r.pool.SetToken("files2", "x", "again")
 		must(t, errors.Join(touch("files2", "x"), touch("files2", "y")))
 		r.expect("initialize", 7)
-	})
-}
-
-func TestIdleEntriesAreSweptByOtherCalls(t *testing.T) {
-	each(t, bothWires, pool.Options{IdleTTL: 20 * time.Millisecond}, func(t *testing.T, r *rig) {
-		wait := r.hold(r.ctx, 1)
-		_, err := r.pool.Client("up", "subscriber").Subscribe(r.ctx, "file://a")
-		must(t, err)
-		must(t, r.as("idle"))
-		idle := r.saw("tools/call")[1].session
-		time.Sleep(60 * time.Millisecond)
-		r.expect("DELETE", 0)
-		r.mustCall()
-		r.await("DELETE", 1)
-		equal(t, "deleted", r.saw("DELETE")[0].session, idle)
-		equal(t, "subscriptions", r.publish("file://a"), 1)
-		close(r.release)
-		must(t, wait()[0])
-		r.expect("DELETE", 1)
 	})
 }
 

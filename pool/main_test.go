@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -162,6 +163,8 @@ func (r *rig) mustCall() {
 	must(r.t, r.call())
 }
 
+func (r *rig) events(kind pool.EventKind) int64 { return r.pool.ServerStats()["up"].Events[kind] }
+
 func (r *rig) as(user string) error { return echo(r.ctx, r.pool.Client("up", user), "echo", user) }
 
 // launch starts n calls, and returns a function that waits for their errors.
@@ -223,6 +226,13 @@ func is(t testing.TB, err, want error) {
 	t.Helper()
 	if !errors.Is(err, want) {
 		t.Fatalf("got error %v, want %v", err, want)
+	}
+}
+
+func mentions(t testing.TB, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Fatalf("got error %v, want one with %q", err, want)
 	}
 }
 

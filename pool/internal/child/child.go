@@ -72,7 +72,7 @@ func Start(grace context.Context, cfg Config) (*Process, error) {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs[0], theirs[1], theirs[2]
 	cmd.SysProcAttr = attributes()
 	p := &Process{
-		cmd: cmd, stdin: ours[0], stdout: ours[1], stderr: ours[2], grace: grace,
+		cmd: cmd, stdin: ours[0], stdout: ours[1], stderr: ours[2], grace: grace, onExit: cfg.OnExit,
 		exited: make(chan struct{}), silent: make(chan struct{}),
 	}
 	started := make(chan error)

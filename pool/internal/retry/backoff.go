@@ -2,6 +2,7 @@
 package retry
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"time"
@@ -15,12 +16,15 @@ const (
 	Settled = 250 * time.Millisecond
 )
 
-// Backoff yields delays that double from 25 ms to 1 s, each less up to a quarter of jitter.
-type Backoff struct{ delay time.Duration }
+// Backoff yields delays that double from 25 ms, each less up to a quarter of jitter.
+type Backoff struct {
+	Limit time.Duration // 1 s if zero
+	delay time.Duration
+}
 
 // Next returns the delay that follows one more failure.
 func (b *Backoff) Next() time.Duration {
-	b.delay = min(max(2*b.delay, firstDelay), lastDelay)
+	b.delay = min(max(2*b.delay, firstDelay), cmp.Or(b.Limit, lastDelay))
 	return b.delay - rand.N(b.delay/4)
 }
 

@@ -12,6 +12,9 @@ import (
 	"github.com/mcpquake/mcpquake/pool/internal/rpc"
 )
 
+// maxReopenDelay is where the backoff ends for a server that opens the stream only to end it.
+const maxReopenDelay = 30 * time.Second
+
 // listener is the state of a session's GET stream.
 type listener struct {
 	running sync.WaitGroup
@@ -81,12 +84,14 @@ func (w *Streamable) listen(ctx context.Context) {
 	var backoff retry.Backoff
 	for offered := false; ; {
 		resp, f := w.openStream(ctx, x)
+		backoff.Limit = 0
 		if f == nil {
 			offered = true
 			w.listener.report(true, nil)
 			w.Sink.StreamOpened()
 			opened := time.Now()
-			for x.events.open(resp, w.MaxMessage); x.events.next() == nil; {
+			heard := false
+			for x.events.open(resp, w.MaxMessage); x.events.next() == nil; heard = true {
 				if x.events.isMessage() {
 					unasked := answer{found: true}
 					unasked.take(x.events.data, w.Sink)
@@ -97,6 +102,8 @@ func (w *Streamable) listen(ctx context.Context) {
 			w.Sink.StreamEnded()
 			if time.Since(opened) >= retry.Settled {
 				backoff.Reset()
+			} else if !heard && x.events.retry == 0 {
+				backoff.Limit = maxReopenDelay
 			}
 		} else if w.listener.report(false, w.explain(ctx, x, f, offered)); errors.Is(f, ErrNoStream) {
 			return

@@ -101,8 +101,8 @@ func (w *SSE) lose(err error) {
 
 // Call implements Wire.
 func (w *SSE) Call(ctx context.Context, call Call, buf []byte) ([]byte, error) {
-	waiter := newWaiter(buf, call.Opening)
-	defer waiter.free()
+	waiter := w.calls.newWaiter(buf, call.Opening)
+	defer w.calls.free(waiter)
 	if err := w.calls.add(call.ID, waiter); err != nil {
 		return buf, &Failure{Stale: true, Err: err}
 	}

@@ -66,8 +66,8 @@ func NewStream(conn io.ReadWriteCloser, cfg Config) *Stream {
 
 // Call implements Wire.
 func (s *Stream) Call(ctx context.Context, call Call, buf []byte) ([]byte, error) {
-	w := newWaiter(buf, call.Opening)
-	defer w.free()
+	w := s.calls.newWaiter(buf, call.Opening)
+	defer s.calls.free(w)
 	w.out.line = append(rpc.AppendRequest(w.out.line[:0], call.ID, call.Method, call.Params, call.Meta), '\n')
 	if err := s.calls.add(call.ID, w); err != nil {
 		return buf, &Failure{Stale: true, Err: err}

@@ -10,6 +10,8 @@ import (
 // table matches replies to calls, where all replies come on one stream.
 // Whoever removes a waiter from it must wake that waiter.
 type table struct {
+	spare sync.Pool // of waiters; not global, since a channel cannot leave a host's synctest bubble
+
 	mu      sync.Mutex
 	waiters map[int64]*waiter
 	err     error // why no more are taken
@@ -24,18 +26,19 @@ type waiter struct {
 	out     outgoing
 }
 
-var waiters = sync.Pool{New: func() any { return &waiter{wake: make(chan struct{}, 1)} }}
-
-func newWaiter(buf []byte, opening bool) *waiter {
-	w := waiters.Get().(*waiter)
+func (t *table) newWaiter(buf []byte, opening bool) *waiter {
+	w, ok := t.spare.Get().(*waiter)
+	if !ok {
+		w = &waiter{wake: make(chan struct{}, 1)}
+	}
 	w.buf, w.opening = buf, opening
 	return w
 }
 
-func (w *waiter) free() {
+func (t *table) free(w *waiter) {
 	w.buf, w.reply, w.ended = nil, nil, nil
 	if cap(w.out.line) <= maxPooled {
-		waiters.Put(w)
+		t.spare.Put(w)
 	}
 }
 
