@@ -95,7 +95,7 @@ func (f *Folder) resultFiles() ([]string, error) {
 	var names []string
 	for _, entry := range entries {
 		name := entry.Name()
-		if name == resultFile || name == reportFile || strings.HasSuffix(name, hlogSuffix) || strings.Contains(name, journal.Suffix) {
+		if name == resultFile || name == reportFile || strings.HasSuffix(name, hlogSuffix) || strings.HasSuffix(name, stderrSuffix) || strings.Contains(name, journal.Suffix) {
 			names = append(names, name)
 		}
 	}

@@ -119,6 +119,7 @@ func mergeGenerators(shares []share) *Generator {
 		micros, calls = micros+g.CPUMicrosPerCall*float64(s.Calls.Scheduled), calls+float64(s.Calls.Scheduled)
 		merged.CPUMicrosPerCall = micros / max(calls, 1)
 		merged.Late += g.Late
+		merged.Shortage = cmp.Or(merged.Shortage, g.Shortage)
 		merged.StalledMS = max(merged.StalledMS, g.StalledMS)
 		merged.PeakRSSBytes = max(merged.PeakRSSBytes, g.PeakRSSBytes)
 		merged.LagP50MS, merged.LagP99MS = max(merged.LagP50MS, g.LagP50MS), max(merged.LagP99MS, g.LagP99MS)

@@ -1,7 +1,9 @@
 // Package results is the saved form of a run, and its views.
 package results
 
-import "time"
+import (
+	"time"
+)
 
 // Format is the version of result.json that this build writes.
 const Format = 1
@@ -98,12 +100,14 @@ type Arm struct {
 	Load Load `json:"load"`
 	// LatencyBasis and ThroughputBasis say under which load each was measured,
 	// such as "at 400 calls/s" and "at saturation, 32 in flight".
-	LatencyBasis    string  `json:"latency_basis,omitempty"`
-	ThroughputBasis string  `json:"throughput_basis,omitempty"`
-	DurationMS      float64 `json:"duration_ms"`
-	Calls           Calls   `json:"calls"`
-	PeakInFlight    int64   `json:"peak_in_flight"`
-	ThroughputPerS  float64 `json:"throughput_per_s"`
+	LatencyBasis    string `json:"latency_basis,omitempty"`
+	ThroughputBasis string `json:"throughput_basis,omitempty"`
+	// Unsteady says why the figures cannot be compared with another arm's, if they cannot.
+	Unsteady       string  `json:"unsteady,omitempty"`
+	DurationMS     float64 `json:"duration_ms"`
+	Calls          Calls   `json:"calls"`
+	PeakInFlight   int64   `json:"peak_in_flight"`
+	ThroughputPerS float64 `json:"throughput_per_s"`
 	// Latency is of successful calls, from the time that each was due.
 	Latency    Latency      `json:"latency_ms"`
 	Histograms Histograms   `json:"histograms"`
@@ -172,6 +176,8 @@ type Generator struct {
 	StalledMS float64 `json:"stalled_ms,omitempty"`
 	// Limit says how the generator or a shared CPU held the figures down, if it did.
 	Limit string `json:"limit,omitempty"`
+	// Shortage names what this machine ran out of. The arm's failures and delays may then be its own.
+	Shortage string `json:"shortage,omitempty"`
 }
 
 // Wire is what the tap and the OS saw.

@@ -122,7 +122,9 @@ func (r *Result) idleness() string {
 			if !slices.ContainsFunc(arm.Checks, func(c Check) bool { return c.Verdict != Skipped }) {
 				return "no contract case was judged"
 			}
-		} else if g := arm.Generator; g != nil && g.Late > 0 && r.Capacity == nil {
+		} else if g := arm.Generator; g != nil && g.Shortage != "" && r.Capacity == nil {
+			return "in arm " + arm.Name + " " + g.Shortage
+		} else if g != nil && g.Late > 0 && r.Capacity == nil {
 			return "this machine could not send at the rate of arm " + arm.Name + "; lower it, or use more machines"
 		} else if arm.Calls.OK <= 0 && arm.Name != ProbesArm {
 			return "no successful call in arm " + arm.Name

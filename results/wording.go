@@ -1,8 +1,5 @@
 package results
 
-// This file words a result once, for the terminal, Markdown and HTML alike.
-// What it returns is not yet escaped for any of them.
-
 import (
 	"cmp"
 	"fmt"
@@ -141,7 +138,7 @@ func (r *Result) latencyTable() table {
 			row = append(row, millisOrAbsent(ms))
 		}
 		t.Rows = append(t.Rows, append(row, text.Figure(arm.ThroughputPerS)))
-		if pooled := r.arm("pooled"); arm.Name == "per-call" && pooled != nil && pooled.Latency.Samples > 0 && r.Capacity == nil {
+		if pooled := r.arm("pooled"); arm.Name == "per-call" && pooled != nil && pooled.Latency.Samples > 0 && r.Capacity == nil && r.whyNoRatio() == "" {
 			row = []string{"pooling gains"}
 			for i, ms := range arm.Latency.trusted() {
 				row = append(row, ratio(ms, pooled.Latency.trusted()[i]))
@@ -150,6 +147,21 @@ func (r *Result) latencyTable() table {
 		}
 	}
 	return t
+}
+
+// whyNoRatio names the arm that keeps pooled and per-call from being compared, and the cause; or returns "".
+func (r *Result) whyNoRatio() string {
+	pooled, perCall := r.arm("pooled"), r.arm("per-call")
+	if pooled == nil || perCall == nil || r.Capacity != nil {
+		return ""
+	}
+	for _, arm := range []*Arm{pooled, perCall} {
+		g := cmp.Or(arm.Generator, &Generator{})
+		if why := cmp.Or(g.Shortage, when(g.Late > 0, "the generator could not keep up"), arm.Unsteady); why != "" {
+			return arm.Name + ": " + why
+		}
+	}
+	return ""
 }
 
 // bases say under which load the latency table's figures were measured.
@@ -173,6 +185,9 @@ func (r *Result) bases() []string {
 	var lines []string
 	for _, g := range arms {
 		lines = append(lines, strings.Join(g.members, ", ")+": "+g.key)
+	}
+	if why := r.whyNoRatio(); why != "" {
+		lines = append(lines, "no ratio is shown for "+why)
 	}
 	if thin {
 		lines = append(lines, absent+" means too few calls for that percentile")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,11 +51,16 @@ func deliver(cmd *cobra.Command, sc *scenario.Scenario, do work) error {
 	savedIn := folder.Path()
 	if saveErr != nil {
 		savedIn = ""
+		result.Partial = cmp.Or(result.Partial, "it could not be saved")
+		result.Decide()
 	}
 	verdict := Show(cmd, result, sc.JSON, savedIn)
 	switch {
 	case interrupted:
 		return &exit{exitInterrupted, saveErr}
+	case result.Verdict == results.Fail:
+		// A failure that was seen stands, whatever went wrong after it.
+		return &exit{results.Fail.ExitCode(), errors.Join(err, saveErr)}
 	case err != nil || saveErr != nil:
 		return errors.Join(err, saveErr)
 	}

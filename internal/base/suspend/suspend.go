@@ -4,13 +4,11 @@ package suspend
 
 import (
 	"sync"
-	"sync/atomic"
 )
 
 var (
 	mu       sync.Mutex
 	children = map[int]bool{}
-	times    atomic.Int64
 )
 
 // Include makes a child stop and go on with this process, until exclude is called.
@@ -24,6 +22,3 @@ func Include(pid int) (exclude func()) {
 		delete(children, pid)
 	}
 }
-
-// Times counts the suspensions so far. It rises before each one.
-func Times() int64 { return times.Load() }

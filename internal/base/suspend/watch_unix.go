@@ -33,7 +33,6 @@ func Watch() (stop func()) {
 func suspend() {
 	mu.Lock()
 	defer mu.Unlock()
-	times.Add(1)
 	continued := make(chan os.Signal, 1)
 	signal.Notify(continued, syscall.SIGCONT)
 	defer signal.Stop(continued)

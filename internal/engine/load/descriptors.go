@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"os"
@@ -44,7 +45,7 @@ func RequireDescriptors(sc *scenario.Scenario, stages []loadgen.Stage, tapped bo
 
 // Hampered names the limit that a tapped open loop ran into, whose failures are nobody's fault, or returns "".
 func Hampered(sc *scenario.Scenario, slice Slice) string {
-	return descriptorShortage(sc, int(slice.PeakInFlight), true)
+	return cmp.Or(descriptorShortage(sc, int(slice.PeakInFlight), true), shortages[slice.Shortage])
 }
 
 // descriptorLimit is the soft limit, which Go has already raised to the hard one.

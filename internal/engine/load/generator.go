@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,6 +14,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
 	"github.com/mcpquake/mcpquake/targets"
 )
 
@@ -41,6 +40,10 @@ type Generator struct {
 	sofar        Slice
 	handshakes   int64
 	progressedAt time.Time
+	// firstLoad is zero during discovery.
+	firstLoad time.Time
+	succeeded bool
+	crashes   []journal.Event
 }
 
 // Witness follows a driver whose calls are judged. A timed arm has none.
@@ -51,6 +54,10 @@ type Witness interface {
 	Stalled(late time.Duration)
 	// Handshakes counts the initializes on the wire so far.
 	Handshakes() int64
+	// Record takes the event of a server's crash.
+	Record(journal.Event)
+	// ExpectsFailures is true if calls that all fail are for the checks to judge.
+	ExpectsFailures() bool
 }
 
 // Open starts the scenario's servers and a driver for a timed arm, with nothing between them.
@@ -164,6 +171,7 @@ func (g *Generator) run(ctx context.Context, stages []loadgen.Stage, hold bool) 
 		Phase: float64(max(sc.Shard.Index-1, 0)) / float64(max(sc.Shard.Count, 1)), Every: intervalFor(LengthOf(stages))}
 	g.polling.Lock()
 	g.timeline, g.sofar, g.progressedAt = timeline{}, Slice{}, time.Now()
+	g.firstLoad = cmp.Or(g.firstLoad, g.progressedAt)
 	g.polling.Unlock()
 
 	before, began := g.Usage(), time.Now()
@@ -171,24 +179,15 @@ func (g *Generator) run(ctx context.Context, stages []loadgen.Stage, hold bool) 
 	err := g.await(ctx, "Load", load, &encoded, g.stuck)
 	wall := time.Since(began)
 	slice := g.Partial()
-	if err == nil {
-		slice.Totals, err = decodeTotals(encoded)
+	if err == nil || IsHalt(err) && encoded.Scheduled > 0 {
+		var undecoded error
+		slice.Totals, undecoded = decodeTotals(encoded)
+		err = cmp.Or(undecoded, err)
 	}
 	after := g.Usage()
 	slice.Wall, slice.DriverRSS, slice.UpstreamRSS = wall, after.Driver.RSS, after.Upstream.RSS
 	slice.DriverCPU, slice.UpstreamCPU = max(after.Driver.CPU-before.Driver.CPU, 0), max(after.Upstream.CPU-before.Upstream.CPU, 0)
 	err = cmp.Or(err, ctx.Err())
-	for _, u := range g.servers.Servers {
-		for _, replica := range u.Replicas() {
-			err = cmp.Or(err, replica.Crashed(ctx))
-		}
-	}
-	// Only its client sees a stdio server die. Under faults, the judge tells a crash from a kill.
-	for words := range slice.Errors {
-		if strings.HasPrefix(words, "the server exited") && !scenario.Tapped(g.name) {
-			err = cmp.Or(err, fmt.Errorf("a server ended unasked: %s", words))
-		}
-	}
 	return slice, g.servers.Scrubbed(err)
 }
 

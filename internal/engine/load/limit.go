@@ -3,27 +3,27 @@ package load
 import (
 	"fmt"
 	"runtime"
-	"strings"
 
 	"github.com/mcpquake/mcpquake/internal/base/hist"
 	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/engine/driver"
 )
 
 // saturated is the share of the machine's CPU above which its processes hold each other up.
 const saturated = 0.8
+
+var shortages = map[driver.Shortage]string{
+	driver.OutOfDescriptors: "the generator ran out of descriptors; raise ulimit -n, or lower the load",
+	driver.OutOfPorts:       "the generator ran out of ephemeral ports; widen this machine's range of them, or lower the load",
+}
 
 // Limit says how the generator or a shared CPU held the slice's figures down, or returns "".
 func (s Slice) Limit() string {
 	if s.limit != nil {
 		return *s.limit
 	}
-	for words := range s.Errors {
-		if strings.Contains(words, "too many open files") {
-			return "the generator ran out of descriptors; raise ulimit -n"
-		}
-		if strings.Contains(words, "cannot assign requested address") {
-			return "the generator ran out of ephemeral ports"
-		}
+	if s.Shortage != 0 {
+		return shortages[s.Shortage]
 	}
 	machine := s.Wall.Seconds() * float64(runtime.NumCPU())
 	ours, theirs := s.DriverCPU.Seconds()/machine, s.UpstreamCPU.Seconds()/machine

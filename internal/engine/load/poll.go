@@ -83,6 +83,8 @@ func (g *Generator) Poll() error {
 	if err := g.driver.call("Poll", nil, &news); err != nil {
 		return err
 	}
+	halt := g.noteExits(news.Trouble.Exits)
+	g.sofar.Shortage = cmp.Or(g.sofar.Shortage, news.Trouble.Shortage)
 	handshakes := g.handshakes
 	if g.witness != nil {
 		if err := g.witness.News(&news); err != nil {
@@ -99,6 +101,7 @@ func (g *Generator) Poll() error {
 		}
 		g.timeline.add(i, encoded.Latency, handshakes-g.handshakes)
 		g.handshakes = handshakes
+		g.succeeded = g.succeeded || i.OK > 0
 		ended := i.OK + i.Failed + i.Cancelled
 		if ended > 0 || i.InFlight == 0 {
 			g.progressedAt = time.Now()
@@ -109,5 +112,8 @@ func (g *Generator) Poll() error {
 			g.OnInterval(i)
 		}
 	}
-	return nil
+	if g.clientClosed {
+		return nil
+	}
+	return cmp.Or(halt, g.giveUp(news.Trouble))
 }

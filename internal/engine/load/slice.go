@@ -22,6 +22,8 @@ type Slice struct {
 	Wall time.Duration
 	// Stalled is how much of it the driver or the runner was kept from running.
 	Stalled time.Duration
+	// Shortage is what this machine ran out of, if anything.
+	Shortage driver.Shortage
 	// DriverCPU and UpstreamCPU were spent during it. The upstream's is 0 if its process is not ours.
 	DriverCPU, UpstreamCPU time.Duration
 	// DriverRSS and UpstreamRSS are in bytes, at its end; in a sum, the largest.
@@ -68,6 +70,7 @@ func (s *Slice) Add(next Slice) {
 	}
 	s.Wall += next.Wall
 	s.Stalled += next.Stalled
+	s.Shortage = cmp.Or(s.Shortage, next.Shortage)
 	s.DriverCPU += next.DriverCPU
 	s.UpstreamCPU += next.UpstreamCPU
 	s.DriverRSS, s.UpstreamRSS = max(s.DriverRSS, next.DriverRSS), max(s.UpstreamRSS, next.UpstreamRSS)
@@ -102,7 +105,8 @@ func (s Slice) Arm(name string) results.Arm {
 		Latency:    results.LatencyOf(latency),
 		Histograms: results.Histograms{Latency: hist.Encode(latency), Service: hist.Encode(s.Service), Failed: hist.Encode(s.FailedLatency)},
 		Generator: &results.Generator{PeakRSSBytes: s.DriverRSS, LagP50MS: hist.Millis(lag, 50), LagP99MS: hist.Millis(lag, 99),
-			CPUMicrosPerCall: float64(s.DriverCPU.Microseconds()) / float64(max(s.Scheduled-s.Shed, 1)), Late: s.Late, StalledMS: Millis(s.Stalled), Limit: s.Limit()},
+			CPUMicrosPerCall: float64(s.DriverCPU.Microseconds()) / float64(max(s.Scheduled-s.Shed, 1)), Late: s.Late, StalledMS: Millis(s.Stalled),
+			Limit: s.Limit(), Shortage: shortages[s.Shortage]},
 		Timeline: s.Timeline,
 	}
 	s.saveBreakdown(&arm)

@@ -19,7 +19,7 @@ import (
 
 // Options are all optional.
 type Options struct {
-	// Folder gets the interval logs and the journal. Saving the result is the caller's job.
+	// Folder gets the logs, the journal and a checkpoint after each arm. Saving the final result is the caller's job.
 	Folder   *results.Folder
 	Progress *progress.Display
 	// Status hears what a progress bar would show.
@@ -55,7 +55,10 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts Options) (*results.Res
 	case ctx.Err() != nil:
 		r.result.Partial, err = "interrupted", nil
 	case err != nil:
-		r.result.Partial = text.Line(err.Error(), 300)
+		r.result.Partial = text.Line(err.Error(), 600)
+		if load.IsHalt(err) {
+			err = nil
+		}
 	}
 	conclude(sc, r.result)
 	return r.result, err
@@ -87,17 +90,27 @@ func (r *runner) runArms(ctx context.Context) error {
 	}
 	if len(timedArms) > 0 {
 		outcome, err := timed.Run(ctx, r.sc, timedArms, timed.Options{Output: output, Servers: upstream.Options{Fleet: r.Fleet.Fleet}, Ready: r.Ready})
-		if add(r.result, outcome); err != nil {
+		if err := r.keep(outcome, err); err != nil {
 			return err
 		}
 	}
 	for _, name := range tappedArms {
 		outcome, err := tapped.Run(ctx, r.sc, name, tapping)
-		if add(r.result, outcome); err != nil {
+		if err := r.keep(outcome, err); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// keep takes in arms that have ended in err, and saves the result so far, lest the run be killed or the disk fill up.
+func (r *runner) keep(outcome load.Outcome, err error) error {
+	add(r.result, outcome)
+	// A sustained run's watcher saves it all along, with its trends.
+	if err != nil || r.Folder == nil || r.Sustained || len(r.result.Arms) == len(r.sc.Arms) {
+		return err
+	}
+	return r.Folder.Checkpoint(r.snapshot(load.Outcome{}))
 }
 
 func add(result *results.Result, outcome load.Outcome) {

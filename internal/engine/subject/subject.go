@@ -25,13 +25,14 @@ const Owner = "subject"
 // Subject is an audited program. The runner starts it once, so that a crash is seen and not papered over.
 type Subject struct {
 	process *targets.Process
-	keeper  *targets.Keeper
+	servers *upstream.Set
 	// Front is how the driver reaches it; pipes, for a stdio front, are the driver's ends.
 	Front  driver.Server
 	pipes  *pipes.Pair
 	record func(journal.Event)
 	// dismissed is true once its end is our doing.
 	dismissed atomic.Bool
+	stopped   bool
 }
 
 // Start points the subject at behind, which is the tap.
@@ -40,7 +41,7 @@ func Start(ctx context.Context, servers *upstream.Set, behind driver.Server, rec
 	if err := fillPlaceholders(servers, &described, behind); err != nil {
 		return nil, err
 	}
-	s := &Subject{keeper: servers.Keeper, Front: upstream.ForDriver(described), record: record}
+	s := &Subject{servers: servers, Front: upstream.ForDriver(described), record: record}
 	if token := strings.TrimSpace(os.Getenv(described.TokenEnv)); token != "" {
 		for user := range servers.Users() {
 			s.Front.Credentials = append(s.Front.Credentials, driver.Credential{User: user, Access: token})
@@ -119,7 +120,12 @@ func (s *Subject) LastWords() string {
 
 // Stop gives a stdio subject, whose input has ended, time to leave by itself.
 func (s *Subject) Stop() {
-	s.dismissed.Store(true)
+	if s.stopped {
+		return
+	}
+	s.stopped = true
+	asked := s.dismissed.Swap(true) || s.process.Exit() == ""
+	defer func() { s.servers.KeepStderr("the subject", upstream.ExitOf(s.process, asked)) }()
 	if s.pipes != nil {
 		select {
 		case <-s.process.Done():
@@ -176,7 +182,7 @@ func (s *Subject) terminateLaunched(ctx context.Context) {
 // launched lists the subject's descendants whose parent has gone, other than the built-in server.
 func (s *Subject) launched() (pids []int) {
 	// Where descendants cannot be traced, the keeper ends them later.
-	left, _ := s.keeper.Leftovers(Owner)
+	left, _ := s.servers.Keeper.Leftovers(Owner)
 	for _, l := range left {
 		p := &process.Process{Pid: int32(l.PID)}
 		parent, _ := p.Ppid()

@@ -68,7 +68,7 @@ func Refuse(sc *scenario.Scenario, name string, opts Options) error {
 // Run returns the arm once any load has run, also beside an error.
 func Run(ctx context.Context, sc *scenario.Scenario, name string, opts Options) (outcome load.Outcome, err error) {
 	a := &arm{Options: opts, sc: sc, name: name, stages: stagesOf(sc, name)}
-	if a.servers, err = upstream.Open(ctx, sc, upstream.Options{Fleet: opts.Fleet, ForeignClient: a.foreign()}); err != nil {
+	if a.servers, err = upstream.Open(ctx, sc, upstream.Options{Fleet: opts.Fleet, ForeignClient: a.foreign(), Folder: opts.Folder, Arms: name}); err != nil {
 		return outcome, err
 	}
 	defer func() { err = a.servers.Scrubbed(errors.Join(err, a.close())) }()
@@ -152,7 +152,7 @@ func (a *arm) open(ctx context.Context) (err error) {
 		a.plan.Servers, command.ExtraFiles = []driver.Server{a.subject.Front}, a.subject.Files()
 		defer a.subject.ReleasePipes()
 	}
-	if a.generator, err = load.Start(a.servers, a.name, a.plan, command, witness{a.observer, &a.sampler}); err != nil {
+	if a.generator, err = load.Start(a.servers, a.name, a.plan, command, witness{a.observer, &a.sampler, a.foreign()}); err != nil {
 		return err
 	}
 	a.countDescriptors(journal.Baseline)
@@ -163,11 +163,17 @@ func (a *arm) open(ctx context.Context) (err error) {
 type witness struct {
 	*observe.Observer
 	sampler *sampler
+	foreign bool
 }
 
 func (w witness) News(news *driver.News) error {
 	w.sampler.hear(news)
 	return w.Fold(news)
+}
+
+func (w witness) ExpectsFailures() (faulted bool) {
+	w.Look(func(s *observe.State) { faulted = s.Faults > 0 })
+	return faulted || w.foreign
 }
 
 func (w witness) Handshakes() (n int64) {

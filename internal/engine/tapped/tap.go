@@ -23,6 +23,12 @@ func Tap(servers *upstream.Set, u *upstream.Server, options tap.Options) (wire *
 	u.OnStart(func(pid int) { record(journal.Event{Kind: journal.Spawned, PID: pid}) })
 	through = u.Direct()
 	if u.Stdio() {
+		options.Record = func(e journal.Event) {
+			if e.Kind == journal.Spawned {
+				u.Spawned(e.PID)
+			}
+			record(e)
+		}
 		if wire, err = tap.Stdio(options, filepath.Join(servers.Keeper.Dir(), u.Name()+".sock")); err == nil {
 			through.Command = append([]string{servers.Self, ShimRole, wire.Address()}, through.Command...)
 		}

@@ -40,11 +40,13 @@ type arm struct {
 	follower *load.Follower
 	// asked is under the load that was asked for, or at saturation; paced at a rate that every arm can hold.
 	asked, paced load.Slice
+	turns        []turn
 }
 
 // Run returns the arms that got any load, also beside an error.
 func Run(ctx context.Context, sc *scenario.Scenario, names []string, opts Options) (outcome load.Outcome, err error) {
 	c := &comparison{Options: opts, sc: sc}
+	opts.Servers.Folder, opts.Servers.Arms = opts.Folder, "timed"
 	if c.servers, err = upstream.Open(ctx, sc, opts.Servers); err != nil {
 		return outcome, err
 	}
@@ -68,7 +70,7 @@ func Run(ctx context.Context, sc *scenario.Scenario, names []string, opts Option
 
 	pace, err := c.compare(ctx, all, stages)
 	for _, a := range all {
-		if a.asked.Scheduled > 0 || ctx.Err() != nil {
+		if a.asked.Scheduled > 0 || len(a.Crashes()) > 0 || ctx.Err() != nil {
 			outcome.Arms = append(outcome.Arms, c.armOf(a, stages, pace))
 		}
 	}
@@ -122,7 +124,12 @@ func (c *comparison) warmUp(ctx context.Context, a *arm, stages []loadgen.Stage)
 	if warm.Duration == 0 {
 		return nil
 	}
-	_, err := a.Slice(ctx, warm)
+	slice, err := a.Slice(ctx, warm)
+	if load.IsHalt(err) {
+		// These are then the only calls that there are to show.
+		a.asked = slice
+	}
+	a.asked.Shortage = slice.Shortage
 	return err
 }
 
@@ -135,15 +142,18 @@ func (c *comparison) alternate(ctx context.Context, all []*arm, stages []loadgen
 	}
 	order := slices.Clone(all)
 	for round := range rounds {
-		turn := slices.Clone(stages)
-		turn[0].Duration /= time.Duration(rounds)
-		turn[0].Calls = (turn[0].Calls + int64(rounds-1-round)) / int64(rounds)
+		part := slices.Clone(stages)
+		part[0].Duration /= time.Duration(rounds)
+		part[0].Calls = (part[0].Calls + int64(rounds-1-round)) / int64(rounds)
 		for _, a := range order {
 			if err := c.Ready(ctx); err != nil {
 				return err
 			}
-			slice, err := a.Slice(ctx, turn...)
+			slice, err := a.Slice(ctx, part...)
 			sum(a).Add(slice)
+			if err == nil {
+				a.turns = append(a.turns, turnOf(slice, c.loadIsOurs() && stages[0].Rate == 0))
+			}
 			if err = cmp.Or(err, a.follower.Err()); err != nil {
 				return err
 			}
@@ -163,6 +173,7 @@ func (c *comparison) armOf(a *arm, stages []loadgen.Stage, pace loadgen.Stage) r
 		}
 	}
 	saved := a.Arm(whole)
+	saved.Unsteady = disagreement(a.turns)
 	saved.LatencyBasis, saved.ThroughputBasis = load.Basis(stages), load.Basis(stages)
 	if !c.loadIsOurs() {
 		saved.Load = load.Describe(c.sc, stages)

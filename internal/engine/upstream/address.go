@@ -80,8 +80,15 @@ func (s *Set) AwaitListening(ctx context.Context, who string, address *url.URL, 
 
 // StderrOf is what to add to an error about the process, which may be nil.
 func StderrOf(process *targets.Process) string {
-	if process == nil || strings.TrimSpace(process.Stderr()) == "" {
+	if process == nil {
 		return ""
 	}
-	return "; its stderr ends:\n" + strings.TrimSpace(process.Stderr())
+	return stderrSuffix(process.Stderr())
+}
+
+func stderrSuffix(words string) string {
+	if words == "" {
+		return ""
+	}
+	return "; its stderr ends:\n" + words
 }

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -117,9 +118,11 @@ func (s *Server) tokenFromCommand(ctx context.Context, user int) (string, error)
 			script = s.Spec.TokenCmd
 		}
 	}
-	out, err := runShell(ctx, script, s.Spec.Dir, []string{"MCPQUAKE_USER=" + index}, index)
+	out, err := runShell(ctx, script, s.Spec.Dir, []string{"MCPQUAKE_USER=" + index, s.set.Keeper.Marker("token-cmd")}, index)
 	token := strings.TrimSpace(out)
 	switch {
+	case errors.Is(err, errTimedOut):
+		return "", fmt.Errorf("--token-cmd for user %d: %w; if it is just slow, raise --timeout", user, err)
 	case err != nil && script != s.Spec.TokenCmd:
 		return "", fmt.Errorf("--token-cmd for user %d: %w; it got the user's index as its last argument; end it with ; to pass none", user, err)
 	case err != nil:

@@ -25,8 +25,12 @@ type Replica struct {
 	mu sync.Mutex // guards the fields below
 	// process is nil while none is meant to run.
 	process *targets.Process
-	starts  int
-	onStart func(pid int)
+	// unlogged is the latest process, until its stderr has been kept.
+	unlogged *targets.Process
+	// foundListening is when the port last answered although the process had ended.
+	foundListening time.Time
+	starts         int
+	onStart        func(pid int)
 }
 
 // Running returns the current process, if any, and how many there have been.
@@ -51,8 +55,9 @@ func (r *Replica) start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot start the server: %w", err)
 	}
+	r.keepStderr()
 	r.mu.Lock()
-	r.process = process
+	r.process, r.unlogged = process, process
 	r.starts++
 	if r.onStart != nil {
 		r.onStart(process.PID())
@@ -90,14 +95,21 @@ func (r *Replica) stop() {
 		// The keeper ends whatever this leaves.
 		_, _ = targets.Terminate(pid, StopGrace)
 	}
+	r.keepStderr()
 }
 
-// Crashed reports a process that ended although no fault touched it.
-func (r *Replica) Crashed(ctx context.Context) error {
-	process, _ := r.Running()
-	// A launcher may exit and leave the real server listening.
-	if process == nil || process.Exit() == "" || dial(ctx, r.Address, time.Second) == nil {
-		return nil
+func (r *Replica) keepStderr() {
+	r.mu.Lock()
+	process := r.unlogged
+	r.unlogged = nil
+	r.mu.Unlock()
+	if process == nil {
+		return
 	}
-	return fmt.Errorf("%s ended unasked (%s)%s", r.server.Title, process.Exit(), StderrOf(process))
+	// Its last words are awaited only once it has been reaped.
+	select {
+	case <-process.Done():
+	case <-time.After(time.Second):
+	}
+	r.server.set.KeepStderr(r.server.Title, ExitOf(process, true))
 }

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"net/url"
 	"os"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/base/secret"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/targets"
 )
 
@@ -20,6 +22,9 @@ type Options struct {
 	Fleet *Fleet
 	// ForeignClient is true if the servers' client is not ours, and so sends no token that it was not handed.
 	ForeignClient bool
+	// Folder, if set, gets the end of each process's stderr, in a file named after Arms.
+	Folder *results.Folder
+	Arms   string
 }
 
 // Set is a scenario's servers, running, and the keeper of every process that is started for them.
@@ -34,6 +39,7 @@ type Set struct {
 	Secrets      secret.Set
 
 	options Options
+	stderr  stderrLog
 }
 
 // Open returns once every server can be connected to.
@@ -70,7 +76,7 @@ func (s *Set) Close() error {
 		server.Stop()
 		server.Credentials.close()
 	}
-	return s.Keeper.Close()
+	return errors.Join(s.Keeper.Close(), s.saveStderr())
 }
 
 // Users is at least 1.
@@ -79,23 +85,25 @@ func (s *Set) Users() int { return max(s.Scenario.Users, 1) }
 // Startup is how long a server may take to start and answer.
 func (s *Set) Startup() time.Duration { return max(s.Scenario.Timeout, 10*time.Second) }
 
-// Scrubbed hides the secrets in an error. It keeps a UsageError's type, which decides the exit code.
+// Scrubbed hides the secrets in an error. Its cause's type, which decides the exit code, can still be found.
 func (s *Set) Scrubbed(err error) error {
 	if err == nil {
 		return nil
 	}
-	clean := s.Secrets.Scrub(err.Error())
-	switch {
-	case clean == err.Error():
-		return err
-	case scenario.IsUsage(err):
-		return &scenario.UsageError{Message: clean}
-	}
-	return errors.New(clean)
+	return scrubbed{s.Secrets.Scrub(err.Error()), err}
 }
+
+type scrubbed struct {
+	text  string
+	cause error
+}
+
+func (e scrubbed) Error() string { return e.text }
+func (e scrubbed) Unwrap() error { return e.cause }
 
 // secretsOf gathers the values that a server might repeat and that a report must not.
 func secretsOf(sc *scenario.Scenario) (values []string) {
+	values = secret.InEnvironment(os.Environ(), true)
 	servers := slices.Clone(sc.Upstreams)
 	if sc.Audit != nil {
 		servers = append(servers, sc.Audit.Subject)
@@ -107,14 +115,13 @@ func secretsOf(sc *scenario.Scenario) (values []string) {
 				values = append(values, strings.TrimSpace(value))
 			}
 		}
-		for _, pair := range u.Env {
-			if name, value, _ := strings.Cut(pair, "="); secret.Named(name) {
-				values = append(values, value)
-			}
-		}
+		values = append(values, secret.InEnvironment(u.Env, false)...)
+		values = append(values, secret.InCommand([]string{u.TokenCmd, u.RestartCmd})...)
 		if address, err := url.Parse(strings.ReplaceAll(u.URL, PortPlaceholder, "0")); err == nil {
 			password, _ := address.User.Password()
-			values = append(values, password)
+			if password != "" {
+				values = append(values, password, base64.StdEncoding.EncodeToString([]byte(address.User.Username()+":"+password)))
+			}
 			for _, given := range address.Query() {
 				values = append(values, given...)
 			}

@@ -26,9 +26,12 @@ func (u *stdio) open(ctx context.Context) error {
 
 func (u *stdio) Process(_ context.Context, wire *tap.Tap) chaos.Process {
 	return &signalled{server: u.server, start: func(context.Context) error { return nil },
-		pids: func(ctx context.Context, _ bool) (pids []int) {
+		pids: func(ctx context.Context, ending bool) (pids []int) {
 			// The client may be in the middle of replacing its server.
 			Eventually(ctx, func() bool { pids = wire.Servers(); return len(pids) > 0 })
+			if ending {
+				u.server.Dismiss(pids...)
+			}
 			return pids
 		}}
 }

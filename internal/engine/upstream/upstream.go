@@ -54,7 +54,8 @@ type Server struct {
 	// Spoken is the revision that discovery settled on.
 	Spoken string
 
-	set *Set
+	set      *Set
+	children children
 	// builtIn is nil for a user's server.
 	builtIn *builtIn
 }
