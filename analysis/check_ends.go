@@ -43,6 +43,8 @@ func (k *everyCallEnds) callClosed(c *call) {
 	lost := c.open == 0 && c.reply.Outcome == journal.Lost && c.reply.At <= c.ended
 	waited := c.ended - c.reply.At
 	switch {
+	// The server asked for a pause, in N, before the stream is resumed.
+	case c.outcome == journal.TimedOut && lost && c.reply.N > 0 && waited < time.Duration(c.reply.N)+k.grace():
 	case c.outcome == journal.TimedOut && lost && waited >= k.grace() && (!c.idempotent || c.overtaken):
 		k.flagSlow(c.reply.At, c.ended, fmt.Sprintf("call %d waited %s more, until its timeout, after its reply was lost", c.id, text.Duration(waited)), c.history...)
 	// One that was answered only after its timeout was slow, not forgotten.

@@ -53,6 +53,19 @@ func TestReadsFormat1AsEditorsSaveIt(t *testing.T) {
 	}
 }
 
+func TestEventsAreStillWrittenAsInFormat1(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "journal")
+	w, err := Create(path)
+	must(t, err)
+	for _, e := range format1Events {
+		must(t, w.Write(e))
+	}
+	must(t, w.Close())
+	if got, want := contentOf(t, path), strings.SplitAfterN(format1(t), "\n", 3)[2]; !strings.HasSuffix(got, want) {
+		t.Errorf("got\n%swant it to end with\n%s", got, want)
+	}
+}
+
 func TestAJournalCutAnywhereKeepsItsWholeLines(t *testing.T) {
 	whole := format1(t)
 	for cut := strings.Index(whole, "\n"); cut < len(whole); cut++ {

@@ -3,14 +3,13 @@ package journal
 import (
 	"bufio"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 	"sync"
-
-	"github.com/segmentio/encoding/json"
 )
 
 const (
@@ -51,7 +50,6 @@ type Writer struct {
 	header Header
 	// headed is true once this file has the header.
 	headed bool
-	line   []byte
 }
 
 // Create opens the journal at path, to add to it.
@@ -116,22 +114,23 @@ func (w *Writer) put(line []byte) error {
 // Write adds an event. It reaches the disk by the next Flush or Close.
 func (w *Writer) Write(e Event) error {
 	e.Text, e.Method = cut(e.Text, maxText), cut(e.Method, maxMethod)
+	line, err := json.Marshal(e)
+	if err != nil {
+		return unsaved(err)
+	}
+	line = append(line, '\n')
+
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.file == nil {
 		return unsaved(os.ErrClosed)
 	}
-	line, err := json.Append(w.line[:0], &e, 0)
-	if err != nil {
-		return unsaved(err)
-	}
-	w.line = append(line, '\n')
-	if w.size+int64(len(w.line)) > w.limit {
+	if w.size+int64(len(line)) > w.limit {
 		if err := w.rotate(); err != nil {
 			return unsaved(err)
 		}
 	}
-	return unsaved(cmp.Or(w.head(), w.put(w.line)))
+	return unsaved(cmp.Or(w.head(), w.put(line)))
 }
 
 func cut(s string, limit int) string {
