@@ -41,6 +41,9 @@ func group(text string) string {
 	return strings.ToValidUTF8(b.String(), "")
 }
 
+// SameError reports whether Totals.Errors would count the two texts as one.
+func SameError(a, b string) bool { return a == b || group(a) == group(b) }
+
 // wording remembers one error's group, since an outage repeats one text many times.
 type wording struct{ text, group string }
 

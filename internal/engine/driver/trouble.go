@@ -2,10 +2,10 @@ package driver
 
 import (
 	"errors"
-	"regexp"
 	"sync"
 	"syscall"
 
+	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/pool"
 )
 
@@ -70,19 +70,12 @@ func (t *troubles) failed(err error) error {
 	switch {
 	case t.Repeats == 0:
 		t.FirstError, t.Repeats = err.Error(), 1
-	case t.Repeats > 0 && alike(err.Error(), t.FirstError):
+	case t.Repeats > 0 && loadgen.SameError(err.Error(), t.FirstError):
 		t.Repeats++
 	default:
 		t.Repeats = -1
 	}
 	return err
-}
-
-// identifier is a word with a digit in it that is long enough to be a port, a time, an id or a call's marker.
-var identifier = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\w-]{4,}\d[\w-]*|[\w-]*\d[\w-]{4,}`) })
-
-func alike(a, b string) bool {
-	return a == b || identifier().ReplaceAllString(a, "") == identifier().ReplaceAllString(b, "")
 }
 
 func (t *troubles) drain() Trouble {

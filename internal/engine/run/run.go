@@ -37,7 +37,7 @@ type Options struct {
 	// Ready, if set, is called before each stretch of load, so that shards can start together.
 	Ready func(context.Context) error
 	// Fleet, if set, shares the HTTP upstreams and their process faults with other shards.
-	Fleet Fleet
+	Fleet *upstream.Fleet
 }
 
 // Run executes the scenario's arms. Once any load has run it returns a result,
@@ -73,7 +73,7 @@ type runner struct {
 // runArms runs the timed arms together, and then each tapped one.
 func (r *runner) runArms(ctx context.Context) error {
 	output := load.Output{Folder: r.Folder, Progress: r.Progress, Status: r.Status}
-	tapping := tapped.Options{Output: output, Fleet: r.Fleet.Fleet, Ready: r.Ready, Probe: r.Probe, Driver: r.Driver, DriverEnv: r.DriverEnv, Sustained: r.Sustained}
+	tapping := tapped.Options{Output: output, Fleet: r.Fleet, Ready: r.Ready, Probe: r.Probe, Driver: r.Driver, DriverEnv: r.DriverEnv, Sustained: r.Sustained}
 	if r.Watch != nil {
 		tapping.Watch = func(sofar load.Outcome) error { return r.Watch(r.snapshot(sofar)) }
 	}
@@ -89,7 +89,7 @@ func (r *runner) runArms(ctx context.Context) error {
 		tappedArms = append(tappedArms, name)
 	}
 	if len(timedArms) > 0 {
-		outcome, err := timed.Run(ctx, r.sc, timedArms, timed.Options{Output: output, Servers: upstream.Options{Fleet: r.Fleet.Fleet}, Ready: r.Ready})
+		outcome, err := timed.Run(ctx, r.sc, timedArms, timed.Options{Output: output, Servers: upstream.Options{Fleet: r.Fleet}, Ready: r.Ready})
 		if err := r.keep(outcome, err); err != nil {
 			return err
 		}

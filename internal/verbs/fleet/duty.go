@@ -29,15 +29,15 @@ type duty struct {
 	hosting sync.Mutex
 	servers *upstream.Host
 	hostErr error
-	// deeds holds what came of each meeting's deed, for an activity that is repeated.
-	deeds map[string]done
+	// steps holds what came of each meeting's step, for an activity that is repeated.
+	steps map[string]done
 
 	mu    sync.Mutex // guards shard
 	shard *shard
 }
 
 func newDuty(a *agent, runID string, j job, secrets *secret.Set) *duty {
-	d := &duty{agent: a, run: runID, job: j, secrets: secrets, deeds: map[string]done{}}
+	d := &duty{agent: a, run: runID, job: j, secrets: secrets, steps: map[string]done{}}
 	d.span, d.release = context.WithCancel(a.life)
 	d.loading, d.halt = context.WithCancel(d.span)
 	return d
@@ -105,7 +105,7 @@ func (d *duty) openHost() (*upstream.Host, error) {
 	return d.servers, d.hostErr
 }
 
-// openedHost is nil on any worker but the owner, and once the shard has begun, when a deed may hold the lock for long.
+// openedHost is nil on any worker but the owner, and once the shard has begun, when a step may hold the lock for long.
 func (d *duty) openedHost() *upstream.Host {
 	if d.begun() != nil {
 		return nil
@@ -115,20 +115,20 @@ func (d *duty) openedHost() *upstream.Host {
 	return d.servers
 }
 
-func (d *duty) act(what deed) done {
+func (d *duty) act(what step) done {
 	d.hosting.Lock()
 	defer d.hosting.Unlock()
 	if d.servers == nil || what.Upstream < 0 || what.Upstream >= len(d.servers.Endpoints) {
 		return done{Error: "the worker does not own this server"}
 	}
-	outcome, repeated := d.deeds[what.Meeting]
+	outcome, repeated := d.steps[what.Meeting]
 	if !repeated {
 		began := time.Now()
-		proof, err := d.servers.Act(d.span, what.Upstream, what.Deed)
+		proof, err := d.servers.Act(d.span, what.Upstream, what.Step)
 		if outcome = (done{Proof: proof, Took: time.Since(began)}); err != nil {
 			outcome.Error = d.secrets.Scrub(err.Error())
 		}
-		d.deeds[what.Meeting] = outcome
+		d.steps[what.Meeting] = outcome
 	}
 	return outcome
 }

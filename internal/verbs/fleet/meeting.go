@@ -13,7 +13,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 )
 
 const (
@@ -28,14 +28,14 @@ type agenda struct {
 	Expect []int
 	// Patience, if not 0, bounds the wait for a shard that lives but does not come.
 	Patience time.Duration
-	// Deed, if set, is done once the shards are there.
-	Deed *deed
+	// Step, if set, is done once the shards are there.
+	Step *step
 }
 
-type deed struct {
+type step struct {
 	Run, Meeting string
 	Upstream     int
-	Deed         run.Deed
+	Step         upstream.Step
 	Owner        member
 	LostAfter    time.Duration
 }
@@ -91,10 +91,10 @@ func meetingWorkflow(ctx workflow.Context, a agenda) (minutes, error) {
 			m.Living = now.Living
 		}
 	}
-	if m.Absent = absent(); a.Deed == nil || len(m.Living) == 0 {
+	if m.Absent = absent(); a.Step == nil || len(m.Living) == 0 {
 		return m, nil
 	}
-	return m, workflow.ExecuteActivity(on(ctx, a.Deed.Owner, a.Deed.LostAfter), actActivity, a.Deed).Get(ctx, &m.Done)
+	return m, workflow.ExecuteActivity(on(ctx, a.Step.Owner, a.Step.LostAfter), actActivity, a.Step).Get(ctx, &m.Done)
 }
 
 // attend returns when the meeting is over, also for a shard that comes after that.
@@ -107,8 +107,8 @@ func attend(ctx context.Context, c client.Client, queue, id string, a agenda, me
 		}
 		return c.GetWorkflow(ctx, id, "").Get(ctx, &m)
 	})
-	if temporal.IsTimeoutError(err) && a.Deed != nil {
-		err = fmt.Errorf("worker %s, which owns the server, does not answer", a.Deed.Owner.Name)
+	if temporal.IsTimeoutError(err) && a.Step != nil {
+		err = fmt.Errorf("worker %s, which owns the server, does not answer", a.Step.Owner.Name)
 	}
 	return m, err
 }

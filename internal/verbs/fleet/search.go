@@ -13,7 +13,9 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/hist"
 	"github.com/mcpquake/mcpquake/internal/base/progress"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/internal/verbs/capacity"
 	"github.com/mcpquake/mcpquake/internal/verbs/merge"
 	"github.com/mcpquake/mcpquake/loadgen"
@@ -23,7 +25,7 @@ import (
 // order is one step of a capacity search. The first shard makes the search, and
 // gives each order at a meeting; all carry it out, and answer at a second one.
 type order struct {
-	// Open names an arm to open a rig for.
+	// Open names an arm to open a generator for.
 	Open   string
 	Stages []loadgen.Stage
 	Close  bool
@@ -33,7 +35,7 @@ type order struct {
 
 type answer struct {
 	// Slice has its histograms in Encoded.
-	Slice   run.Slice
+	Slice   load.Slice
 	Encoded [4]string
 	Limit   string
 	Result  *results.Result
@@ -57,16 +59,16 @@ func (a *answer) histograms() [4]**hdr.Histogram {
 // searcher is a shard in a capacity search.
 type searcher struct {
 	*shard
-	sc    *scenario.Scenario
-	rig   *run.Rig
-	began time.Time
+	sc        *scenario.Scenario
+	generator *load.Generator
+	began     time.Time
 	// used is true once the hosted servers have had load.
 	used bool
 }
 
 func (s *shard) search(ctx context.Context, sc *scenario.Scenario) (_ *results.Result, err error) {
 	h := &searcher{shard: s, sc: sc, began: time.Now()}
-	defer func() { err = errors.Join(err, h.closeRig()) }()
+	defer func() { err = errors.Join(err, h.closeGenerator()) }()
 	if s.Shard == 1 {
 		result, err := capacity.Search(ctx, sc, run.Options{}, capacity.Generators{Open: h.open, Run: h.runAll})
 		if result != nil {
@@ -106,20 +108,20 @@ func (h *searcher) takePart(ctx context.Context, given []byte) (string, error) {
 
 func (h *searcher) obey(ctx context.Context, o order) (a answer, err error) {
 	switch {
-	case o.Open != "" && h.rig == nil:
-		h.rig, err = h.fleet.Open(ctx, h.sc, o.Open)
+	case o.Open != "" && h.generator == nil:
+		h.generator, err = load.Open(ctx, h.sc, o.Open, upstream.Options{Fleet: h.fleet})
 	case o.Close:
-		err = h.closeRig()
+		err = h.closeGenerator()
 	case o.Run != nil:
 		o.Run.Upstreams, o.Run.Shard = h.sc.Upstreams, h.sc.Shard
-		a.Result, err = run.Run(ctx, o.Run, run.Options{Fleet: h.fleet, Ready: h.ready})
+		a.Result, err = run.Run(ctx, o.Run, run.Options{Fleet: h.fleet, Status: h.showStatus, Ready: h.ready})
 		a.Doubt = h.report().Doubt
-	case o.Stages != nil && h.rig != nil:
+	case o.Stages != nil && h.generator != nil:
 		for i, stage := range o.Stages {
-			o.Stages[i] = run.ShardOf(h.sc, stage)
+			o.Stages[i] = load.ShardOf(h.sc, stage)
 		}
 		h.noteStart()
-		a.Slice, err = h.rig.Slice(ctx, o.Stages...)
+		a.Slice, err = h.generator.Slice(ctx, o.Stages...)
 		if limit := a.Slice.Limit(); limit != "" {
 			a.Limit = fmt.Sprintf("on worker %s, %s", h.Worker.Name, limit)
 		}
@@ -131,9 +133,9 @@ func (h *searcher) obey(ctx context.Context, o order) (a answer, err error) {
 	return a, err
 }
 
-func (h *searcher) closeRig() (err error) {
-	if h.rig != nil {
-		err, h.rig = h.rig.Close(), nil
+func (h *searcher) closeGenerator() (err error) {
+	if h.generator != nil {
+		err, h.generator = h.generator.Close(), nil
 	}
 	return err
 }
@@ -185,10 +187,10 @@ func (h *searcher) open(ctx context.Context, sc *scenario.Scenario, arm string) 
 	if err := h.renew(ctx); err != nil {
 		return nil, err
 	}
-	if h.rig, err = h.fleet.Open(ctx, sc, arm); err != nil {
+	if h.generator, err = load.Open(ctx, sc, arm, upstream.Options{Fleet: h.fleet}); err != nil {
 		return nil, err
 	}
-	return &fleetRig{Rig: h.rig, searcher: h, arm: arm, search: ctx}, nil
+	return &fleetGenerator{Generator: h.generator, searcher: h, arm: arm, search: ctx}, nil
 }
 
 func (h *searcher) runAll(ctx context.Context, given *scenario.Scenario, _ run.Options) (*results.Result, error) {
@@ -209,9 +211,9 @@ func (h *searcher) runAll(ctx context.Context, given *scenario.Scenario, _ run.O
 	return merge.Results(parts)
 }
 
-// fleetRig is every shard's rig as one.
-type fleetRig struct {
-	*run.Rig
+// fleetGenerator is every shard's generator as one.
+type fleetGenerator struct {
+	*load.Generator
 	searcher *searcher
 	arm      string
 	// search is for Close, which is given no context.
@@ -220,40 +222,40 @@ type fleetRig struct {
 	shared bool
 }
 
-func (r *fleetRig) Slice(ctx context.Context, stages ...loadgen.Stage) (run.Slice, error) {
+func (r *fleetGenerator) Slice(ctx context.Context, stages ...loadgen.Stage) (load.Slice, error) {
 	h := r.searcher
 	if stages[0].Rate == 0 {
 		// A closed loop is a probe by a few callers, not load.
-		return r.Rig.Slice(ctx, stages...)
+		return r.Generator.Slice(ctx, stages...)
 	}
 	if !r.shared {
 		r.shared = true
 		if _, err := h.command(ctx, order{Open: r.arm}); err != nil {
-			return run.Slice{}, err
+			return load.Slice{}, err
 		}
 	}
 	answers, err := h.command(ctx, order{Stages: stages})
 	if err != nil {
-		return run.Slice{}, err
+		return load.Slice{}, err
 	}
-	var parts []run.Slice
+	var parts []load.Slice
 	var limit string
 	for _, a := range answers {
 		for i, histogram := range a.histograms() {
 			if *histogram, err = hist.Decode(a.Encoded[i]); err != nil {
-				return run.Slice{}, err
+				return load.Slice{}, err
 			}
 		}
 		parts, limit = append(parts, a.Slice), cmp.Or(limit, a.Limit)
 	}
-	sum := run.Abreast(parts, limit)
+	sum := load.SumOfShards(parts, limit)
 	h.showStatus(r.arm, h.sc.Duration, progress.Status{Elapsed: time.Since(h.began), RatePerS: sum.Throughput(), P99MS: hist.Millis(sum.Latency, 99)})
 	return sum, nil
 }
 
-func (r *fleetRig) Close() (err error) {
+func (r *fleetGenerator) Close() (err error) {
 	if r.shared && r.search.Err() == nil {
 		_, err = r.searcher.command(r.search, order{Close: true})
 	}
-	return errors.Join(err, r.searcher.closeRig())
+	return errors.Join(err, r.searcher.closeGenerator())
 }

@@ -25,7 +25,7 @@ import (
 type shard struct {
 	assignment
 	duty  *duty
-	fleet run.Fleet
+	fleet *upstream.Fleet
 	// ended is closed once the report is final.
 	ended chan struct{}
 
@@ -40,7 +40,7 @@ type shard struct {
 
 func newShard(d *duty, given assignment, host *upstream.Host) *shard {
 	s := &shard{assignment: given, duty: d, ended: make(chan struct{}), held: map[string]int{}, faults: map[int]string{}}
-	s.fleet.Fleet = &upstream.Fleet{Endpoints: given.Endpoints, Host: host, Gather: s.gather, Act: s.act}
+	s.fleet = &upstream.Fleet{Endpoints: given.Endpoints, Host: host, Gather: s.gather, Act: s.act}
 	for i := range d.job.Workers {
 		s.living = append(s.living, i+1)
 	}
@@ -186,7 +186,7 @@ func (s *shard) gather(ctx context.Context, upstream int, fault string) {
 		delete(s.held, s.faults[upstream]+"/step")
 		s.faults[upstream] = name
 	})
-	// What keeps this meeting from being held fails the fault's first deed too.
+	// What keeps this meeting from being held fails the fault's first step too.
 	_, _ = s.meet(ctx, name, agenda{Patience: s.patience()}, arrival{})
 }
 
@@ -196,7 +196,7 @@ func (s *shard) act(ctx context.Context, upstream int, what upstream.Step) (stri
 	name := s.next(fault+"/step") + "-" + string(what)
 	began := time.Now()
 	m, err := s.meet(ctx, name, agenda{Patience: s.patience(),
-		Deed: &deed{Run: s.Run, Meeting: name, Upstream: upstream, Deed: what, Owner: s.Owner, LostAfter: s.LostAfter}}, arrival{})
+		Step: &step{Run: s.Run, Meeting: name, Upstream: upstream, Step: what, Owner: s.Owner, LostAfter: s.LostAfter}}, arrival{})
 	// Calls are held or turned away meanwhile, and a timeout would be blamed on the client.
 	if delay := time.Since(began) - m.Done.Took; delay > s.duty.job.Scenario.Timeout/2 && ctx.Err() == nil {
 		s.doubt("the fleet took %s to agree on %s, while calls were held up", text.Duration(delay), name)

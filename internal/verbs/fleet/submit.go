@@ -19,6 +19,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/base/version"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
 	"github.com/mcpquake/mcpquake/internal/verbs/soak"
@@ -56,7 +57,7 @@ func (s *submission) prepare(sc *scenario.Scenario) (err error) {
 	if s.id == "" {
 		s.id = "mcpquake-" + time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6])
 	}
-	s.Scenario, s.Version = *sc, run.Version()
+	s.Scenario, s.Version = *sc, version.String()
 	s.Scenario.Out, s.Scenario.Upstreams = "", slices.Clone(sc.Upstreams)
 	if s.env, err = conceal(&s.Scenario, s.local()); err != nil {
 		return err
@@ -105,7 +106,7 @@ func (s *submission) execute(ctx context.Context, _ *scenario.Scenario, opts run
 	_, err = c.ExecuteWorkflow(starting, client.StartWorkflowOptions{ID: s.id, TaskQueue: ofThisVersion(s.queue), WorkflowExecutionErrorWhenAlreadyStarted: true,
 		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE}, runKind, s.job)
 	if _, taken := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); taken {
-		return nil, &run.UsageError{Message: fmt.Sprintf("there is a run %s already; attach to it, or choose another --id", s.id)}
+		return nil, &scenario.UsageError{Message: fmt.Sprintf("there is a run %s already; attach to it, or choose another --id", s.id)}
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot start the run: %w", err)
 	}

@@ -17,8 +17,9 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/mcpquake/mcpquake/internal/base/version"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
-	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 )
 
 // agent is a worker process. It serves one run at a time.
@@ -38,7 +39,7 @@ type agent struct {
 
 // ofThisVersion is the queue in Temporal for a name that the user chose. A worker
 // of another version would replay a run's workflows by other code, so it must get none of their tasks.
-func ofThisVersion(queue string) string { return queue + "@" + run.Version() }
+func ofThisVersion(queue string) string { return queue + "@" + version.String() }
 
 func (a *agent) serve(ctx context.Context) error {
 	machine, _ := os.Hostname()
@@ -73,7 +74,7 @@ func (a *agent) serve(ctx context.Context) error {
 		}
 		defer w.Stop()
 	}
-	a.log.Info("ready", "worker", a.self.Name, "task_queue", a.queue, "version", run.Version())
+	a.log.Info("ready", "worker", a.self.Name, "task_queue", a.queue, "version", version.String())
 	select {
 	case <-ctx.Done():
 		return nil
@@ -138,13 +139,13 @@ func (a *agent) dutyIn(runID string) *duty {
 	return nil
 }
 
-func (a *agent) host(_ context.Context, runID string) ([]run.Endpoint, error) {
+func (a *agent) host(_ context.Context, runID string) ([]upstream.Endpoint, error) {
 	d := a.dutyIn(runID)
 	if d == nil {
 		return nil, errNotMine
 	}
 	host, err := d.openHost()
-	if _, misused := errors.AsType[*run.UsageError](err); misused {
+	if scenario.IsUsage(err) {
 		return nil, temporal.NewNonRetryableApplicationError(d.secrets.Scrub(err.Error()), misuse, nil)
 	} else if err != nil {
 		return nil, temporal.NewNonRetryableApplicationError(d.secrets.Scrub(err.Error()), "", nil)
@@ -152,7 +153,7 @@ func (a *agent) host(_ context.Context, runID string) ([]run.Endpoint, error) {
 	return host.Endpoints, nil
 }
 
-func (a *agent) act(_ context.Context, what deed) (done, error) {
+func (a *agent) act(_ context.Context, what step) (done, error) {
 	d := a.dutyIn(what.Run)
 	if d == nil {
 		return done{}, errNotMine

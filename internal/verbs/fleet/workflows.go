@@ -10,7 +10,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
-	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 )
 
 // The names under which workflows and activities are registered.
@@ -62,7 +62,7 @@ func runWorkflow(ctx workflow.Context, j job) error {
 			_ = answer.Get(steady, nil)
 		}
 	}()
-	var endpoints []run.Endpoint
+	var endpoints []upstream.Endpoint
 	if err == nil && j.hasOwner() {
 		err = workflow.ExecuteActivity(on(ctx, members[0], j.LostAfter), hostActivity, id).Get(ctx, &endpoints)
 	}

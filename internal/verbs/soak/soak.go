@@ -40,7 +40,7 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 	}
 	result = Judged(result)
 	// In a fleet, the first shard watches the upstream for all.
-	if opts.Fleet.Fleet == nil || sc.Shard.Index == 1 {
+	if opts.Fleet == nil || sc.Shard.Index == 1 {
 		result.Notes = append(result.Notes, blindSpots(result)...)
 	}
 	return result, err
