@@ -9,6 +9,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
+	"time"
+
+	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results"
@@ -19,28 +23,43 @@ const (
 	confidence = 0.95
 	// errorMargin is the tolerated rise in the share of calls that fail.
 	errorMargin = 0.005
-	// tailSlack is how many margins p99's interval may reach and still pass, if
-	// its estimate is within one. A tail is too noisy to be pinned like a median.
-	tailSlack = 5
+	// slack is how many margins the interval of a loosely held metric may reach and still pass.
+	slack = 5
+	// resolution is that of a histogram: samples that seem to agree better only hide their spread.
+	resolution = 0.001
 )
 
-type metric int
+// metric is named as in results.
+type metric string
 
 const (
-	p50 metric = iota
-	p99
-	throughput
-	errorShare
-	metrics
+	p50        metric = "p50"
+	p99        metric = "p99"
+	throughput metric = "throughput"
+	errorShare metric = "errors"
+	cpu        metric = "cpu"
+	parallel   metric = "parallel-throughput"
 )
 
-func (m metric) String() string { return [...]string{"p50", "p99", "throughput", "errors"}[m] }
-func (m metric) unit() string   { return [...]string{"ms", "ms", "calls/s", "share"}[m] }
+func (m metric) isRate() bool { return m == throughput || m == parallel }
+
+func (m metric) unit() string {
+	switch {
+	case m.isRate():
+		return "calls/s"
+	case m == errorShare:
+		return "share"
+	}
+	return "ms"
+}
 
 // Outcome is a comparison, with a check for each of its metrics.
 type Outcome struct {
 	Comparison results.Comparison
 	Checks     []results.Check
+	// Needs is about how long a live comparison would take to settle the metrics in
+	// doubt. It is 0 if there are none, or if more time is unlikely to help.
+	Needs time.Duration
 }
 
 // Verdict is the worst of the metrics' verdicts.
@@ -51,115 +70,161 @@ func (o Outcome) Verdict() results.Verdict {
 	switch {
 	case has(results.Fail):
 		return results.Fail
-	case has(results.Inconclusive) || len(o.Checks) == 0:
+	case has(results.Inconclusive) || !has(results.Pass):
 		return results.Inconclusive
 	}
 	return results.Pass
 }
 
-// estimate is one metric's change: a log ratio, or for errors a difference of shares.
+// estimate is one metric on both sides.
 type estimate struct {
-	metric            metric
-	base, head        float64
-	change, low, high float64
+	metric metric
+	// operation is empty for all calls together.
+	operation  string
+	base, head float64
+	// better and worse are how far the interval reaches each way from the change.
+	better, worse float64
 	// lacks says why there is no interval.
 	lacks string
-	// overall is the change over all calls together, which sees rare stalls
-	// that a robust estimate discards. It can only withhold a pass.
-	overall float64
+	// loose marks a metric that is too noisy to be pinned within the margin.
+	loose bool
+	// clean is how many calls head made, if none of them failed.
+	clean int64
 }
 
-// fraction turns a change into the form that results have.
-func (m metric) fraction(change float64) float64 {
-	if m == errorShare {
-		return change
-	}
-	return math.Expm1(change)
-}
-
-// slowdown is a change as a fraction that is positive when head is worse.
-func (m metric) slowdown(change float64) float64 {
-	if m == throughput {
-		return -m.fraction(change)
-	}
-	return m.fraction(change)
-}
-
-func (m metric) change(base, head float64) float64 {
+// slowdown is positive when head is worse. It is a log ratio, or for errors a difference of shares.
+func (m metric) slowdown(base, head float64) float64 {
 	switch {
 	case m == errorShare:
 		return head - base
 	case base <= 0 || head <= 0:
 		return 0
+	case m.isRate():
+		return math.Log(base / head)
 	}
 	return math.Log(head / base)
 }
 
+// fraction turns a slowdown into the change that results have.
+func (m metric) fraction(slowdown float64) float64 {
+	switch {
+	case m == errorShare:
+		return max(-1, min(slowdown, 1))
+	case m.isRate():
+		slowdown = -slowdown
+	}
+	// The bound keeps an interval finite, which JSON needs.
+	return math.Expm1(min(slowdown, 50))
+}
+
+// allowed is the slowdown that so many margins come to.
+func (m metric) allowed(margins, margin float64) float64 {
+	switch {
+	case m == errorShare:
+		return margins * errorMargin
+	case m.isRate():
+		return -math.Log1p(-min(margins*margin, 1))
+	}
+	return math.Log1p(margins * margin)
+}
+
 func (m metric) wordValue(v float64) string {
-	switch m {
-	case throughput:
+	switch {
+	case m.isRate():
 		return text.Figure(v) + " calls/s"
-	case errorShare:
+	case m == errorShare:
 		return text.Figure(100*v) + "%"
 	}
 	return text.Millis(v)
 }
 
-func (m metric) wordChange(change float64) string {
+func (m metric) wordChange(fraction float64) string {
 	if m == errorShare {
-		return fmt.Sprintf("%+.2f pt", 100*change)
+		return fmt.Sprintf("%+.2f pt", 100*fraction)
 	}
-	return fmt.Sprintf("%+.1f%%", 100*m.fraction(change))
+	return fmt.Sprintf("%+.1f%%", 100*fraction)
 }
 
-func (o *Outcome) add(e estimate) {
-	m := e.metric
-	difference := results.Difference{Metric: m.String(), Unit: m.unit(), Base: e.base, Head: e.head, Change: m.fraction(e.change)}
-	check := results.Check{
-		Name:    "no-worse-" + m.String(),
-		Verdict: results.Inconclusive,
-		Summary: fmt.Sprintf("%s to %s, %s", m.wordValue(e.base), m.wordValue(e.head), m.wordChange(e.change)),
+func (e estimate) name() string {
+	if e.operation == "" {
+		return string(e.metric)
 	}
-	margin, reach := o.Comparison.Margin, o.Comparison.Margin
-	check.Rule = fmt.Sprintf("head's %s is at most %.4g%% worse than base's", m, 100*margin)
-	switch m {
-	case p99:
-		reach *= tailSlack
-		check.Rule += fmt.Sprintf(", and surely less than %.4g%%", 100*reach)
-	case errorShare:
-		margin, reach = errorMargin, errorMargin
-		check.Rule = fmt.Sprintf("head's share of failed and shed calls is at most %g points above base's", 100*margin)
-	}
+	return e.operation + "." + string(e.metric)
+}
 
-	if e.lacks != "" {
-		check.Summary += "; " + e.lacks
-	} else {
-		difference.Low, difference.High = new(m.fraction(e.low)), new(m.fraction(e.high))
-		check.Summary += fmt.Sprintf(" (%s to %s)", m.wordChange(e.low), m.wordChange(e.high))
-		one, other := m.slowdown(e.low), m.slowdown(e.high)
-		switch {
-		case min(one, other) > margin:
-			check.Verdict = results.Fail
-		case max(one, other) > reach || m.slowdown(e.change) > margin:
-			check.Summary += "; the interval spans the margin"
-		case m.slowdown(e.overall) > reach:
-			check.Summary += fmt.Sprintf(", but %s over all calls together", m.wordChange(e.overall))
-		default:
-			check.Verdict = results.Pass
+func (e estimate) slowdown() float64 { return e.metric.slowdown(e.base, e.head) }
+
+// reach is the slowdown that the interval must stay within for a pass.
+func (e estimate) reach(margin float64) float64 {
+	if e.loose {
+		return e.metric.allowed(slack, margin)
+	}
+	return e.metric.allowed(1, margin)
+}
+
+// judge gives a loose metric the benefit of the doubt only if lenient: its
+// estimate may then be beyond the margin, as long as noise alone can explain it.
+func (e estimate) judge(margin float64, lenient bool) results.Verdict {
+	slower, allowed := e.slowdown(), e.metric.allowed(1, margin)
+	switch {
+	case e.clean > 0:
+		return results.Pass
+	case e.lacks != "":
+		return results.Inconclusive
+	case slower-e.better > allowed:
+		return results.Fail
+	case slower+e.worse <= e.reach(margin) && (slower <= allowed || lenient && slower <= e.worse):
+		return results.Pass
+	}
+	return results.Inconclusive
+}
+
+func (e estimate) rule(margin float64) string {
+	what, limit := e.name(), func(margins float64) string { return fmt.Sprintf("%.4g%% worse than", 100*margins*margin) }
+	if e.metric == errorShare {
+		what, limit = "share of "+e.name(), func(margins float64) string { return fmt.Sprintf("%.4g points above", 100*margins*errorMargin) }
+	}
+	if e.loose {
+		return fmt.Sprintf("head's %s does not show as more than %s base's, and is surely less than %s it", what, limit(1), limit(slack))
+	}
+	return fmt.Sprintf("head's %s is at most %s base's", what, limit(1))
+}
+
+// add words the estimate. The change is always that of the two figures beside it.
+func (o *Outcome) add(e estimate, verdict results.Verdict, remark string) {
+	m, slower := e.metric, e.slowdown()
+	d := results.Difference{Metric: e.name(), Unit: m.unit(), Base: e.base, Head: e.head, Change: m.fraction(slower), Verdict: verdict}
+	summary := fmt.Sprintf("%s to %s, %s", m.wordValue(e.base), m.wordValue(e.head), m.wordChange(d.Change))
+	switch {
+	case e.clean > 0:
+		summary += "; none of head's " + text.Count(e.clean, "call") + " failed"
+	case e.lacks != "" && m != errorShare && min(e.base, e.head) <= 0:
+		summary = e.lacks
+	case e.lacks != "":
+		summary += "; " + e.lacks
+	default:
+		one, other := m.fraction(slower-e.better), m.fraction(slower+e.worse)
+		d.Low, d.High = new(min(one, other)), new(max(one, other))
+		summary += fmt.Sprintf(" (%s to %s)", m.wordChange(*d.Low), m.wordChange(*d.High))
+		if verdict == results.Inconclusive {
+			summary += "; the interval spans the margin"
 		}
 	}
-	difference.Verdict = check.Verdict
-	o.Comparison.Metrics = append(o.Comparison.Metrics, difference)
-	o.Checks = append(o.Checks, check)
+	o.Comparison.Metrics = append(o.Comparison.Metrics, d)
+	o.Checks = append(o.Checks, results.Check{Name: "no-worse-" + e.name(), Verdict: verdict, Summary: summary + remark, Rule: e.rule(o.Comparison.Margin)})
 }
 
-// unseen is the largest share of errors that so many calls could all have missed.
-func unseen(calls int64, alpha float64) float64 { return min(1, -math.Log(alpha/2)/float64(calls)) }
+// unseen is the largest share of errors that so many calls could all have missed. alpha is one-sided, as in studentT.
+func unseen(calls int64, alpha float64) float64 { return min(1, -math.Log(alpha)/float64(calls)) }
 
-func median(values []float64) float64 {
-	if len(values) == 0 {
-		return 0
+// quantiles remembers studentT's answers, which take long to find and which every metric asks for again.
+var quantiles sync.Map
+
+func studentT(freedom, alpha float64) float64 {
+	t, known := quantiles.Load([2]float64{freedom, alpha})
+	if !known {
+		t = distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(1 - alpha)
+		quantiles.Store([2]float64{freedom, alpha}, t)
 	}
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	return t.(float64)
 }

@@ -10,37 +10,35 @@ import (
 	"github.com/mcpquake/mcpquake/results"
 )
 
-const (
-	fewestRuns = 4
-	// resolution is that of a histogram: runs that seem to agree better only hide their spread.
-	resolution = 0.001
-)
+const fewestRuns = 4
 
 // Runs compares whole runs that were not paired, by Welch's interval. Each arm is one sample.
 func Runs(base, head []results.Arm, margin float64) Outcome {
-	const alpha = (1 - confidence) / float64(metrics)
+	metrics := []metric{p50, p99, throughput, errorShare}
+	alpha := (1 - confidence) / 2 / float64(len(metrics))
 	o := Outcome{Comparison: results.Comparison{Margin: margin, Confidence: confidence, BaseSamples: len(base), HeadSamples: len(head)}}
-	for m := range metrics {
+	for _, m := range metrics {
 		b, h := summarise(base, m), summarise(head, m)
-		e := estimate{metric: m, base: b.value, head: h.value, change: m.change(b.value, h.value)}
+		e := estimate{metric: m, base: b.value, head: h.value, loose: m == p99}
 		if min(b.runs, h.runs) < fewestRuns {
 			kind := ""
 			if min(len(base), len(head)) >= fewestRuns {
-				kind = " with calls enough for " + m.String()
+				kind = " with calls enough for " + string(m)
 			}
 			e.lacks = fmt.Sprintf("needs %d runs%s on each side, and base has %.0f and head %.0f", fewestRuns, kind, b.runs, h.runs)
-			o.add(e)
+			o.add(e, results.Inconclusive, "")
 			continue
 		}
 		variance := b.variance + h.variance
 		freedom := variance * variance / (b.variance*b.variance/(b.runs-1) + h.variance*h.variance/(h.runs-1))
-		reach := studentT(freedom, alpha) * math.Sqrt(variance)
+		e.worse = studentT(freedom, alpha) * math.Sqrt(variance)
 		if m == errorShare {
-			reach = min(max(reach, unseen(h.calls, alpha)), 1)
+			if e.worse = max(e.worse, unseen(h.calls, alpha)); h.value == 0 {
+				e.clean = h.calls
+			}
 		}
-		// A bound on the logarithm keeps the interval finite, which JSON needs.
-		e.low, e.high = e.change-reach, min(e.change+reach, 50)
-		o.add(e)
+		e.better = e.worse
+		o.add(e, e.judge(margin, false), "")
 	}
 	return o
 }

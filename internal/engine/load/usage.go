@@ -41,9 +41,7 @@ func combine(a, b targets.Usage, sign int64) targets.Usage {
 // Alone measures a process without its descendants.
 func Alone(pid int) (usage targets.Usage) {
 	p := &process.Process{Pid: int32(pid)}
-	if times, err := p.Times(); err == nil {
-		usage.CPU = time.Duration((times.User + times.System) * float64(time.Second))
-	}
+	usage.CPU, _ = targets.CPUTime(pid)
 	if memory, err := p.MemoryInfo(); err == nil {
 		usage.RSS = int64(memory.RSS)
 	}

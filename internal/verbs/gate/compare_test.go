@@ -33,7 +33,6 @@ func saved(n int, latency time.Duration) (runs []*results.Result) {
 }
 
 func TestCompare(t *testing.T) {
-	const ms = time.Millisecond
 	changed := func(change func(*results.Result)) []*results.Result {
 		runs := saved(4, ms)
 		change(runs[2])

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -16,157 +15,206 @@ import (
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
-	"github.com/mcpquake/mcpquake/internal/engine/upstream"
-	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
 )
 
 const (
-	defaultBudget      = 40 * time.Second
-	defaultConcurrency = 16
-	// A busy neighbour hits both slices of a pair only if they are short: at
-	// 250 ms the intervals are twice as wide.
-	shortestSlice            = 50 * time.Millisecond
-	fewestSlices, mostSlices = 160, 1000
-	// callsPerSlice is what a slice at a fixed rate should hold, if the budget allows.
-	callsPerSlice = 25
-	// hopelessAfter is the pairs in which base may have no successful call before the gate gives up.
-	hopelessAfter = 3
+	defaultBudget = 40 * time.Second
+	// longestSpan bounds the load in a round, so that a larger budget buys more starts.
+	longestSpan = 3 * time.Second
 )
 
-// side is one build, running.
-type side struct {
-	*load.Generator
-	name string
-	sum  load.Slice
+// gate runs rounds. In each, both builds are started, warmed up, and put through each view.
+type gate struct {
+	sc      *scenario.Scenario
+	machine machine
+	random  *rand.Rand
+	sides   [2]*side
+
+	deadline     time.Time
+	budget, span time.Duration
+
+	// The views are chosen in the first round. parallel and shared may be nil.
+	warm, turns, parallel, shared *view
+	// unseen means that the server's process is not among ours, computes that its calls
+	// are mostly CPU, and broken that a side had no successful call.
+	unseen, computes, broken bool
+	// turnsFitOneCPU means that pinning takes nothing from a build that has its turn.
+	turnsFitOneCPU bool
+	// unpinned is why the builds could not be held to one CPU.
+	unpinned error
+
+	rounds, starts int
+	// startTakes includes the warm-up.
+	startTakes time.Duration
 }
 
-// Run keeps both sides warm and loads them in turns, until the answer is certain or the budget is spent.
-func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (_ *results.Result, err error) {
+// Run compares the builds round after round, until the answer is certain or the budget is spent.
+func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
+	return runOn(ctx, thisMachine, sc, opts.Progress)
+}
+
+func runOn(ctx context.Context, m machine, sc *scenario.Scenario, display *progress.Display) (*results.Result, error) {
 	started, budget := time.Now(), cmp.Or(sc.Duration, defaultBudget)
 	if sc.Warmup != nil && *sc.Warmup > budget*3/8 {
-		return nil, &scenario.UsageError{Message: "warming up both sides would take most of the budget of " + budget.String() + "; raise --duration"}
+		return nil, scenario.Usagef("warming up both sides would take most of the budget of %s; raise --duration", budget)
 	}
-	bar := opts.Progress.Begin("gate", budget)
+	g := &gate{sc: sc, machine: m, random: rand.New(rand.NewPCG(uint64(sc.Seed), 0)), sides: newSides(sc),
+		deadline: started.Add(budget), budget: budget, span: min(budget/12, longestSpan)}
+	bar := display.Begin("gate", budget)
 	defer bar.Done()
 
-	var sides [2]*side
-	for i, name := range sideNames {
-		rig, openErr := load.Open(ctx, scenarioOf(sc, name), sc.Arms[0], upstream.Options{})
-		if openErr != nil {
-			return nil, fmt.Errorf("%s: %w", name, openErr)
-		}
-		defer func() { err = errors.Join(err, rig.Close()) }()
-		sides[i] = &side{Generator: rig, name: name}
-	}
-	if base, head := sides[0].Arm(load.Slice{}).Calling, sides[1].Arm(load.Slice{}).Calling; base != head {
-		return nil, &scenario.UsageError{Message: fmt.Sprintf("base would call %s and head %s; name one with --tool and --args", base, head)}
+	outcome, err := g.decide(ctx, func() {
+		head := g.sides[1].turns
+		bar.Update(progress.Status{Elapsed: time.Since(started), RatePerS: head.Throughput(), P99MS: hist.Millis(head.Latency, 99), Failed: g.sides[1].all.Failed})
+	})
+	err = errors.Join(err, g.stop())
+	if g.turns == nil {
+		return nil, err
 	}
 
-	stage := loadgen.Stage{Rate: sc.Rate, Concurrency: sc.Concurrency, Duration: max(shortestSlice, budget/mostSlices)}
-	if stage.Rate == 0 {
-		stage.Concurrency = cmp.Or(stage.Concurrency, defaultConcurrency)
-	} else {
-		wanted := min(callsPerSlice/stage.Rate, budget.Seconds()/fewestSlices)
-		// A slice of less than one gap would send faster than the rate.
-		least := min(2/stage.Rate, budget.Seconds()/4)
-		stage.Duration = max(stage.Duration, time.Duration(max(wanted, least)*float64(time.Second)))
-	}
-	warm := stage
-	if warm.Duration = min(time.Second, budget/20); sc.Warmup != nil {
-		warm.Duration = *sc.Warmup
-	}
-	for _, s := range sides {
-		if warm.Duration > 0 && err == nil {
-			_, err = s.load(ctx, warm)
-		}
-	}
-
-	test := ab.NewPaired(sc.Gate.Margin)
-	random := rand.New(rand.NewPCG(uint64(sc.Seed), 0))
-	var outcome ab.Outcome
-	var certain bool
-	for pairs, lasted := 0, 2*stage.Duration; err == nil && !certain && time.Since(started)+lasted < budget; pairs++ {
-		if pairs >= hopelessAfter && sides[0].sum.OK == 0 {
-			break
-		}
-		began := time.Now()
-		var pair [2]ab.Slice
-		if pair, err = takePair(ctx, sides, stage, random); err == nil {
-			outcome, certain = test.Add(pair[0], pair[1])
-			// A pass after a second or two would miss a build that stalls now and then.
-			certain = certain && (outcome.Verdict() == results.Fail || time.Since(started) >= budget/4)
-			head := sides[1].sum
-			bar.Update(progress.Status{Elapsed: time.Since(started), RatePerS: head.Throughput(), P99MS: hist.Millis(head.Latency, 99), Failed: head.Failed})
-		}
-		lasted = time.Since(began)
-	}
-	if !certain {
-		outcome = test.Finish()
-	}
-
-	result := describe(sc, sides, stage)
+	result := g.describe()
 	result.Started, result.DurationMS = started.UTC(), float64(time.Since(started).Milliseconds())
 	switch {
 	case ctx.Err() != nil:
 		result.Partial, err = "interrupted", nil
 	case err != nil:
 		result.Partial = text.Line(err.Error(), 300)
-	case outcome.Verdict() == results.Inconclusive && sides[0].sum.OK > 0:
-		note(result, "the budget of %s ran out before the answer was certain; raise --duration or --margin", budget)
+	case outcome.Verdict() == results.Inconclusive && min(g.sides[0].all.OK, g.sides[1].all.OK) > 0:
+		result.Verdict, result.Reason = results.Inconclusive, g.doubt(outcome)
 	}
 	conclude(result, outcome)
 	return result, err
 }
 
-func scenarioOf(sc *scenario.Scenario, side string) *scenario.Scenario {
-	own := *sc
-	if own.Driver = sc.Gate.BaseDriver; side == sideNames[1] {
-		own.Upstreams, own.Driver = []scenario.Upstream{sc.Gate.Head}, sc.Gate.HeadDriver
-	}
-	return &own
-}
-
-func (s *side) load(ctx context.Context, stage loadgen.Stage) (load.Slice, error) {
-	slice, err := s.Slice(ctx, stage)
-	if err != nil {
-		err = fmt.Errorf("%s: %w", s.name, err)
-	}
-	return slice, err
-}
-
-func takePair(ctx context.Context, sides [2]*side, stage loadgen.Stage, random *rand.Rand) (pair [2]ab.Slice, err error) {
-	for _, i := range random.Perm(len(sides)) {
-		slice, err := sides[i].load(ctx, stage)
-		sides[i].sum.Add(slice)
+func (g *gate) decide(ctx context.Context, report func()) (ab.Outcome, error) {
+	var test *ab.Rounds
+	for {
+		began := time.Now()
+		round, err := g.round(ctx)
+		if test == nil {
+			test = ab.NewRounds(g.sc.Gate.Margin, g.tight())
+		}
 		if err != nil {
-			return pair, err
+			return test.Finish(), err
 		}
-		pair[i] = ab.Slice{Latency: slice.Latency, Errors: slice.Failed + slice.Shed, Elapsed: slice.Elapsed}
+		round.Took = time.Since(began)
+		if outcome, certain := test.Add(round); certain {
+			return outcome, nil
+		}
+		report()
+		if time.Until(g.deadline) < round.Took*4/5 || g.sides[0].all.OK == 0 {
+			return test.Finish(), nil
+		}
 	}
-	return pair, nil
 }
 
-func describe(sc *scenario.Scenario, sides [2]*side, stage loadgen.Stage) *results.Result {
-	result, head := sides[0].Result(), sides[1].Result()
-	if base := result.Workload.Protocol; base != head.Workload.Protocol {
-		note(result, "base speaks MCP %s and head %s; --protocol pins one", base, head.Workload.Protocol)
+// tight names the metric that the pairing measures well enough to hold within the margin.
+func (g *gate) tight() string {
+	if g.shared != nil && g.computes {
+		return "cpu"
 	}
-	result.Workload = bothWorkloads(result.Workload, head.Workload)
-	basis := "at " + text.Number(stage.Concurrency) + " in flight"
-	if stage.Rate > 0 {
-		basis = "at " + text.Figure(stage.Rate) + " calls/s"
-	}
-	for _, s := range sides {
-		arm := s.Arm(s.sum)
-		arm.Name, arm.LatencyBasis, arm.ThroughputBasis = s.name, basis, basis
-		if arm.Load = (results.Load{RatePerS: stage.Rate, Concurrency: stage.Concurrency}); sc.Poisson {
-			arm.Load.Arrivals = "poisson"
-		}
-		result.Arms = append(result.Arms, arm)
-	}
-	if head := sides[1].sum; head.Failed > head.OK {
-		note(result, "most of head's calls failed, so check --tool and --args")
-	}
-	return result
+	return "p50"
 }
+
+func (g *gate) round(ctx context.Context) (round ab.Round, err error) {
+	// Starts that would leave no time to measure are not repeated.
+	if g.rounds++; g.startTakes <= g.budget/8 {
+		if err := g.start(ctx); err != nil {
+			return round, err
+		}
+	}
+	keep := func(pairs *[]ab.Pair, sum func(*side) *load.Slice) func([2]load.Slice) {
+		return func(pair [2]load.Slice) {
+			*pairs = append(*pairs, ab.Pair{g.stretch(pair[0]), g.stretch(pair[1])})
+			for i, s := range g.sides {
+				if s.all.Add(pair[i]); sum != nil {
+					sum(s).Add(pair[i])
+				}
+			}
+		}
+	}
+
+	left := g.span
+	if g.parallel != nil {
+		left -= g.span / 4
+		if err := g.repeat(ctx, g.parallel, turn, g.span/4, keep(&round.Parallel, func(s *side) *load.Slice { return &s.parallel })); err != nil {
+			return round, err
+		}
+	}
+	// The metric that is held tightly gets the more time.
+	together := time.Duration(0)
+	if g.shared != nil {
+		if together = g.span / 4; g.computes {
+			together = g.span * 9 / 20
+		}
+	}
+	length := turn
+	if g.sc.Rate > 0 {
+		length = max(turn, time.Duration(min(callsPerTurn/g.sc.Rate, g.span.Seconds()/8)*float64(time.Second)))
+	}
+
+	var release func() error
+	defer func() {
+		if release != nil {
+			err = cmp.Or(err, release())
+		}
+	}()
+	if g.turnsFitOneCPU {
+		release = g.pin()
+	}
+	if err := g.repeat(ctx, g.turns, length, left-together, keep(&round.Turns, func(s *side) *load.Slice { return &s.turns })); err != nil {
+		return round, err
+	}
+	if release == nil {
+		release = g.pin()
+	}
+	if g.shared == nil {
+		return round, nil
+	}
+	g.shared.pace = cmp.Or(g.shared.pace, g.turns.pace/2)
+	return round, g.repeat(ctx, g.shared, together, together, keep(&round.Shared, nil))
+}
+
+// pin holds both builds to one CPU, or gives up the view that needs that and returns nil. It comes late
+// in a round, since a server that starts on one CPU may size itself for one. The drivers go
+// there too: what a neighbour does to that CPU is then all that it does to either side.
+func (g *gate) pin() (release func() error) {
+	if g.shared != nil {
+		if release, g.unpinned = g.machine.pin(g.random.IntN(1<<16), append(g.sides[0].PIDs(), g.sides[1].PIDs()...)...); g.unpinned != nil {
+			g.shared = nil
+		}
+	}
+	return release
+}
+
+// start replaces both builds by fresh processes, and warms them up.
+func (g *gate) start(ctx context.Context) error {
+	began := time.Now()
+	if err := g.stop(); err != nil {
+		return err
+	}
+	if err := g.atOnce(func(_ int, s *side) error { return s.start(ctx, g.machine) }); err != nil {
+		return err
+	}
+	g.starts++
+	g.startTakes = time.Since(began)
+	if g.turns == nil {
+		if base, head := g.sides[0].Arm(load.Slice{}).Calling, g.sides[1].Arm(load.Slice{}).Calling; base != head {
+			return scenario.Usagef("base would call %s and head %s; name one with --tool and --args", base, head)
+		}
+		if err := g.choose(ctx); err != nil {
+			return err
+		}
+	}
+	warmup := g.span / 5
+	if g.sc.Warmup != nil {
+		warmup = *g.sc.Warmup
+	}
+	if g.startTakes += warmup; warmup == 0 || g.broken {
+		return nil
+	}
+	return g.repeat(ctx, g.warm, min(warmup, time.Second), warmup, func([2]load.Slice) {})
+}
+
+func (g *gate) stop() error { return g.atOnce(func(_ int, s *side) error { return s.stop() }) }

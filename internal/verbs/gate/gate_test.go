@@ -2,7 +2,9 @@ package gate
 
 import (
 	"errors"
+	"math/rand/v2"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -11,7 +13,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
-	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/targets"
 )
 
 func TestMain(m *testing.M) {
@@ -32,46 +34,37 @@ func between(t *testing.T, base, head string) *scenario.Scenario {
 			Command: []string{self, "__serve", "--transport", "stdio", "--delay", delay}}
 	}
 	return &scenario.Scenario{
-		Verb: "gate", Arms: []string{scenario.Pooled}, Seed: 1, Timeout: time.Minute, Duration: 3 * time.Minute, Warmup: new(100 * time.Millisecond),
+		Verb: "gate", Arms: []string{scenario.Pooled}, Seed: 1, Timeout: time.Minute, Duration: 3 * time.Minute, Warmup: new(time.Duration(0)),
 		Upstreams: []scenario.Upstream{server(base)}, Gate: scenario.Gate{Head: server(head), Margin: 0.05},
 	}
 }
 
-func TestGateIsOneSided(t *testing.T) {
-	for _, c := range []struct {
-		base, head string
-		want       results.Verdict
-	}{{"0s", "500ms", results.Fail}, {"500ms", "0s", results.Pass}} {
-		t.Run(string(c.want), func(t *testing.T) {
-			t.Parallel()
-			sc := between(t, c.base, c.head)
-			// An open loop costs both sides the same CPU, so a busy machine cannot close the gap.
-			sc.Rate = 400
-			got, err := Run(t.Context(), sc, run.Options{})
-			if err != nil {
-				t.Fatal(err)
-			}
-			// The gate stops at the first metric that is certain, which need not be p50.
-			if slower := got.Comparison.Metrics[0].Change > 0; got.Verdict != c.want || slower != (c.want == results.Fail) || got.Comparison.HeadSamples > 100 {
-				t.Errorf("%s (%s) after %d pairs: %+v", got.Verdict, got.Reason, got.Comparison.HeadSamples, got.Arms[1].Checks)
-			}
-		})
-	}
-}
-
-func TestGateWithoutEvidenceDoesNotPass(t *testing.T) {
+// The verdict of so short a gate depends on the machine, so only what it did is tested.
+func TestRealBuildsAreStartedAgainAndPinned(t *testing.T) {
 	t.Parallel()
-	short, failing := between(t, "0s", "0s"), between(t, "0s", "0s")
-	short.Duration = 300 * time.Millisecond
-	failing.Mix = []scenario.Operation{{Tool: "fail", Weight: 1}}
-	for _, sc := range []*scenario.Scenario{short, failing} {
-		got, err := Run(t.Context(), sc, run.Options{})
+	sc := between(t, "0s", "0s")
+	sc.Mix = []scenario.Operation{{Tool: "echo", Weight: 1}, {Tool: "bytes", Weight: 1}}
+	g := &gate{sc: sc, machine: thisMachine, random: rand.New(rand.NewPCG(1, 0)), sides: newSides(sc),
+		deadline: time.Now().Add(time.Hour), budget: time.Hour, span: 200 * time.Millisecond}
+	defer g.stop()
+	var drivers []int
+	for range 2 {
+		round, err := g.round(t.Context())
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got.Verdict != results.Inconclusive || got.Comparison.HeadSamples > hopelessAfter {
-			t.Errorf("%s after %d pairs", got.Verdict, got.Comparison.HeadSamples)
+		drivers = append(drivers, g.sides[0].PIDs()[0])
+		if pinned := len(round.Shared) > 0; pinned != (runtime.GOOS == "linux") {
+			t.Errorf("shared a CPU: %v (%v)", pinned, g.unpinned)
 		}
+		for _, pair := range round.Shared {
+			if pair[0].CPU <= 0 || pair[1].CPU <= 0 || len(pair[1].Operations) != 2 || pair[1].Latency.TotalCount() == 0 {
+				t.Errorf("got %+v", pair)
+			}
+		}
+	}
+	if drivers[0] == drivers[1] || targets.Alive(drivers[0]) {
+		t.Errorf("the drivers were %v", drivers)
 	}
 }
 

@@ -1,0 +1,88 @@
+package gate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcpquake/mcpquake/analysis/ab"
+	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/loadgen"
+	"github.com/mcpquake/mcpquake/results"
+)
+
+// describe is the result without its comparison.
+func (g *gate) describe() *results.Result {
+	result, head := g.sides[0].Result(), g.sides[1].Result()
+	if base := result.Workload.Protocol; base != head.Workload.Protocol {
+		note(result, "base speaks MCP %s and head %s; --protocol pins one", base, head.Workload.Protocol)
+	}
+	result.Workload = bothWorkloads(result.Workload, head.Workload)
+	for _, s := range g.sides {
+		result.Arms = append(result.Arms, g.armOf(s))
+	}
+	note(result, "%s", g.method())
+	switch {
+	case g.unpinned != nil:
+		note(result, "The builds could not be held to one CPU (%s), so they only took turns, which is noisier.", text.Line(g.unpinned.Error(), 100))
+	case g.unseen && !g.broken:
+		note(result, "The server's process is not one that mcpquake can see, so its CPU is not compared and the builds only took turns, which is noisier.")
+	}
+	if g.starts < g.rounds {
+		note(result, "Each build ran as %s, since starting and warming up takes %s. One lucky process can then decide; a --duration of 8 times that has them started in every round.",
+			text.Count(g.starts, "instance"), text.Duration(g.startTakes))
+	}
+	if head := g.sides[1].all; head.Failed > head.OK {
+		note(result, "most of head's calls failed, so check --tool and --args")
+	}
+	return result
+}
+
+// armOf counts every measured call, but takes latency and throughput from a build that had the machine to itself.
+func (g *gate) armOf(s *side) results.Arm {
+	shown := s.all
+	shown.Latency, shown.Service, shown.Timeline = s.turns.Latency, s.turns.Service, s.turns.Timeline
+	shown.Operations = slices.Clone(shown.Operations)
+	for i, op := range shown.Operations {
+		if j := slices.IndexFunc(s.turns.Operations, func(t loadgen.Tally) bool { return t.Name == op.Name }); j >= 0 {
+			shown.Operations[i].Latency = s.turns.Operations[j].Latency
+		}
+	}
+	arm := s.Arm(shown)
+	arm.Name, arm.Load = s.name, results.Load{RatePerS: g.sc.Rate, Concurrency: g.sc.Concurrency}
+	if g.sc.Poisson {
+		arm.Load.Arrivals = "poisson"
+	}
+	arm.LatencyBasis, arm.ThroughputBasis, arm.ThroughputPerS = g.turns.String(), g.turns.String(), s.turns.Throughput()
+	if g.parallel != nil {
+		arm.ThroughputBasis, arm.ThroughputPerS = g.parallel.String(), s.parallel.Throughput()
+	}
+	return arm
+}
+
+// method says under which load each metric was taken, since the figures differ with it.
+func (g *gate) method() string {
+	parts := []string{"The builds took turns " + g.turns.String()}
+	if g.shared != nil {
+		parts = []string{parts[0] + " for p50", "shared one CPU " + g.shared.String() + " each for cpu, throughput and p99"}
+	}
+	if g.parallel != nil {
+		parts = append(parts, "took turns "+g.parallel.String()+" for parallel-throughput")
+	}
+	return fmt.Sprintf("%s. Each had %s.", strings.Join(parts, "; "), text.Count(g.starts, "start"))
+}
+
+// doubt names what is in doubt, and what to do about it.
+func (g *gate) doubt(outcome ab.Outcome) string {
+	var names []string
+	for _, d := range outcome.Comparison.Metrics {
+		if d.Verdict == results.Inconclusive {
+			names = append(names, d.Metric)
+		}
+	}
+	advice := "more time is unlikely to settle that, so raise --margin or use a quieter machine"
+	if outcome.Needs > 0 {
+		advice = "it needs about --duration " + max(outcome.Needs, g.budget*3/2).String()
+	}
+	return fmt.Sprintf("%s is not enough to judge %s; %s", g.budget, text.Line(strings.Join(names, ", "), 200), advice)
+}

@@ -1,0 +1,120 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/mcpquake/mcpquake/analysis/ab"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
+	"github.com/mcpquake/mcpquake/loadgen"
+	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/targets"
+)
+
+// build is one start of one side, with its driver.
+type build interface {
+	Result() *results.Result
+	Arm(load.Slice) results.Arm
+	Slice(context.Context, ...loadgen.Stage) (load.Slice, error)
+	PIDs() []int
+	Close() error
+}
+
+// machine is where builds run.
+type machine struct {
+	start func(context.Context, *scenario.Scenario) (build, error)
+	pin   func(turn int, pids ...int) (release func() error, err error)
+}
+
+var thisMachine = machine{pin: targets.Pin, start: func(ctx context.Context, sc *scenario.Scenario) (build, error) {
+	return load.Open(ctx, sc, sc.Arms[0], upstream.Options{})
+}}
+
+// side is base or head, through all its starts.
+type side struct {
+	name string
+	sc   *scenario.Scenario
+	// build is the latest start, which still describes the side once it is closed.
+	build
+	running bool
+	// all sums the measured slices; turns and parallel those of one view.
+	all, turns, parallel load.Slice
+}
+
+func newSides(sc *scenario.Scenario) [2]*side {
+	base, head := *sc, *sc
+	base.Driver = sc.Gate.BaseDriver
+	head.Upstreams, head.Driver = []scenario.Upstream{sc.Gate.Head}, sc.Gate.HeadDriver
+	return [2]*side{{name: sideNames[0], sc: &base}, {name: sideNames[1], sc: &head}}
+}
+
+func (s *side) start(ctx context.Context, m machine) error {
+	started, err := m.start(ctx, s.sc)
+	if err == nil {
+		s.build, s.running = started, true
+	}
+	return err
+}
+
+func (s *side) stop() error {
+	if !s.running {
+		return nil
+	}
+	s.running = false
+	return s.Close()
+}
+
+// pairing does something to both sides, and names the side in its error.
+type pairing func(do func(i int, s *side) error) error
+
+func (g *gate) atOnce(do func(int, *side) error) error {
+	var errs [2]error
+	var both sync.WaitGroup
+	for _, i := range g.random.Perm(2) {
+		both.Go(func() { errs[i] = g.sides[i].blame(do(i, g.sides[i])) })
+	}
+	both.Wait()
+	return cmp.Or(errs[:]...)
+}
+
+func (g *gate) inTurns(do func(int, *side) error) error {
+	for _, i := range g.random.Perm(2) {
+		if err := do(i, g.sides[i]); err != nil {
+			return g.sides[i].blame(err)
+		}
+	}
+	return nil
+}
+
+func (s *side) blame(err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.name, err)
+	}
+	return nil
+}
+
+// stretch is a slice as the statistics take it. Its CPU is that of what the gate is about.
+func (g *gate) stretch(slice load.Slice) ab.Stretch {
+	s := ab.Stretch{Slice: ab.Slice{Latency: slice.Latency, Errors: slice.Failed + slice.Shed, Elapsed: slice.Elapsed}}
+	if g.sc.Gate.BaseDriver != "" {
+		s.CPU = slice.DriverCPU
+	}
+	if g.gatesServers() && !g.unseen {
+		s.CPU += slice.UpstreamCPU
+	}
+	if len(slice.Operations) > 1 {
+		s.Operations = map[string]ab.Slice{}
+		for _, op := range slice.Operations {
+			s.Operations[op.Name] = ab.Slice{Latency: op.Latency.Histogram, Errors: op.Failed + op.Shed}
+		}
+	}
+	return s
+}
+
+func (g *gate) gatesServers() bool {
+	return g.sc.Gate.BaseDriver == "" || g.sc.Gate.Head.Shown != g.sc.Upstreams[0].Shown
+}
