@@ -19,6 +19,8 @@ type subscriptionsSurvive struct {
 	subscribers map[int64]*subscriber
 	subscribed  map[key]*session
 	resumed     int64
+	// silenced is true once a stream was dropped without a word, which no client can notice.
+	silenced bool
 }
 
 type subscriber struct {
@@ -43,6 +45,8 @@ func (k *subscriptionsSurvive) observe(e *journal.Event, c *call) {
 	switch {
 	case e.Kind == journal.Updated:
 		k.updated(e)
+	case e.Kind == journal.Silenced && listens(e):
+		k.silenced = true
 	case e.Kind != journal.Request || k.Subscribers == 0:
 	case e.Method == "resources/subscribe":
 		k.subscribed[k.keyOf(e)] = k.sessionOf(e)
@@ -82,7 +86,7 @@ func (k *subscriptionsSurvive) tick() {
 	for _, id := range slices.Sorted(maps.Keys(k.subscribers)) {
 		s := k.subscribers[id]
 		h := &s.upstream.healing
-		if k.loading && s.due() && h.active == 0 && k.overdue(h.firstOK, k.bound(s.upstream)+s.pace) {
+		if k.loading && !k.silenced && s.due() && h.active == 0 && k.overdue(h.firstOK, k.bound(s.upstream)+s.pace) {
 			s.judged = h.since
 			k.flagOverdue(h.firstOK, fmt.Sprintf("subscriber %d had no update in the %s after calls recovered", id, text.Duration(k.now-h.firstOK)), s.last)
 		}
@@ -96,7 +100,7 @@ func (k *subscriptionsSurvive) tick() {
 
 func (k *subscriptionsSurvive) waiting() bool {
 	for _, s := range k.subscribers {
-		if s.due() && s.upstream.healing.active == 0 {
+		if !k.silenced && s.due() && s.upstream.healing.active == 0 {
 			return true
 		}
 	}
@@ -107,6 +111,8 @@ func (k *subscriptionsSurvive) conclude() results.Check {
 	switch {
 	case k.Subscribers == 0:
 		return skipped("the scenario has no subscription")
+	case k.silenced:
+		return skipped("a quiet stream was dropped, which survives-idle-cut judges")
 	case len(k.subscribers) < k.Subscribers:
 		return inconclusive("%d of %s never got an update", k.Subscribers-len(k.subscribers), text.Count(k.Subscribers, "subscriber"))
 	case len(k.faults.kept) == 0:
@@ -161,4 +167,9 @@ func (k *freshCatalogue) conclude() results.Check {
 		return inconclusive("the tools could not be listed after the upgrade")
 	}
 	return pass("the new tool was listed after %s", text.Count(k.judged, "upgrade"))
+}
+
+// listens is true of the request that opens a stream for notifications.
+func listens(e *journal.Event) bool {
+	return e.Call == 0 && (e.Method == "GET" || e.Method == "subscriptions/listen")
 }

@@ -73,6 +73,7 @@ type upstream struct {
 	// backlogged is when it was slow to accept connections, so that later calls could overtake earlier ones.
 	backlogged spans
 	healing    healing
+	costs      costs
 }
 
 // user is the state of one user of one upstream.
@@ -163,6 +164,7 @@ func (l *ledger) enter(e *journal.Event) *call {
 	l.activity.enter(e)
 	c := l.enterCall(u, e)
 	l.enterSession(u, e, c)
+	l.enterCost(u, e, c)
 	return c
 }
 

@@ -25,6 +25,8 @@ type call struct {
 	ignored time.Duration
 	// draining is true if the upstream had it when a shutdown began.
 	draining bool
+	// lostTo is the fault that its failure is charged to, if any.
+	lostTo *fault
 
 	// requests counts its deliveries; unrun those that were refused; open those not yet answered.
 	requests, unrun, open int

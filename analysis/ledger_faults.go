@@ -14,6 +14,7 @@ const byHost = journal.ReplacesEntry | journal.StopsClient
 type fault struct {
 	began, ended journal.Event
 	recovery     *float64
+	cost
 }
 
 // faultLog keeps every fault's count, and the latest ones in full.
@@ -108,7 +109,8 @@ func (log *faultLog) list(origin time.Duration) []results.Fault {
 	list := []results.Fault{}
 	for _, f := range log.kept {
 		entry := results.Fault{Kind: f.began.Fault, AtMS: millis(max(f.began.At-origin, 0)), RecoveryMS: f.recovery,
-			Missed: f.ended.Outcome == journal.Missed, Detail: f.ended.Text}
+			Missed: f.ended.Outcome == journal.Missed, Detail: f.ended.Text,
+			OutageMS: millis(f.outage), LostCalls: f.lostCalls, LostSessions: f.lostSessions}
 		if f.ended.Kind != "" {
 			entry.ForMS = millis(f.ended.At - f.began.At)
 		}

@@ -151,7 +151,8 @@ func (a *Arm) resourceFigures() []figure {
 			roles = appendNew(roles, role)
 			line := chart.Line{Name: role, Class: colour(slices.Index(roles, role))}
 			for i, s := range series.Samples {
-				if i > 0 && s.Lifetime != series.Samples[i-1].Lifetime {
+				unread := func(g Gap) bool { return series.Samples[i-1].AtMS < g.AtMS && g.AtMS < s.AtMS }
+				if i > 0 && (s.Lifetime != series.Samples[i-1].Lifetime || slices.ContainsFunc(series.Gaps, unread)) {
 					line.Points = append(line.Points, chart.Gap)
 				}
 				line.Points = append(line.Points, chart.Point{X: s.AtMS / 1000, Y: float64(resource.of(s))})

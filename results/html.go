@@ -98,7 +98,7 @@ func (r *Result) document() document {
 			Score: when(len(a.Checks) > 0, score(a.Checks)),
 			Facts: stated(fact{"Calling", when(a.Calling != r.calling(), a.Calling)}, fact{"Calls", a.Calls.words()},
 				fact{"Peak", when(a.PeakInFlight > 0, text.Count(a.PeakInFlight, "call")+" in flight")},
-				fact{"Wire", a.Wire.words()}, fact{"Generator", a.Generator.words()}),
+				fact{"Wire", a.Wire.words()}, fact{"Replicas", a.replicas()}, fact{"Generator", a.Generator.words()}),
 			Faults:  faultLines(a.Faults, pageFaults),
 			Checks:  worstFirst(a.Checks),
 			Errors:  commonest(a.Errors, pageErrors),

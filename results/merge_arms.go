@@ -37,6 +37,7 @@ func mergeArm(name string, parts []part) (Arm, error) {
 		merged.Load.Concurrency += s.Load.Concurrency
 		merged.DurationMS = max(merged.DurationMS, s.DurationMS)
 		merged.Calls.add(s.Calls)
+		merged.Replicas = AddReplicas(merged.Replicas, s.Replicas)
 		if err := merged.mergeOperations(s.Arm); err != nil {
 			return merged, fmt.Errorf("%s, arm %.40q: %w", s.part, name, err)
 		}
@@ -149,10 +150,12 @@ func mergeFaults(shares []share) []Fault {
 				continue
 			}
 			matched[i] = true
-			if f.slowness() > merged[i].slowness() {
-				f.AtMS = merged[i].AtMS
+			other := merged[i]
+			if f.slowness() > other.slowness() {
 				merged[i] = f
 			}
+			merged[i].AtMS, merged[i].OutageMS = other.AtMS, max(f.OutageMS, other.OutageMS)
+			merged[i].LostCalls, merged[i].LostSessions = f.LostCalls+other.LostCalls, f.LostSessions+other.LostSessions
 		}
 		slices.SortStableFunc(merged, byTime)
 	}
@@ -261,7 +264,7 @@ func mergeResources(shares []share) []Series {
 	var merged []Series
 	for _, s := range shares {
 		for _, series := range s.Resources {
-			thinned := Series{Who: series.Who + when(len(shares) > 1, ", "+s.part)}
+			thinned := Series{Who: series.Who + when(len(shares) > 1, ", "+s.part), Source: series.Source, Gaps: series.Gaps}
 			for stretch := range slices.Chunk(series.Samples, total/mostSamples+1) {
 				thinned.Samples = append(thinned.Samples, stretch[len(stretch)-1])
 			}

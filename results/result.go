@@ -120,6 +120,7 @@ type Arm struct {
 	Checks     []Check      `json:"checks"`
 	Timeline   []Point      `json:"timeline,omitempty"`
 	Resources  []Series     `json:"resources,omitempty"`
+	Replicas   []Replica    `json:"replicas,omitempty"`
 }
 
 // Load is an open loop if it has a rate, and a closed one otherwise.
@@ -195,7 +196,12 @@ type Fault struct {
 	// RecoveryMS runs from the fault's end to the next successful call. It is
 	// null if none came.
 	RecoveryMS *float64 `json:"recovery_ms"`
-	Missed     bool     `json:"missed,omitempty"`
+	// OutageMS is the longest time without a successful call, from the fault's start to the recovery.
+	OutageMS float64 `json:"outage_ms"`
+	// LostCalls failed because of it, and LostSessions were seen to be gone.
+	LostCalls    int64 `json:"lost_calls"`
+	LostSessions int64 `json:"lost_sessions"`
+	Missed       bool  `json:"missed,omitempty"`
 	// Detail is the proof that it happened, or why it did not.
 	Detail string `json:"detail,omitempty"`
 }
@@ -232,10 +238,13 @@ type Point struct {
 	Handshakes int64   `json:"handshakes,omitempty"`
 }
 
-// Series is the resource use of one process tree: "driver", "upstream" or "runner".
+// Series is the resource use of one process tree: "driver", "upstream", "runner" or a replica.
 type Series struct {
 	Who     string   `json:"who"`
 	Samples []Sample `json:"samples"`
+	// Source is --metrics-url or --pid for a server that was read so.
+	Source string `json:"source,omitempty"`
+	Gaps   []Gap  `json:"gaps,omitempty"`
 }
 
 // Sample is one reading of a process tree. Lifetime rises with each restart.

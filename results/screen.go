@@ -163,7 +163,7 @@ func (s *screen) histograms(arms []Arm) {
 // arm says nothing of an arm that was only timed, unless something went wrong in it.
 func (s *screen) arm(r *Result, a *Arm) {
 	checks := r.listedInArm(a.Checks)
-	if a.Name == ProbesArm && len(checks) == 0 || !a.observed() && len(checks) == 0 && a.Calls.OK == a.Calls.Scheduled && a.Calls.OK > 0 {
+	if a.Name == ProbesArm && len(checks) == 0 || !a.observed() && len(checks) == 0 && len(a.Replicas) == 0 && a.Calls.OK == a.Calls.Scheduled && a.Calls.OK > 0 {
 		return
 	}
 	s.heading(a.Name, a.Calls.words())
@@ -171,7 +171,7 @@ func (s *screen) arm(r *Result, a *Arm) {
 		s.Line(faint("  "+term.Pad("Calling", 10)), plain(a.Calling))
 	}
 	s.facts("  ", stated(fact{"Peak", when(a.observed() && a.PeakInFlight > 0, text.Count(a.PeakInFlight, "call")+" in flight")},
-		fact{"Wire", a.Wire.words()}))
+		fact{"Wire", a.Wire.words()}, fact{"Replicas", a.replicas()}))
 	for i, e := range commonest(a.Errors, screenErrors) {
 		s.Hang(raw(text.Line(e.Text, screenError)), faint("  "+term.Pad(when(i == 0, "Errors"), 10)), raw(text.Number(e.Count)+"× "))
 	}

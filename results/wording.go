@@ -300,9 +300,9 @@ func (f Fault) recovery() string {
 	case f.Missed:
 		return "missed"
 	case f.RecoveryMS == nil:
-		return "no recovery seen"
+		return join("; ", "no recovery seen", costOf(f))
 	}
-	return "recovered in " + text.Millis(*f.RecoveryMS)
+	return join("; ", "recovered in "+text.Millis(*f.RecoveryMS), costOf(f))
 }
 
 func recoveries(faults []Fault) string {
@@ -325,5 +325,5 @@ func recoveries(faults []Fault) string {
 	if slices.Sort(times); len(times) > 0 {
 		recovered = fmt.Sprintf("recovery: median %s, slowest %s", text.Millis(times[len(times)/2]), text.Millis(times[len(times)-1]))
 	}
-	return join("; ", recovered, when(never > 0, text.Number(never)+" with no recovery seen"), when(missed > 0, text.Number(missed)+" missed"))
+	return join("; ", recovered, costOf(faults...), when(never > 0, text.Number(never)+" with no recovery seen"), when(missed > 0, text.Number(missed)+" missed"))
 }

@@ -32,10 +32,14 @@ const (
 	ReplacesEntry
 	// StopsClient tells the client to shut down.
 	StopsClient
+	// Deploys replaces the upstream as a release does, which is meant to lose nothing.
+	Deploys
+	// CutsIdle drops quiet connections without telling either end.
+	CutsIdle
 )
 
 var effectNames = []string{"disrupts", "cuts-calls", "ends-sessions", "restarts", "strikes-twice", "changes-tools",
-	"changes-tokens", "cancels-calls", "replaces-entry", "stops-client"}
+	"changes-tokens", "cancels-calls", "replaces-entry", "stops-client", "deploys", "cuts-idle"}
 
 // Has reports whether the set holds any of the given effects.
 func (e Effects) Has(some Effects) bool { return e&some != 0 }
