@@ -1,7 +1,6 @@
 package contract
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -50,21 +49,17 @@ func (c errorCase) judge(r reply, id string) finding {
 		return failed("the error came as HTTP 500, with no reason").because(r.String())
 	case r.outcome != refused:
 		return unclear("the call got no answer").because(r.String())
-	case !strings.Contains(r.text, strings.ReplaceAll(c.Contains, idMark, id)):
+	case !strings.Contains(r.Text, strings.ReplaceAll(c.Contains, idMark, id)):
 		return failed("the error does not contain %q", c.Contains).because(r.String())
 	case c.Reason == nil && c.Contains != "":
-		return passed("contains %q, in %s", c.Contains, r.carrier)
-	case !r.at("").IsObject():
-		return failed("the error is %s, with no structured reason", r.carrier).because(r.String())
+		return passed("contains %q, in %s", c.Contains, r.Carrier)
+	case !r.At("").IsObject():
+		return failed("the error is %s, with no structured reason", r.Carrier).because(r.String())
 	}
-	got, want := leaves(decode(r.content)), leaves(decode(call{Args: c.Reason}.args(id)))
-	delete(want, "") // no reason in the file: any will do
-	for _, path := range slices.Sorted(maps.Keys(want)) {
-		if got[path] != want[path] {
-			return failed("%s is %s, not %s", path, cmp.Or(got[path], "absent"), want[path]).because(r.String())
-		}
+	if difference := r.Lacks(string(call{Args: c.Reason}.args(id))); difference != "" {
+		return failed("%s", difference).because(r.String())
 	}
-	return passed("the reason is kept, in %s", r.carrier)
+	return passed("the reason is kept, in %s", r.Carrier)
 }
 
 // judgeEnvelope lets errors differ in their details. Unless the file names the
@@ -73,16 +68,16 @@ func judgeEnvelope(refusals []reply, cases int, required []string) finding {
 	var evidence, carriers []string
 	count := map[string]int{}
 	for _, r := range refusals {
-		evidence = append(evidence, fmt.Sprintf("%s: %s", r.carrier, r))
-		if !slices.Contains(carriers, r.carrier) {
-			carriers = append(carriers, r.carrier)
+		evidence = append(evidence, fmt.Sprintf("%s: %s", r.Carrier, r))
+		if !slices.Contains(carriers, r.Carrier) {
+			carriers = append(carriers, r.Carrier)
 		}
 		for _, path := range required {
-			if !r.at(path).Exists() {
+			if !r.At(path).Exists() {
 				return failed("an error lacks %s", path).because(r.String())
 			}
 		}
-		for path := range leaves(decode(r.content)) {
+		for path := range leaves(decode(r.JSON)) {
 			count[path]++
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/mcpquake/mcpquake/internal/base/content"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -111,11 +112,11 @@ func (c idempotencyCase) identity(created []reply, how string) (identity string,
 		return "", passed("")
 	}
 	for _, r := range created {
-		value := r.at(c.Same)
+		value := r.At(c.Same)
 		if !value.Exists() {
 			return "", unclear("a reply has nothing at %q", c.Same).because(r.String())
 		}
-		if identity = cmp.Or(identity, canonical(decode(value.Raw))); identity != canonical(decode(value.Raw)) {
+		if identity = cmp.Or(identity, content.Canonical(decode(value.Raw))); identity != content.Canonical(decode(value.Raw)) {
 			return "", failed("the same create, sent %s, gave different records", how).because(created[0].String(), r.String())
 		}
 	}
@@ -128,7 +129,7 @@ func (c *counter) read(ctx context.Context, s *session, id string) (int64, findi
 		return 0, passed("")
 	}
 	r := s.call(ctx, c.Tool, c.args(id))
-	switch value := r.at(c.Path); {
+	switch value := r.At(c.Path); {
 	case r.outcome != accepted:
 		return 0, unclear("the count could not be read").because(r.String())
 	case value.IsArray():

@@ -1,34 +1,16 @@
 package contract
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mcpquake/mcpquake/internal/base/content"
 )
 
-// decode reads JSON and keeps its numbers exact. It gives nil for anything else.
-func decode[T ~string | ~[]byte](raw T) (value any) {
-	decoder := json.NewDecoder(strings.NewReader(string(raw)))
-	decoder.UseNumber()
-	if decoder.Decode(&value) != nil {
-		return nil
-	}
-	return value
-}
-
-// encode is for values that came from JSON, and so cannot fail.
-func encode(value any) []byte {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		panic(fmt.Sprintf("encode %T: %v", value, err))
-	}
-	return bytes.TrimSpace(out.Bytes())
-}
+// decode and encode are for JSON whose numbers must stay exact.
+func decode[T ~string | ~[]byte](raw T) any { return content.Decode(raw) }
+func encode(value any) []byte               { return content.Encode(value) }
 
 // leaves flattens a value to its paths, such as "error.code", and the JSON at
 // each. Equal values have equal leaves, however their numbers are written. A list
@@ -48,7 +30,7 @@ func leaves(value any, unordered ...string) map[string]string {
 		case len(list) > 0 && slices.Contains(unordered, key):
 			items := make([]string, len(list))
 			for i, item := range list {
-				items[i] = canonical(item)
+				items[i] = content.Canonical(item)
 			}
 			slices.Sort(items)
 			flat[path] = "[" + strings.Join(items, ",") + "]"
@@ -57,19 +39,9 @@ func leaves(value any, unordered ...string) map[string]string {
 				walk(below(strconv.Itoa(i)), "", item)
 			}
 		default:
-			flat[path] = canonical(value)
+			flat[path] = content.Canonical(value)
 		}
 	}
 	walk("", "", value)
 	return flat
-}
-
-// canonical writes 1.0 and 1e0 as 1, and leaves whole numbers every digit.
-func canonical(value any) string {
-	if number, ok := value.(json.Number); ok && strings.ContainsAny(number.String(), ".eE") {
-		if f, err := number.Float64(); err == nil {
-			value = f
-		}
-	}
-	return string(encode(value))
 }

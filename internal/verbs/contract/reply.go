@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/tidwall/gjson"
 
+	"github.com/mcpquake/mcpquake/internal/base/content"
 	"github.com/mcpquake/mcpquake/pool"
 )
 
@@ -25,14 +25,8 @@ const (
 	crashed   // HTTP 500
 )
 
-// The ways in which a reply can carry its content.
-const (
-	inStructured = "structuredContent"
-	inJSONText   = "JSON in the text"
-	inPlainText  = "plain text"
-	inRPCError   = "a JSON-RPC error"
-	inHTTPError  = "an HTTP error"
-)
+// inHTTPError is the carrier of a refusal that has no content.
+const inHTTPError = "an HTTP error"
 
 // A reply is what came of one call.
 type reply struct {
@@ -41,25 +35,23 @@ type reply struct {
 	ended    time.Time
 	outcome  outcome
 	timedOut bool
-	carrier  string
-	content  string // JSON; a string if it is plain text
-	text     string // for people
-	whole    string // all that the tool gave, to compare with another reply
+	content.Content
+	whole string // all that the tool gave, to compare with another reply
 }
 
 func readReply(raw []byte, err error) reply {
 	if failure, ok := errors.AsType[*pool.RPCError](err); ok {
-		content := string(encode(failure))
+		r := reply{outcome: refused, Content: content.OfError(failure)}
 		if failure.Code == mcp.METHOD_NOT_FOUND {
 			// The call never reached a tool.
-			return reply{text: "JSON-RPC error " + content}
+			return reply{Content: content.Content{Text: r.Text}}
 		}
-		return reply{outcome: refused, carrier: inRPCError, content: content, text: "JSON-RPC error " + content}
+		return r
 	}
 	if _, isToolError := errors.AsType[*pool.ToolError](err); err != nil && !isToolError {
-		r := reply{text: err.Error(), timedOut: errors.Is(err, context.DeadlineExceeded)}
+		r := reply{Content: content.Content{Text: err.Error()}, timedOut: errors.Is(err, context.DeadlineExceeded)}
 		if failure, ok := errors.AsType[*pool.TransportError](err); ok {
-			r.carrier = inHTTPError
+			r.Carrier = inHTTPError
 			switch failure.Status {
 			case http.StatusBadRequest, http.StatusUnprocessableEntity:
 				r.outcome = refused
@@ -75,36 +67,15 @@ func readReply(raw []byte, err error) reply {
 }
 
 func readResult(result gjson.Result) reply {
-	content, structured := result.Get("content"), result.Get("structuredContent")
-	if !content.IsArray() && !structured.Exists() {
-		return reply{text: "not a tool's result: " + result.Raw}
+	parts, structured := result.Get("content"), result.Get("structuredContent")
+	if !parts.IsArray() && !structured.Exists() {
+		return reply{Content: content.Content{Text: "not a tool's result: " + result.Raw}}
 	}
-	var texts []string
-	for _, part := range content.Get(`#(type=="text")#.text`).Array() {
-		texts = append(texts, part.Str)
-	}
-	r := reply{outcome: accepted, text: strings.Join(texts, "\n"), whole: content.Raw + structured.Raw}
+	r := reply{outcome: accepted, Content: content.Of("tools/call", result), whole: parts.Raw + structured.Raw}
 	if result.Get("isError").Type == gjson.True {
 		r.outcome = refused
 	}
-	switch {
-	case structured.Type != gjson.Null:
-		r.carrier, r.content = inStructured, structured.Raw
-		r.text = strings.TrimSpace(r.text + " " + structured.Raw)
-	case gjson.Valid(r.text):
-		r.carrier, r.content = inJSONText, r.text
-	default:
-		r.carrier, r.content = inPlainText, string(encode(r.text))
-	}
 	return r
-}
-
-// at reads a path of the content. "" and "." are the whole of it.
-func (r reply) at(path string) gjson.Result {
-	if path == "" || path == "." {
-		return gjson.Parse(r.content)
-	}
-	return gjson.Get(r.content, path)
 }
 
 func (r reply) answered() bool { return r.outcome == accepted || r.outcome == refused }
@@ -120,7 +91,7 @@ func (r reply) String() string {
 	case r.outcome == refused:
 		verb = "was refused"
 	}
-	return fmt.Sprintf("%s %s: %s", r.sent, verb, r.text)
+	return fmt.Sprintf("%s %s: %s", r.sent, verb, r.Text)
 }
 
 func having(replies []reply, outcomes ...outcome) []reply {
