@@ -16,7 +16,8 @@ import (
 // caller turns the generator's call numbers into requests.
 type caller struct {
 	*service
-	mix []operation
+	mix    []operation
+	labels labels
 }
 
 type buffers struct{ params, result []byte }
@@ -35,7 +36,7 @@ func (c *caller) Call(ctx context.Context, n int64) error {
 
 	var err error
 	if c.plan.Observed {
-		err = c.observe(ctx, journal.Event{Call: n, Upstream: op.upstream, User: user}, request, b)
+		err = c.observe(ctx, c.client(), user, journal.Event{Call: n, Upstream: op.upstream, User: user, Method: c.labels[op.figures]}, request, b)
 	} else {
 		b.result, err = c.client().Do(ctx, op.upstream, user, request, b.result[:0])
 	}
@@ -45,48 +46,52 @@ func (c *caller) Call(ctx context.Context, n int64) error {
 	return c.troubles.failed(c.scrubbed(err))
 }
 
-func (c *caller) observe(ctx context.Context, e journal.Event, request pool.Request, b *buffers) error {
-	c.started.Store(e.Call)
+// observe makes the call that e describes, as that user of the client, and writes its events.
+func (s *service) observe(ctx context.Context, client Client, user int, e journal.Event, request pool.Request, b *buffers) error {
+	s.started.Store(e.Call)
 	e.Kind = journal.CallStarted
 	if request.Idempotent {
 		e.N = 1
 	}
-	c.outbox.record(e)
+	s.outbox.record(e)
 
 	callCtx := ctx
-	if after, doomed := c.doom(e); doomed {
+	if after, doomed := s.doom(e); doomed {
 		var cancel context.CancelFunc
 		callCtx, cancel = context.WithCancel(ctx)
 		defer cancel()
 		cancelled := journal.Event{Kind: journal.CallCancelled, Call: e.Call, Upstream: e.Upstream, User: e.User}
 		defer time.AfterFunc(after, func() {
-			c.outbox.record(cancelled)
+			s.outbox.record(cancelled)
 			cancel()
 		}).Stop()
 	}
 	var err error
-	b.result, err = c.client().Do(callCtx, e.Upstream, e.User, request, b.result[:0])
+	b.result, err = client.Do(callCtx, e.Upstream, user, request, b.result[:0])
 
-	e.Kind, e.N, e.Outcome = journal.CallEnded, 0, outcomeOf(callCtx, err)
+	e.Kind, e.N, e.Text, e.Outcome = journal.CallEnded, 0, "", OutcomeOf(callCtx, err)
 	switch e.Outcome {
 	case journal.OK:
-		e.Echo = c.plan.Marker.Find(b.result)
-		c.lastServed[e.Upstream].Store(int64(e.User))
+		// A journey may send an earlier call's marker on, and get it back.
+		if echo := s.plan.Marker.Echo(b.result, e.Call); echo == e.Call || echo != 0 && s.plan.Marker.Echo(request.Params, echo) != echo {
+			e.Echo = echo
+		}
+		s.lastServed[e.Upstream].Store(int64(e.User))
 	case journal.Cancelled:
-		if window := c.window.Load(); window != nil {
+		if window := s.window.Load(); window != nil {
 			window.hit()
 		}
 		err = loadgen.ErrCancelled
 	default:
-		e.Text = c.scrubbed(err).Error()
+		e.Text = s.scrubbed(err).Error()
 	}
-	c.outbox.record(e)
+	s.outbox.record(e)
 	return err
 }
 
-// outcomeOf believes the context, not the error: a client that passes on another
+// OutcomeOf believes the context, not the error: a client that passes on another
 // caller's cancellation has failed this call.
-func outcomeOf(ctx context.Context, err error) journal.Outcome {
+func OutcomeOf(ctx context.Context, err error) journal.Outcome {
 	if err == nil {
 		return journal.OK
 	}
@@ -107,13 +112,13 @@ func outcomeOf(ctx context.Context, err error) journal.Outcome {
 const intoHandshake = 15 * time.Millisecond
 
 // doom says whether, and how soon, to cancel a call.
-func (c *caller) doom(e journal.Event) (after time.Duration, doomed bool) {
-	if c.plan.CancelFirst {
-		if fresh := &c.fresh[e.Upstream][e.User]; fresh.Load() && fresh.Swap(false) {
+func (s *service) doom(e journal.Event) (after time.Duration, doomed bool) {
+	if s.plan.CancelFirst {
+		if fresh := &s.fresh[e.Upstream][e.User]; fresh.Load() && fresh.Swap(false) {
 			return intoHandshake, true
 		}
 	}
-	window := c.window.Load()
+	window := s.window.Load()
 	if window == nil || !window.Picks(e.Call) {
 		return 0, false
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"sync"
 	"time"
 
@@ -40,29 +39,24 @@ type Factory func(plan Plan, servers []pool.Server) (Client, error)
 
 // NewClient is the factory of the product's own clients.
 func NewClient(plan Plan, servers []pool.Server) (Client, error) {
-	options := pool.Options{IdleTTL: plan.IdleTTL, MaxEntries: plan.MaxEntries, TemporarySessions: true,
+	switch {
+	case len(plan.Journeys) > 0:
+		return newCrowd(plan, servers)
+	case plan.PerCall:
+		return newPerCall(poolOptions(plan), servers), nil
+	}
+	return newPooled(poolOptions(plan), servers, plan.Users, plan.Foreign)
+}
+
+func poolOptions(plan Plan) pool.Options {
+	return pool.Options{IdleTTL: plan.IdleTTL, MaxEntries: plan.MaxEntries, TemporarySessions: true, Tasks: true,
 		HandshakeTimeout: plan.Startup + time.Second, Client: mcp.Implementation{Name: "mcpquake", Version: "1"}}
-	if plan.PerCall {
-		return newPerCall(options, servers), nil
-	}
-	c := &pooled{pool: pool.New(options), servers: servers, foreign: plan.Foreign}
-	for i, server := range servers {
-		if err := c.pool.SetServer(strconv.Itoa(i), server); err != nil {
-			return nil, err
-		}
-		handles := make([]*pool.Client, plan.Users)
-		for user := range handles {
-			handles[user] = c.pool.Client(strconv.Itoa(i), strconv.Itoa(user))
-		}
-		c.handles = append(c.handles, handles)
-	}
-	return c, nil
 }
 
 // Pool returns the server in the pool's form.
 func (s Server) Pool() (pool.Server, error) {
 	server := pool.Server{Command: s.Command, Env: s.Env, Dir: s.Dir, URL: s.URL, Header: s.Header,
-		SSE: s.SSE, HTTP2: s.HTTP2, Protocol: s.Protocol}
+		SSE: s.SSE, HTTP2: s.HTTP2, Protocol: s.Protocol, Cache: new(pool.Cache)}
 	if s.Piped {
 		server.Connect = inheritedPipes()
 	}

@@ -30,6 +30,7 @@ func (s *service) Discover(q Question, found *Discovery) error {
 		return s.scrubbed(err)
 	}
 	found.Protocol, found.Server = info.Protocol, strings.TrimSpace(info.Server.Name+" "+info.Server.Version)
+	_, found.Journeys = s.client().(*crowd)
 	found.Tools, err = json.Marshal(tools)
 	return err
 }
@@ -49,9 +50,14 @@ func (s *service) Load(load Load, totals *Totals) error {
 	}
 	s.note(journal.Event{Kind: journal.LoadBegan})
 	unsubscribe := s.subscribe(load.Subscriptions)
-	c := &caller{service: s}
-	c.mix, options.Operations = prepare(load.Mix, s.plan.Observed)
-	t := loadgen.Run(s.ctx, c, options)
+	var t loadgen.Totals
+	if len(s.plan.Journeys) > 0 {
+		t = s.playJourneys(options)
+	} else {
+		mix, labels := prepare(load.Mix, s.plan.Observed)
+		options.Operations = labels
+		t = loadgen.Run(s.ctx, &caller{s, mix, labels}, options)
+	}
 	s.note(journal.Event{Kind: journal.LoadEnded})
 	unsubscribe()
 

@@ -13,7 +13,11 @@ import (
 	"github.com/mcpquake/mcpquake/pool"
 )
 
-const placeholder = "{{id}}"
+const (
+	placeholder = "{{id}}"
+	// markerMember carries a call's marker in _meta.
+	markerMember = `"com.github.mcpquake/call":"` + placeholder + `"`
+)
 
 // operation is a request that is encoded once, and cut where each call's marker goes.
 type operation struct {
@@ -51,7 +55,7 @@ func prepare(mix []scenario.Operation, observed bool) (prepared []operation, nam
 	for _, op := range mix {
 		method, params := op.Request()
 		if observed && !strings.Contains(params, placeholder) {
-			params = withMeta(params, `"com.github.mcpquake/call":"`+placeholder+`"`)
+			params = withMeta(params, markerMember)
 		}
 		sum += op.Weight
 		prepared = append(prepared, operation{op.Upstream, names.index(op.Label()), pool.Request{Method: method, Name: op.Tool, Idempotent: op.Idempotent},

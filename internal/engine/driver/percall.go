@@ -26,10 +26,15 @@ type perCall struct {
 	children chan struct{}
 	// busy is read-locked by each session until it has closed.
 	busy sync.RWMutex
+	// vanishes makes it close each session with no DELETE.
+	vanishes bool
 }
 
+// MaxChildren is the most stdio servers that run at once, where each call or each agent has its own.
+func MaxChildren() int { return min(4*runtime.NumCPU(), 32) }
+
 func newPerCall(options pool.Options, servers []pool.Server) *perCall {
-	return &perCall{options: options, servers: servers, children: make(chan struct{}, min(4*runtime.NumCPU(), 32))}
+	return &perCall{options: options, servers: servers, children: make(chan struct{}, MaxChildren())}
 }
 
 func (c *perCall) with(ctx context.Context, upstream, user int, use func(*pool.Client) error) error {
@@ -59,6 +64,10 @@ func (c *perCall) with(ctx context.Context, upstream, user int, use func(*pool.C
 	go func() {
 		defer release()
 		defer close(closed)
+		if c.vanishes {
+			p.Abandon()
+			return
+		}
 		deadline, cancel := context.WithTimeout(context.Background(), closing)
 		defer cancel()
 		_ = p.Shutdown(deadline)
@@ -72,7 +81,7 @@ func (c *perCall) with(ctx context.Context, upstream, user int, use func(*pool.C
 
 func (c *perCall) Discover(ctx context.Context, upstream, user int, tools bool) (info pool.Info, list []mcp.Tool, err error) {
 	err = c.with(ctx, upstream, user, func(client *pool.Client) error {
-		info, list, err = discover(ctx, client, tools, false)
+		info, list, err = Discover(ctx, client, tools, false)
 		return err
 	})
 	// Only the first discovery, which comes before any call, changes this.

@@ -22,12 +22,32 @@ type pooled struct {
 	sources sync.Map
 }
 
-func (c *pooled) Discover(ctx context.Context, upstream, user int, tools bool) (pool.Info, []mcp.Tool, error) {
-	return discover(ctx, c.handles[upstream][user], tools, c.foreign)
+func newPooled(options pool.Options, servers []pool.Server, users int, foreign bool) (*pooled, error) {
+	c := &pooled{pool: pool.New(options), servers: servers, foreign: foreign}
+	for i, server := range servers {
+		if foreign && i > 0 {
+			// All upstreams are behind one front.
+			c.handles = append(c.handles, c.handles[0])
+			continue
+		}
+		if err := c.pool.SetServer(strconv.Itoa(i), server); err != nil {
+			return nil, err
+		}
+		handles := make([]*pool.Client, users)
+		for user := range handles {
+			handles[user] = c.pool.Client(strconv.Itoa(i), strconv.Itoa(user))
+		}
+		c.handles = append(c.handles, handles)
+	}
+	return c, nil
 }
 
-// discover lists uncached when the server is an audited program, whose own cache is what is on trial.
-func discover(ctx context.Context, client *pool.Client, tools, uncached bool) (pool.Info, []mcp.Tool, error) {
+func (c *pooled) Discover(ctx context.Context, upstream, user int, tools bool) (pool.Info, []mcp.Tool, error) {
+	return Discover(ctx, c.handles[upstream][user], tools, c.foreign)
+}
+
+// Discover lists uncached when the server is an audited program, whose own cache is what is on trial.
+func Discover(ctx context.Context, client *pool.Client, tools, uncached bool) (pool.Info, []mcp.Tool, error) {
 	info, err := client.Info(ctx)
 	if err != nil || !tools {
 		return info, nil, err
@@ -42,7 +62,7 @@ func discover(ctx context.Context, client *pool.Client, tools, uncached bool) (p
 	}
 	var page mcp.ListToolsResult
 	if err := json.Unmarshal(raw, &page); err != nil || page.NextCursor != "" {
-		return discover(ctx, client, true, false)
+		return Discover(ctx, client, true, false)
 	}
 	return info, page.Tools, nil
 }

@@ -37,6 +37,9 @@ type Plan struct {
 	Startup    time.Duration
 	IdleTTL    time.Duration
 	MaxEntries int
+	// Journeys replace each load's Mix. Shard, from 0, of Shards takes rows of its own.
+	Journeys      scenario.Journeys
+	Shard, Shards int
 	// Secrets are hidden in every error.
 	Secrets []string
 }
@@ -72,6 +75,8 @@ type Discovery struct {
 	Server   string
 	// Tools is a JSON array of mcp.Tool.
 	Tools json.RawMessage
+	// Journeys is false of a driver that cannot play the plan's.
+	Journeys bool
 }
 
 // Question asks about one upstream.

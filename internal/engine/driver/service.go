@@ -47,6 +47,7 @@ type service struct {
 	servers []pool.Server
 	stderr  []*tail
 	earlier goleak.Option
+	script  *script
 	// fresh marks each upstream's users whose next call will open a session.
 	fresh [][]atomic.Bool
 	// lastServed holds each upstream's user whose call last succeeded.
@@ -74,6 +75,7 @@ func (s *service) Open(plan Plan, _ *None) error {
 	s.plan, s.grants, s.earlier = plan, map[[2]int]*grant{}, goleak.IgnoreCurrent()
 	s.outbox.clock = NewClock(plan.Origin)
 	s.secrets.Add(plan.Secrets...)
+	s.script = newScript(&s.plan)
 	s.lastServed = make([]atomic.Int64, len(plan.Servers))
 	for i, described := range plan.Servers {
 		server, err := described.Pool()
