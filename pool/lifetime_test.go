@@ -276,7 +276,11 @@ func TestShutdownGivesUpWhenItsContextEnds(t *testing.T) {
 			failed(t, err, 0, true)
 		}
 		r.awaitLive(0)
-		r.expect("notifications/cancelled", 5)
+		cancelled := map[string]bool{} // a cancellation whose answer is lost is sent again
+		for _, m := range r.saw("notifications/cancelled") {
+			cancelled[m.param("requestId")] = true
+		}
+		equal(t, "calls cancelled", len(cancelled), 5)
 	})
 }
 
@@ -327,17 +331,14 @@ func TestRepliesThatNeverEndDoNotHoldCalls(t *testing.T) {
 	})
 }
 
-func TestThousandsInFlightKeepTheirConnections(t *testing.T) {
-	for k, n := range map[kind]int{{name: "lean", events: true}: 2000, standard: 1000, h2: 1000} {
-		t.Run(k.name, func(t *testing.T) {
-			r := newRig(t, k, pool.Options{})
-			wait := r.hold(r.ctx, n)
-			close(r.release)
-			must(t, cmp.Or(wait()...))
-			must(t, r.burst(n))
-			atMost(t, "connections", int(r.accepted.Load()), map[bool]int{false: n + n/10, true: n / 50}[k.tls])
-		})
-	}
+func TestCrowdInFlightKeepsItsConnections(t *testing.T) {
+	each(t, []kind{{name: "lean", events: true}, standard, h2}, pool.Options{}, func(t *testing.T, r *rig) {
+		wait := r.hold(r.ctx, crowd)
+		close(r.release)
+		must(t, cmp.Or(wait()...))
+		must(t, r.burst(crowd))
+		atMost(t, "connections", int(r.accepted.Load()), map[bool]int{false: crowd + crowd/10, true: crowd / 50}[r.kind.tls])
+	})
 }
 
 func TestErrorsAreDistinctAndKeepTheSession(t *testing.T) {

@@ -28,6 +28,9 @@ const (
 	patience = 60 * time.Second
 )
 
+// crowd is how many callers the tests of a mass of them have.
+var crowd = map[bool]int{false: 300, true: 2000}[thorough]
+
 // roles are the programs that this binary can be, as a child of a test.
 var roles = map[string]func(argument string) error{"relay": relay}
 
@@ -43,7 +46,7 @@ func TestMain(m *testing.M) {
 		}
 		os.Exit(0)
 	}
-	_ = flag.Set("test.parallel", "8") // most tests wait rather than work
+	_ = flag.Set("test.parallel", "16") // most tests wait rather than work
 	goleak.VerifyTestMain(m)
 }
 
@@ -83,15 +86,23 @@ var (
 	stdio    = kind{name: "stdio", stdio: true}
 
 	bothWires  = []kind{lean, standard}
-	http1      = []kind{lean, standard, {name: "lean-tls-events", tls: true, events: true, revision: "2025-03-26"}, {name: "nethttp-events", standard: true, events: true, revision: "2025-06-18"}}
-	streamable = slices.Concat(http1, []kind{h2})
-	legacySSE  = []kind{{name: "lean-sse", legacySSE: true, revision: "2024-11-05"}, {name: "nethttp-sse", legacySSE: true, standard: true, revision: "2024-11-05"}}
-	modernHTTP = []kind{lean.speaking(modern), standard.speaking(modern), h2.speaking(modern)}
+	http1      = some(3, lean, standard, kind{name: "lean-tls-events", tls: true, events: true, revision: "2025-03-26"}, kind{name: "nethttp-events", standard: true, events: true, revision: "2025-06-18"})
+	streamable = slices.Concat(some(2, http1...), []kind{h2})
+	legacySSE  = some(1, kind{name: "lean-sse", legacySSE: true, revision: "2024-11-05"}, kind{name: "nethttp-sse", legacySSE: true, standard: true, revision: "2024-11-05"})
+	modernHTTP = some(2, lean.speaking(modern), h2.speaking(modern), standard.speaking(modern))
 
 	sessionsOverHTTP = slices.Concat(streamable, legacySSE)
 	withSessions     = slices.Concat(sessionsOverHTTP, []kind{stdio})
 	everyKind        = slices.Concat(withSessions, modernHTTP, []kind{stdio.speaking(modern)})
 )
+
+// some returns the first n, or all for a thorough run.
+func some[T any](n int, all ...T) []T {
+	if thorough {
+		return all
+	}
+	return all[:n:n]
+}
 
 // rig is a pool with one fake server, "up", and a client of it.
 type rig struct {

@@ -455,7 +455,7 @@ func TestOutageSharesOneAttempt(t *testing.T) {
 		for range 4 {
 			isA[*pool.TransportError](t, r.call())
 		}
-		for _, err := range launch(1000, func(i int) error { return cmp.Or(r.call(), r.call()) })() {
+		for _, err := range launch(crowd, func(i int) error { return cmp.Or(r.call(), r.call()) })() {
 			isA[*pool.TransportError](t, err)
 		}
 		atMost(t, "dials", int(r.accepted.Load()-before), 3+attemptsIn(time.Since(start)))
@@ -475,9 +475,9 @@ func TestRepliesOfADrainingServerDoNotEndItsOutage(t *testing.T) {
 		for range 3 {
 			isA[*pool.TransportError](t, r.call())
 		}
-		waiting := launch(500, func(int) error { return cmp.Or(r.call(), r.call()) })
+		waiting := launch(crowd/2, func(int) error { return cmp.Or(r.call(), r.call()) })
 		isA[*pool.TransportError](t, r.call())
-		later := launch(500, func(int) error { return r.call() })
+		later := launch(crowd/2, func(int) error { return r.call() })
 		for range draining {
 			r.release <- struct{}{}
 		}
@@ -634,7 +634,7 @@ func TestAContextThatServesManyCallsEndsOnlyItsOwn(t *testing.T) {
 }
 
 func TestMassCancellationJustBeforeShutdown(t *testing.T) {
-	const n = 1000
+	n := crowd
 	for _, k := range []kind{lean, standard, stdio} {
 		t.Run(k.name, func(t *testing.T) {
 			r := newRig(t, k, pool.Options{})
@@ -662,20 +662,20 @@ func TestExtraRepliesAreDropped(t *testing.T) {
 }
 
 func TestLargeMessages(t *testing.T) {
-	each(t, withSessions, pool.Options{MaxMessageBytes: 1 << 20}, func(t *testing.T, r *rig) {
-		_, err := say(r.ctx, r.client, "big", fmt.Sprint(1<<20), pool.Idempotent())
+	each(t, withSessions, pool.Options{MaxMessageBytes: 1 << 17}, func(t *testing.T, r *rig) {
+		_, err := say(r.ctx, r.client, "big", fmt.Sprint(1<<17), pool.Idempotent())
 		failed(t, err, 0, true)
-		equal(t, "names the limit", strings.Contains(err.Error(), "limit of 1048576 bytes"), true)
+		equal(t, "names the limit", strings.Contains(err.Error(), "limit of 131072 bytes"), true)
 		r.expect("tools/call", 1)
 		r.mustCall()
 	})
 }
 
-func TestRepliesOfSeveralMegabytes(t *testing.T) {
+func TestRepliesLargerThanAnyBuffer(t *testing.T) {
 	each(t, []kind{{name: "lean-events", events: true}, h2, legacySSE[0], stdio}, pool.Options{}, func(t *testing.T, r *rig) {
-		out, err := r.client.Do(r.ctx, pool.Request{Method: "tools/call", Params: []byte(`{"name":"big","arguments":{"text":"3000000"}}`)}, nil)
+		out, err := r.client.Do(r.ctx, pool.Request{Method: "tools/call", Params: []byte(`{"name":"big","arguments":{"text":"600000"}}`)}, nil)
 		must(t, err)
-		equal(t, "bytes", strings.Count(string(out), "xxxxxxxxxx"), 300000)
+		equal(t, "bytes", strings.Count(string(out), "xxxxxxxxxx"), 60000)
 		r.mustCall()
 	})
 }

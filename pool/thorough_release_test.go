@@ -1,0 +1,5 @@
+//go:build linux && release
+
+package pool_test
+
+const thorough = true
