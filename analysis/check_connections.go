@@ -26,6 +26,8 @@ type stretch struct {
 	// spent counts connections that the upstream closed, or that a cancelled call took with it.
 	spent   int64
 	flagged bool
+	// latest holds the last few new connections, and the calls that came on them.
+	latest []journal.Event
 }
 
 var connectionsReusedCheck = definition{
@@ -61,12 +63,15 @@ func (k *connectionsReused) observe(e *journal.Event, c *call) {
 	switch {
 	case e.Kind == journal.ConnOpened:
 		s.opened++
+		s.keep(e)
 	case e.Kind == journal.ConnDropped, e.Kind == journal.LeftOpen && e.Outcome != journal.HungUp:
 		s.spent++
 	case e.Kind == journal.CallEnded && c != nil && (c.outcome == journal.Cancelled || c.outcome == journal.TimedOut):
 		s.spent += 2
 	case e.Kind == journal.Request && c != nil:
-		s.calls++
+		if s.calls++; slices.ContainsFunc(s.latest, func(kept journal.Event) bool { return kept.Conn == e.Conn && kept.Kind == journal.ConnOpened }) {
+			s.keep(e)
+		}
 	default:
 		return
 	}
@@ -75,7 +80,7 @@ func (k *connectionsReused) observe(e *journal.Event, c *call) {
 	}
 	if s.opened > k.limit(*s) && !s.flagged {
 		s.flagged = true
-		k.flag("", *e)
+		k.flag("", s.latest...)
 	}
 	if s.flagged && k.count == 1 {
 		k.first = describeStretch(*s)
@@ -83,6 +88,13 @@ func (k *connectionsReused) observe(e *journal.Event, c *call) {
 	if s.calls > k.best.calls {
 		k.best = *s
 	}
+}
+
+func (s *stretch) keep(e *journal.Event) {
+	if len(s.latest) == 8 {
+		s.latest = slices.Delete(s.latest, 0, 1)
+	}
+	s.latest = append(s.latest, *e)
 }
 
 func describeStretch(s stretch) string {

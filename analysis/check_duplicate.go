@@ -27,10 +27,22 @@ func (k *noDuplicateEffect) callClosed(c *call) {
 	case c.idempotent && runs > 1, runs > 1 && k.Foreign && (c.sent.Text == modern || c.upstream.handshakes == 0):
 		k.reissued++
 	case runs > 1:
-		k.flag(fmt.Sprintf("call %d reached the upstream %d times", c.id, runs), c.history...)
+		k.flag(fmt.Sprintf("call %d reached the upstream %d times", c.id, runs), firstAndLastRun(c)...)
 	case c.reply.Outcome == journal.Lost && !c.idempotent && c.reply.Text != journal.Resumable:
 		k.cut++
 	}
+}
+
+// firstAndLastRun leaves out the tries that were refused, which can crowd the retry out of a call's history.
+func firstAndLastRun(c *call) []journal.Event {
+	events := []journal.Event{c.history[0]}
+	for i, e := range c.history {
+		if e.Kind == journal.Request && (i+1 == len(c.history) || c.history[i+1].Kind != journal.Reply || !neverRan(&c.history[i+1])) {
+			events = append(events, c.history[i:min(i+3, len(c.history))]...)
+			break
+		}
+	}
+	return append(events, c.sent, c.reply)
 }
 
 func (k *noDuplicateEffect) conclude() results.Check {

@@ -302,6 +302,15 @@ func (k *oneInitialize) tick() {
 }
 
 func (k *oneInitialize) conclude() results.Check {
+	verdict := k.tally()
+	verdict.Rule = map[Policy]string{
+		PerClient: "The subject shakes hands once for each of its clients, and once more for each loss of that session.",
+		PerCall:   "There is at most one handshake for each call.",
+	}[k.Policy]
+	return verdict
+}
+
+func (k *oneInitialize) tally() results.Check {
 	if verdict, ok := k.faults.unjudged("restart", journal.EndsSessions); ok {
 		return verdict
 	}

@@ -51,6 +51,8 @@ type noProcessLeak struct {
 	scan *journal.Event
 	// crowdedSince holds when each upstream began to have more servers than keys.
 	crowdedSince map[int]time.Duration
+	// mostCalls is the most that were in flight at once.
+	mostCalls int64
 }
 
 var noProcessLeakCheck = definition{
@@ -64,6 +66,8 @@ var noProcessLeakCheck = definition{
 
 func (k *noProcessLeak) observe(e *journal.Event, _ *call) {
 	switch e.Kind {
+	case journal.CallStarted:
+		k.mostCalls = max(k.mostCalls, k.upstreams[e.Upstream].inFlight)
 	case journal.ProcessLeft:
 		k.flag(fmt.Sprintf("process %d was left behind: %s", e.PID, text.Line(e.Text, 120)), *e)
 	case journal.ProcessesScanned:
@@ -74,7 +78,7 @@ func (k *noProcessLeak) observe(e *journal.Event, _ *call) {
 // tick allows a second of overlap, as a client may start a server while it ends the last.
 func (k *noProcessLeak) tick() {
 	for index, u := range k.upstreams {
-		if !u.Stdio || k.Policy == PerCall || !k.loading {
+		if !u.Stdio || k.Policy == PerCall && !k.Foreign || !k.loading {
 			continue
 		}
 		var running []journal.Event
@@ -83,14 +87,19 @@ func (k *noProcessLeak) tick() {
 				running = append(running, s.opened)
 			}
 		})
+		allowed, reason := k.sessionsPerKey(), text.Count(k.sessionsPerKey(), "key")
+		if k.Policy == PerCall {
+			// Beside each call's server, the last may be ending and the next be kept warm.
+			allowed, reason = 3*int(k.mostCalls)+4, "at most "+text.Count(k.mostCalls, "call")+" in flight"
+		}
 		switch since, crowded := k.crowdedSince[index]; {
-		case len(running) <= k.sessionsPerKey():
+		case len(running) <= allowed:
 			delete(k.crowdedSince, index)
 		case !crowded:
 			k.crowdedSince[index] = k.now
 		case k.overdue(since, time.Second) && !k.stands():
 			slices.SortFunc(running, byTime)
-			k.flagOverdue(since, fmt.Sprintf("%d servers were running at once, for %s", len(running), text.Count(k.sessionsPerKey(), "key")),
+			k.flagOverdue(since, fmt.Sprintf("%d servers were running at once, for %s", len(running), reason),
 				running[:min(len(running), context)]...)
 		}
 	}
@@ -98,14 +107,20 @@ func (k *noProcessLeak) tick() {
 
 func byTime(a, b journal.Event) int { return cmp.Compare(a.At, b.At) }
 
-func (k *noProcessLeak) conclude() results.Check {
+func (k *noProcessLeak) conclude() (verdict results.Check) {
 	switch {
 	case k.scan == nil:
-		return unfinished
+		verdict = unfinished
 	case k.scan.N == 0:
-		return skipped("%s", cmp.Or(k.scan.Text, "no process was watched"))
+		verdict = skipped("%s", cmp.Or(k.scan.Text, "no process was watched"))
+	default:
+		verdict = pass("%s started; no descendant or zombie was left", text.Count(k.scan.N, "process"))
 	}
-	return pass("%s started; no descendant or zombie was left", text.Count(k.scan.N, "process"))
+	verdict.Rule = map[Policy]string{
+		PerClient: "No descendant or zombie outlives its owner, and there are never more servers than clients.",
+		PerCall:   "No descendant or zombie outlives its owner, and a server ends with its call.",
+	}[k.Policy]
+	return verdict
 }
 
 type noFDLeak struct {

@@ -31,6 +31,8 @@ var noStaleTokenCheck = definition{
 func (k *noStaleToken) observe(e *journal.Event, c *call) {
 	u := k.upstreams[e.Upstream]
 	switch {
+	case u.SelfRefreshing:
+		k.observeSubject(u.user(0), e)
 	case u.Stdio || !u.Identified:
 	case e.Kind == journal.Request && c != nil && c.grant > 0:
 		k.afterRotation++
@@ -53,6 +55,22 @@ func (k *noStaleToken) observe(e *journal.Event, c *call) {
 			k.flag(fmt.Sprintf("user %d's token was refreshed more than once for one expiry", e.User), *e)
 		} else {
 			k.owed[u.user(e.User)]--
+		}
+	}
+}
+
+// observeSubject counts from an expiry to the next fault, since another program may fetch a token for each new session.
+func (k *noStaleToken) observeSubject(subject *user, e *journal.Event) {
+	switch owed, expired := k.owed[subject]; {
+	case e.Kind == journal.FaultBegan:
+		delete(k.owed, subject)
+	case e.Kind == journal.Expired:
+		k.expiries++
+		k.owed[subject] = k.sessionsPerKey()
+	case e.Kind == journal.Refreshed && expired:
+		k.refreshes++
+		if k.owed[subject]--; owed <= 0 && k.Policy != PerCall {
+			k.warn("the subject fetched more than one token for one expiry", *e)
 		}
 	}
 }

@@ -32,6 +32,10 @@ func (l *ledger) remember(e *journal.Event) {
 
 // around words the events, and the lifecycle events that led up to the last of them, in order.
 func (l *ledger) around(events []journal.Event) []string {
+	if l.probe != "" && l.Audit == GatewayAudit {
+		// The load and its faults befell an earlier process.
+		return l.lines(slices.Clone(events))
+	}
 	until := l.now
 	if len(events) > 0 {
 		until = events[len(events)-1].At
@@ -45,11 +49,19 @@ func (l *ledger) around(events []journal.Event) []string {
 			break
 		}
 	}
+	return l.lines(all)
+}
+
+func (l *ledger) lines(all []journal.Event) []string {
 	slices.SortStableFunc(all, func(a, b journal.Event) int { return cmp.Compare(a.At, b.At) })
 	var lines []string
 	for i, e := range all {
 		if !slices.Contains(all[:i], e) {
-			lines = append(lines, fmt.Sprintf("%8.3f s  %s", (e.At-l.loadBegan).Seconds(), describe(e)))
+			words := describe(e)
+			if l.Audit == GatewayAudit && len(l.upstreams) > 1 && e.Kind != journal.SubjectExited {
+				words = l.upstreams[e.Upstream].Name + ": " + words
+			}
+			lines = append(lines, fmt.Sprintf("%8.3f s  %s", (e.At-l.loadBegan).Seconds(), words))
 		}
 	}
 	return lines
@@ -68,11 +80,14 @@ func describe(e journal.Event) string {
 	add(e.User != 0, "user=%d", e.User)
 	add(e.Grant != 0, "grant=%d", e.Grant)
 	add(e.Session != 0, "session=%d", e.Session)
+	add(e.Bearer != 0 && e.Kind == journal.Request, "with the token of user %d", e.Bearer-1)
+	add(e.Kind == journal.ConnOpened || e.Kind == journal.Request && e.Call != 0 && e.Conn != 0, "conn=%d", e.Conn)
+	add(e.Digest != nil && e.Kind != journal.CallStarted, "%s", e.Digest)
 	add(e.PID != 0, "pid=%d", e.PID)
 	add(e.Kind == journal.Descriptors, "%d", e.N)
 	add(e.Outcome != "", "-> %s", e.Outcome)
 	add(e.Status >= 300, "%d", e.Status)
-	add(e.Echo != 0 && e.Echo != e.Call, "with the reply to call %d", e.Echo)
+	add(e.Echo != 0 && e.Echo != e.Call, map[bool]string{false: "with the reply to call %d", true: "with the token of call %d"}[e.Kind == journal.FrontGot], e.Echo)
 	add(e.Text != "" && e.Kind != journal.Request, "%s", text.Line(e.Text, 160))
 	return strings.Join(words, " ")
 }

@@ -16,6 +16,9 @@ type Setup struct {
 	// Policy is the number of sessions that the client promises: Shared, PerClient or PerCall.
 	Policy Policy `json:"policy"`
 	Users  int    `json:"users"`
+	// Clients is how many users a gateway can tell apart at its front. With ClientTokens, each has a token of their own.
+	Clients      int  `json:"clients,omitempty"`
+	ClientTokens bool `json:"client_tokens,omitempty"`
 	// CanRace is true if the load is dense enough for calls to meet at a handshake.
 	CanRace       bool          `json:"can_race,omitempty"`
 	Subscribers   int           `json:"subscribers,omitempty"`
@@ -41,10 +44,13 @@ type Setup struct {
 
 // Upstream describes one observed server.
 type Upstream struct {
-	Stdio   bool `json:"stdio,omitempty"`
-	BuiltIn bool `json:"built_in,omitempty"`
+	Name    string `json:"name,omitempty"`
+	Stdio   bool   `json:"stdio,omitempty"`
+	BuiltIn bool   `json:"built_in,omitempty"`
 	// Identified is true if the tap can tell users apart by their tokens.
 	Identified bool `json:"identified,omitempty"`
+	// SelfRefreshing is true if an audited program gets its tokens for this server by itself.
+	SelfRefreshing bool `json:"self_refreshing,omitempty"`
 	// Replicas is the number of its copies that we started behind a balancer, and Balance how that routes.
 	Replicas int    `json:"replicas,omitempty"`
 	Balance  string `json:"balance,omitempty"`

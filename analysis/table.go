@@ -25,6 +25,16 @@ var table = []definition{
 	subscriptionsSurviveCheck,
 	freshCatalogueCheck,
 	drainsOnShutdownCheck,
+
+	neighboursCheck,
+	usersApartCheck,
+	repliesUnchangedCheck,
+	progressPassesCheck,
+	requestsRoutedCheck,
+	callsOverlapCheck,
+	renewalCheck,
+	keepsCookiesCheck,
+	gentleCheck,
 }
 
 // definition is a check's entry in the table. It stands in the check's own file.

@@ -61,7 +61,7 @@ var kinds = []Kind{
 	{"rotate-token", credential, "share= of the users get a new token; the old one is refused after for=",
 		journal.ChangesTokens, brief, 1, []need{ownClient, tokens}, rotateToken},
 	{"expire-token", credential, "share= of the users get 401 until they refresh their token",
-		journal.ChangesTokens, 0, 1, []need{ownClient, sockets, tokens}, expireToken},
+		journal.ChangesTokens, 0, 1, []need{refreshes, sockets, tokens}, expireToken},
 	{"revoke-token", credential, "share= of the users get 401, refresh or not, until a new grant after for=",
 		journal.Disrupts | journal.ChangesTokens, brief, 0.5, []need{ownClient, sockets, tokens}, revokeToken},
 	{"cancel", caller, "share= of the calls are cancelled while waiting, connecting and in flight",
@@ -111,6 +111,8 @@ type Traits struct {
 	Tokens bool
 	// Foreign is true if the client is another program, which cannot be handed anything.
 	Foreign bool
+	// SelfRefreshing is true if such a program gets its own tokens.
+	SelfRefreshing bool
 }
 
 // need is a trait that a fault cannot do without.
@@ -128,6 +130,8 @@ var (
 	sockets   = need{func(t Traits) bool { return !t.Stdio }, "it acts on HTTP, and this upstream is stdio"}
 	sessions  = need{func(t Traits) bool { return t.Sessions }, "this upstream keeps no sessions"}
 	tokens    = need{func(t Traits) bool { return t.Tokens }, "a fixed token cannot be replaced; use --token-cmd"}
+	refreshes = need{func(t Traits) bool { return !t.Foreign || t.SelfRefreshing },
+		"the audited program cannot get a new token; hand it {upstream_client_id} and {upstream_client_secret}"}
 	ownClient = need{func(t Traits) bool { return !t.Foreign },
 		"an audited program cannot be handed new settings while it runs"}
 )

@@ -63,6 +63,9 @@ type Result struct {
 	Notes      []string    `json:"notes,omitempty"`
 	Comparison *Comparison `json:"comparison,omitempty"`
 	Capacity   *Capacity   `json:"capacity,omitempty"`
+	// Overhead and Depth are what an audited gateway costs.
+	Overhead *Overhead `json:"overhead_ms,omitempty"`
+	Depth    *Depth    `json:"depth,omitempty"`
 }
 
 // Machine is where the generator ran.

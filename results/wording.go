@@ -65,6 +65,8 @@ func (r *Result) facts() []fact {
 		fact{"Server", join(" ", w.Upstream, when(w.Server != "", "("+w.Server+")"))},
 		fact{"Calling", join(", ", r.calling(), when(w.Transport != "", "over "+w.Transport),
 			when(w.Protocol != "", "MCP "+w.Protocol), when(w.Users > 1, text.Count(w.Users, "user")))},
+		fact{"Adds", r.Overhead.words()},
+		fact{"Depth", r.Depth.String()},
 		fact{"Partial", r.Partial},
 	)
 }

@@ -21,6 +21,10 @@ type Event struct {
 	// User and Grant identify a credential. A rotation raises Grant; a refresh does not.
 	User  int `json:"user,omitempty"`
 	Grant int `json:"grant,omitempty"`
+	// Bearer, on a request behind a gateway, is 1 more than the user whose token it carries, or 0.
+	Bearer int `json:"bearer,omitempty"`
+	// Cookie is true of a request that carries one.
+	Cookie bool `json:"cookie,omitempty"`
 	// Session numbers sessions from 1, in the order the tap met them. A stdio
 	// process and an HTTP+SSE stream are sessions too. Real ids are never saved.
 	Session int64  `json:"session,omitempty"`
@@ -38,6 +42,7 @@ type Event struct {
 	N       int64   `json:"n,omitempty"`
 	Text    string  `json:"text,omitempty"`
 	Probe   *Probe  `json:"probe,omitempty"`
+	Digest  *Digest `json:"digest,omitempty"`
 }
 
 // Kind says what an event is.

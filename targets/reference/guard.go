@@ -17,6 +17,8 @@ import (
 
 const (
 	secretEnv = "MCPQUAKE_TOKEN_SECRET"
+	// issuerEnv names the authorization server, when that is another process.
+	issuerEnv = "MCPQUAKE_ISSUER"
 	maxUsers  = 10_000 // at /grant
 	// clientSecret is no secret: /grant gives anyone a token.
 	clientSecret = "mcpquake"
@@ -43,11 +45,13 @@ func newGuard(o Options, mux *http.ServeMux) guard {
 		secret = cmp.Or(secret, rand.Text())
 	}
 	tokens := issuer.New(issuer.Signer(secret))
-	if g.described = o.OAuth; o.OAuth {
-		tokens.ClientSecret, tokens.Lifetime = clientSecret, o.TokenTTL
-		tokens.Mount(mux)
+	if g.described = o.OAuth || os.Getenv(issuerEnv) != ""; g.described {
 		mux.HandleFunc("GET "+metadataPath, describeResource)
 		mux.HandleFunc("GET "+metadataPath+"/", describeResource)
+	}
+	if o.OAuth {
+		tokens.ClientSecret, tokens.Lifetime = clientSecret, o.TokenTTL
+		tokens.Mount(mux)
 		mux.HandleFunc("POST /grant", func(w http.ResponseWriter, r *http.Request) { grant(tokens, w, r) })
 	}
 	if secret != "" {
@@ -62,7 +66,7 @@ func newGuard(o Options, mux *http.ServeMux) guard {
 // describeResource serves the metadata of RFC 9728.
 func describeResource(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, http.StatusOK, map[string]any{"resource": issuer.Origin(r) + strings.TrimPrefix(r.URL.Path, metadataPath),
-		"authorization_servers": []string{issuer.Origin(r)}, "bearer_methods_supported": []string{"header"}})
+		"authorization_servers": []string{cmp.Or(os.Getenv(issuerEnv), issuer.Origin(r))}, "bearer_methods_supported": []string{"header"}})
 }
 
 // grant stands in for a sign-in: anyone who asks is the user that they name.

@@ -45,6 +45,9 @@ func (c *core) serveHTTP() error {
 		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams},
 		ErrorLog:          log.New(io.Discard, "", 0), // broken connections are the order of the day
 	}
+	if c.Cookie {
+		srv.Handler = withCookie(srv.Handler)
+	}
 	scheme, serve := "http", srv.Serve
 	if c.TLS {
 		var err error
@@ -79,6 +82,15 @@ func (c *core) serveHTTP() error {
 		return err
 	}
 	return nil
+}
+
+func withCookie(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Cookie") == "" {
+			w.Header().Set("Set-Cookie", "replica=1; Path=/")
+		}
+		next.ServeHTTP(w, r)
+	}
 }
 
 // A registry holds the live sessions under ids that no other process will know.

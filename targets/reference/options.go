@@ -43,6 +43,7 @@ type Options struct {
 	Pprof      bool
 	Number     int
 	TokenTTL   time.Duration
+	Cookie     bool
 
 	// Stdin and Stdout carry the stdio transport; on the others, Stdout gets the
 	// URL and Stderr any advice. They default to the process's own.
@@ -75,6 +76,7 @@ func (o *Options) Flags(f *pflag.FlagSet) {
 	f.StringVar(&o.TokenEnv, "token-env", "", "require the bearer token held in the environment variable `NAME`")
 	f.BoolVar(&o.OAuth, "oauth", false, "require bearer tokens, granted at /grant and at /token")
 	f.DurationVar(&o.TokenTTL, "token-ttl", 0, "with --oauth, how long an access token works (default: for ever)")
+	f.BoolVar(&o.Cookie, "cookie", false, "set a cookie, as a load balancer does, for a client that sends none")
 	f.IntVar(&o.Number, "number", 0, "end the name of each tool with `N`, to tell several servers apart")
 	f.IntVar(&o.Edition, "edition", 0, "add a read-only tool named edition-`N`")
 	f.StringVar(&o.Effects, "effects", "", "append the key of each effect call to `FILE` before replying")
@@ -100,8 +102,8 @@ func (o *Options) Validate() error {
 		return errors.New("--cert and --key go together")
 	case o.Cert != "" && !o.TLS:
 		return errors.New("--cert and --key need --tls")
-	case o.Transport == "stdio" && (o.TLS || o.OAuth || o.Pprof || o.TokenEnv != ""):
-		return errors.New("--tls, --oauth, --token-env and --pprof need --transport http or sse")
+	case o.Transport == "stdio" && (o.TLS || o.OAuth || o.Pprof || o.Cookie || o.TokenEnv != ""):
+		return errors.New("--tls, --oauth, --token-env, --cookie and --pprof need --transport http or sse")
 	case o.TokenEnv != "" && strings.TrimSpace(os.Getenv(o.TokenEnv)) == "":
 		return fmt.Errorf("--token-env: the environment variable %q is not set", o.TokenEnv)
 	}

@@ -72,6 +72,14 @@ func tools(o Options, effects *effects, changes *changes) []server.ServerTool {
 	return served
 }
 
+// ToolNames lists the tools of a server that has no number.
+func ToolNames() (names []string) {
+	for _, t := range tools(Options{}, nil, nil) {
+		names = append(names, t.Tool.Name)
+	}
+	return names
+}
+
 // Tag is the text by which a tool of a numbered server can be found, whatever a gateway calls it.
 // It is in the tool's description, and in that of each of its parameters.
 func Tag(tool string, number int) string { return fmt.Sprintf("(%s of server %d)", tool, number) }

@@ -29,6 +29,8 @@ type Upstream struct {
 	URL *url.URL
 	// Host is the Host header, if it is not the URL's.
 	Host string
+	// OwnHost sends the tap's own address as the Host, so that the server's metadata names what clients know.
+	OwnHost bool
 	// TLS is how to verify an https upstream, and Certificate what the tap then shows its own clients.
 	TLS         *tls.Config
 	Certificate tls.Certificate
@@ -60,6 +62,9 @@ func HTTP(opts Options, upstream Upstream) (*Tap, error) {
 		p.upstream.TLS.NextProtos = []string{"h2", "http/1.1"}
 	}
 	p.upstream.Host = cmp.Or(upstream.Host, upstream.URL.Host)
+	if upstream.OwnHost {
+		p.upstream.Host = front.Host
+	}
 	p.discard = p.deleteSession
 	p.workers.Go(func() { p.accept(listener) })
 	return p.Tap, nil

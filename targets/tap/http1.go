@@ -51,7 +51,7 @@ func (p *proxy) forwardRequests(l *link, sent chan<- *post, client, server net.C
 		}
 		h := &req.Header
 		forward, own := p.admit(l, l.gone, request{string(h.Method()), h.RequestURI(), h.Peek(sessionHeader),
-			h.Peek("Authorization"), h.Peek(versionHeader), h.Peek(resumeHeader), req.Body()})
+			h.Peek("Authorization"), h.Peek(versionHeader), h.Peek(resumeHeader), h.Peek("Cookie"), req.Body()})
 		if own != nil {
 			if _, err := io.WriteString(client, own.http1()); err != nil || h.ConnectionClose() {
 				return journal.HungUp

@@ -90,7 +90,7 @@ func (p *proxy) forwardStream(l *link, back *http.Transport, w http.ResponseWrit
 	}
 	field := func(name string) []byte { return []byte(r.Header.Get(name)) }
 	forward, own := p.admit(l, r.Context().Done(), request{r.Method, []byte(r.RequestURI), field(sessionHeader),
-		field("Authorization"), field(versionHeader), field(resumeHeader), body})
+		field("Authorization"), field(versionHeader), field(resumeHeader), field("Cookie"), body})
 	if own != nil {
 		for _, field := range own.header {
 			w.Header().Set(field[0], field[1])

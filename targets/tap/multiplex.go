@@ -23,6 +23,7 @@ func (s *session) track(x *exchange) {
 // its framing. A reply that a trap holds waits in a goroutine of held, so that
 // those behind it are not delayed.
 func (t *Tap) demultiplex(s *session, l *link, held *sync.WaitGroup, data, raw []byte, send func(raw []byte, flush bool) bool) {
+	t.overhear(data)
 	var hold func() bool
 	var settle []func()
 	messages(data, func(message []byte) {

@@ -15,7 +15,7 @@ import (
 type request struct {
 	verb                                               string
 	uri, session, authorization, revision, lastEventID []byte
-	body                                               []byte
+	cookie, body                                       []byte
 }
 
 // post is one HTTP request and the JSON-RPC messages in it.
@@ -74,10 +74,15 @@ func errorPage(status int) *answer {
 // forward, or an answer to give instead, or neither if the link has ended.
 func (t *Tap) admit(l *link, gone <-chan struct{}, r request) (*post, *answer) {
 	p := &post{link: l, gone: gone, verb: r.verb, authorization: string(r.authorization), resumesAfter: string(r.lastEventID)}
-	p.base = journal.Event{Conn: l.number, Method: r.verb, Text: string(r.revision)}
+	p.base = journal.Event{Conn: l.number, Method: r.verb, Text: string(r.revision), Cookie: len(r.cookie) > 0}
 	refused := false
-	if scheme, token, _ := strings.Cut(p.authorization, " "); t.opts.Identify != nil && strings.EqualFold(scheme, "Bearer") {
-		p.base.User, p.base.Grant, refused = t.opts.Identify(token)
+	if scheme, token, _ := strings.Cut(p.authorization, " "); strings.EqualFold(scheme, "Bearer") {
+		if t.opts.Identify != nil {
+			p.base.User, p.base.Grant, refused = t.opts.Identify(token)
+		}
+		if t.opts.Bearer != nil {
+			p.base.Bearer = t.opts.Bearer(token)
+		}
 	}
 	if p.session = t.sessionOf(r); p.session != nil {
 		p.base.Session = p.session.number
@@ -141,7 +146,9 @@ func (t *Tap) screen(p *post, refused bool) (*answer, journal.Outcome) {
 			return a, journal.Stale
 		}
 	}
-	if status := t.refusal(p.exchanges[0]); status != 0 {
+	if status := t.refusal(p.exchanges[0]); status == emptyStream.status {
+		return emptyStream, journal.OK
+	} else if status != 0 {
 		return errorPage(status), journal.Rejected
 	}
 	return nil, ""

@@ -82,6 +82,7 @@ func (t *Tap) relayWhole(p *post, r response, out sink, body *bytes.Buffer) erro
 		return errAbandoned
 	}
 	if r.status/100 == 2 {
+		t.overhear(body.Bytes())
 		messages(body.Bytes(), func(message []byte) { t.settle(p, r, message) })
 		p.finish(r.status, accepted)
 	} else {

@@ -140,6 +140,7 @@ func (s *stream) pass(raw []byte) bool {
 			s.answered = time.Now()
 		}
 	}
+	s.tap.overhear(e.data)
 	if p.owes() {
 		p.note(e)
 	}

@@ -20,6 +20,10 @@ type Options struct {
 	// Identify names the owner of a bearer token. The tap answers a refused one
 	// with 401, so that credential faults work on any server. It may be nil.
 	Identify func(token string) (user, grant int, refused bool)
+	// Bearer, if set, gives a Request's field of that name, from its token.
+	Bearer func(token string) int
+	// Overhear, if set, is lent each of the server's JSON-RPC messages before the client can see it.
+	Overhear func(message []byte)
 }
 
 // Tap observes one upstream. Close ends all its goroutines and sockets.

@@ -13,7 +13,7 @@ func (b *builder) audit() error {
 	if !d.Command.Given() {
 		return errors.New("audit needs the program to audit; give its command after --, as in: mcpquake audit -- my-gateway '{upstream_url}'")
 	}
-	b.Audit = &Audit{Policy: string(d.Policy.Or("shared"))}
+	b.Audit = &Audit{Policy: string(d.Policy.Or("shared")), SetupCmd: string(d.SetupCmd.Value), NoProbes: d.NoProbes.Value}
 	if d.Template.Given() {
 		content, err := yamlfile.ReadText(nearby(d.Template.Value))
 		if err != nil {
@@ -32,16 +32,15 @@ func (b *builder) audit() error {
 	if b.Audit.Subject, err = b.upstream(subject, b.name); err != nil {
 		return err
 	}
-	behind, err := b.auditTransport(b.Audit.Subject)
-	// A client that is offered 2026-07-28 takes it, and then has no session to lose.
-	newest := string(d.UpstreamProtocol.Or("2025-11-25"))
-	b.Upstreams = []Upstream{{Name: "built-in", Shown: "the built-in server", Transport: behind, Protocol: newest}}
-	return cmp.Or(b.checkTemplate(b.Audit.Subject), err)
+	if d.TokenCmd.Given() && !d.URL.Given() {
+		b.note(d.TokenCmd, "not used, because a stdio front takes no token; add --url for an HTTP front")
+	}
+	return cmp.Or(b.checkTemplate(b.Audit.Subject), b.behind())
 }
 
 func (b *builder) checkTemplate(subject Upstream) error {
 	d := b.document
-	switch handed := new(builder).uses(subject, "{config}"); {
+	switch handed := (&builder{template: b.Audit.SetupCmd}).uses(subject, "{config}"); {
 	case handed && !d.Template.Given():
 		return d.Command.Errorf("{config} is the filled-in copy of a template; add --template FILE")
 	case !handed && d.Template.Given():
@@ -50,22 +49,4 @@ func (b *builder) checkTemplate(subject Upstream) error {
 		return d.Template.Errorf("the file is empty; write the subject's configuration in it")
 	}
 	return nil
-}
-
-// auditTransport is how the subject reaches the built-in server.
-func (b *builder) auditTransport(subject Upstream) (string, error) {
-	asked := b.document.Transport
-	switch {
-	case b.uses(subject, "{upstream_cmd}"):
-		if asked.Or(Stdio) != Stdio {
-			return "", asked.Errorf("{upstream_cmd} is a stdio server; for %s, use {upstream_url}", asked.Value)
-		}
-		return Stdio, nil
-	case !b.uses(subject, "{upstream_url}"):
-		return "", b.document.Command.Errorf("nothing points the subject at mcpquake's server; " +
-			"put {upstream_url} or {upstream_cmd} in its command, in --env or in --template; to test a server, use run")
-	case asked.Value == Stdio:
-		return "", asked.Errorf("{upstream_url} is an HTTP server; for stdio, use {upstream_cmd}")
-	}
-	return string(asked.Or(HTTP)), nil
 }

@@ -15,10 +15,12 @@ type document struct {
 	server
 	Upstreams at[[]at[namedServer]] `yaml:"upstreams" doc:"several servers behind one pool"`
 
-	Template         at[path]     `yaml:"template"`
-	Policy           at[policy]   `yaml:"policy"`
-	Front            at[front]    `yaml:"front"`
-	UpstreamProtocol at[protocol] `yaml:"upstream-protocol"`
+	Template         at[path]             `yaml:"template"`
+	Policy           at[policy]           `yaml:"policy"`
+	Front            at[front]            `yaml:"front"`
+	UpstreamProtocol at[upstreamProtocol] `yaml:"upstream-protocol"`
+	SetupCmd         at[word]             `yaml:"setup-cmd"`
+	NoProbes         at[bool]             `yaml:"no-probes"`
 
 	Base       at[command] `yaml:"base"`
 	Head       at[command] `yaml:"head"`

@@ -236,7 +236,7 @@ func mask(flag, value string) string {
 		}
 	case "token-cmd":
 		return masked
-	case "base", "head", "restart-cmd":
+	case "base", "head", "setup-cmd", "restart-cmd":
 		return secret.MaskCommand(value)
 	case "url", "pprof-url":
 		return maskURL(value)

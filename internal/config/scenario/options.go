@@ -70,10 +70,12 @@ var options = []option{
 	{"url", "URL", audit, subjectGroup, "its HTTP front, where {port} is a free port (default: its front is stdio)"},
 	{"front", "NAME", audit, subjectGroup, "http or sse at that URL (default: sse if it ends in /sse)"},
 	{"protocol", "REVISION", audit, subjectGroup, "the MCP revision to speak at its front (default auto)"},
-	{"upstream-protocol", "REVISION", audit, subjectGroup, "the newest revision that the server behind it speaks (default 2025-11-25)"},
+	{"upstream-protocol", "REVISION", audit, subjectGroup, "the newest revision that the server behind it speaks, or 2026-07-28-only (default 2025-11-25)"},
 	{"env", "K=V", audit, subjectGroup, "add to its environment; takes placeholders (repeatable)"},
 	{"dir", "DIR", audit, subjectGroup, "the folder that it runs in"},
 	{"template", "FILE", audit, subjectGroup, "a configuration file with placeholders; {config} is the filled-in copy"},
+	{"setup-cmd", "CMD", audit, subjectGroup, "runs once it listens, to register its servers; takes placeholders"},
+	{"no-probes", "", audit, subjectGroup, "leave out the probes, for which a gateway is started a second time"},
 	{"transport", "NAME", audit, subjectGroup, "what {upstream_url} speaks: http or sse (default http)"},
 	{"policy", "NAME", audit, subjectGroup, "the upstream sessions that it promises: shared, per-client or per-call (default shared)"},
 

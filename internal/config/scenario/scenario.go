@@ -130,14 +130,16 @@ func (u Upstream) Owned() bool { return u.BuiltIn() || len(u.Command) > 0 }
 
 // Audit describes a foreign subject.
 type Audit struct {
-	// Subject is the program and its front. Its Command, Env and the template may
-	// hold {upstream_url}, {upstream_cmd}, {upstream_token}, {port} and {config}.
+	// Subject is the program and its front. Its Command and Env, the template and SetupCmd may hold placeholders.
 	Subject Upstream
 	// Template is the text of --template, and TemplateName its file's base name.
 	Template     string
 	TemplateName string
 	// Policy is shared, per-client or per-call.
 	Policy string
+	// SetupCmd is run by the shell, once the subject listens.
+	SetupCmd string
+	NoProbes bool
 }
 
 // Subscription keeps Subscribers listening to a resource, for each user.

@@ -48,6 +48,9 @@ func Hampered(sc *scenario.Scenario, slice Slice) string {
 	return cmp.Or(descriptorShortage(sc, int(slice.PeakInFlight), true), shortages[slice.Shortage])
 }
 
+// MostCallsInFlight is how many fit when both the client and the tap are in this process.
+func MostCallsInFlight() int { return int(min(descriptorLimit(), math.MaxInt32) / 5) }
+
 // descriptorLimit is the soft limit, which Go has already raised to the hard one.
 func descriptorLimit() uint64 {
 	limits, _ := (&process.Process{Pid: int32(os.Getpid())}).Rlimit()

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -29,11 +30,19 @@ func (g *Generator) Discover(ctx context.Context, length upstream.CallLength) er
 		}
 		var found driver.Discovery
 		var tools []mcp.Tool
-		if err := g.await(ctx, "Discover", driver.Question{Upstream: u.Index, Tools: needsTools}, &found, nil); err != nil {
-			return cmp.Or(ctx.Err(), g.servers.Scrubbed(fmt.Errorf("%s: %w%s", title, err, hintFor(err))))
+		ask := func() error {
+			tools = nil
+			if err := g.await(ctx, "Discover", driver.Question{Upstream: u.Index, Tools: needsTools}, &found, nil); err != nil {
+				return err
+			}
+			return json.Unmarshal(found.Tools, &tools)
 		}
-		if err := json.Unmarshal(found.Tools, &tools); err != nil {
-			return err
+		listed := func() bool {
+			return !needsTools || u.FindTool(tools, "wait") != "" ||
+				len(mix) > 0 && slices.ContainsFunc(tools, func(t mcp.Tool) bool { return t.Name == mix[0].Tool }) && len(sc.Upstreams) == 1
+		}
+		if err := g.askUntil(ctx, ask, listed); err != nil {
+			return cmp.Or(ctx.Err(), g.servers.Scrubbed(fmt.Errorf("%s: %w%s", title, err, hintFor(err))))
 		}
 		mix, err := g.settleMix(u, title, mix, tools, length)
 		if err != nil {
@@ -44,6 +53,29 @@ func (g *Generator) Discover(ctx context.Context, length upstream.CallLength) er
 		u.Spoken = found.Protocol
 	}
 	return nil
+}
+
+// askUntil gives an audited program, which may still be reaching its servers, the time to start in. Anything else is asked once.
+func (g *Generator) askUntil(ctx context.Context, ask func() error, listed func() bool) (first error) {
+	deadline := time.Now().Add(g.servers.Startup())
+	ticker := time.NewTicker(200 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		err := ask()
+		if first = cmp.Or(first, err); err == nil {
+			first = nil
+		}
+		// Waiting cures no 401.
+		refused := err != nil && strings.Contains(err.Error(), "401")
+		if err == nil && listed() || refused || g.SubjectRunning == nil || !g.SubjectRunning() || time.Now().After(deadline) {
+			return first
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 func hintFor(err error) string {
@@ -98,8 +130,15 @@ func (g *Generator) settleMix(u *upstream.Server, title string, mix []scenario.O
 			return nil, scenario.Usagef("%s has no tool %q. %s", title, op.Tool, upstream.ListTools(tools))
 		}
 		if op.Args == nil {
-			op.Args = u.DefaultArgs(op.Tool)
+			op.Args = u.DefaultArgs(cmp.Or(u.ToolOf(tools, op.Tool), op.Tool))
 		}
+	}
+	if sc := g.servers.Scenario; sc.Audit != nil && len(sc.Upstreams) > 1 {
+		// The subject routes by the tool's name, so a named tool is a call to its own server only.
+		mix = slices.DeleteFunc(mix, func(op scenario.Operation) bool {
+			owner := slices.IndexFunc(g.servers.Servers, func(s *upstream.Server) bool { return s.ToolOf(tools, op.Tool) != "" })
+			return max(owner, 0) != u.Index
+		})
 	}
 	return mix, nil
 }

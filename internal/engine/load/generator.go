@@ -22,6 +22,8 @@ import (
 type Generator struct {
 	// OnInterval, if set, hears of the load as it goes. The interval's histogram is its to keep.
 	OnInterval func(loadgen.Interval)
+	// SubjectRunning is set if the calls go to an audited program.
+	SubjectRunning func() bool
 
 	servers      *upstream.Set
 	ownsServers  bool

@@ -31,6 +31,9 @@ type Outcome struct {
 	Arms     []results.Arm
 	Workload results.Workload
 	Notes    []string
+	// Overhead and Depth are an audited gateway's.
+	Overhead *results.Overhead
+	Depth    *results.Depth
 }
 
 // Outcome has what discovery found, and no arms yet.

@@ -3,6 +3,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -115,6 +116,7 @@ func (r *runner) keep(outcome load.Outcome, err error) error {
 
 func add(result *results.Result, outcome load.Outcome) {
 	result.Arms = append(result.Arms, outcome.Arms...)
+	result.Overhead, result.Depth = cmp.Or(outcome.Overhead, result.Overhead), cmp.Or(outcome.Depth, result.Depth)
 	if outcome.Workload.Upstream != "" {
 		result.Workload = outcome.Workload
 	}

@@ -2,8 +2,10 @@
 package subject
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/mcpquake/mcpquake/internal/base/pipes"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/results/journal"
@@ -35,23 +38,22 @@ type Subject struct {
 	stopped   bool
 }
 
-// Start points the subject at behind, which is the tap.
-func Start(ctx context.Context, servers *upstream.Set, behind driver.Server, record func(journal.Event)) (*Subject, error) {
-	described := servers.Scenario.Audit.Subject
-	if err := fillPlaceholders(servers, &described, behind); err != nil {
+// Start points the subject at behind, which are the taps. Beside an error, the subject is not nil if it must be stopped.
+func Start(ctx context.Context, servers *upstream.Set, behind []driver.Server, record func(journal.Event)) (*Subject, error) {
+	audit := servers.Scenario.Audit
+	port, err := targets.FreePort()
+	if err != nil {
 		return nil, err
 	}
+	fill, err := placeholders(servers, behind, port)
+	if err != nil {
+		return nil, err
+	}
+	described := audit.Subject
+	upstream.Fill(&described, fill)
 	s := &Subject{servers: servers, Front: upstream.ForDriver(described), record: record}
-	if token := strings.TrimSpace(os.Getenv(described.TokenEnv)); token != "" {
-		for user := range servers.Users() {
-			s.Front.Credentials = append(s.Front.Credentials, driver.Credential{User: user, Access: token})
-		}
-	}
 	command := targets.Command{Argv: described.Command, Env: described.Env, Dir: described.Dir, Owner: Owner}
-	if behind.CACert != "" {
-		command.Env = append(command.Env, "SSL_CERT_FILE="+behind.CACert, "NODE_EXTRA_CA_CERTS="+behind.CACert)
-	}
-	address, err := upstream.FillPort(&described)
+	address, err := url.Parse(cmp.Or(described.URL, fill("http://127.0.0.1:"+upstream.PortPlaceholder)))
 	if err != nil {
 		return nil, err
 	}
@@ -71,11 +73,39 @@ func Start(ctx context.Context, servers *upstream.Set, behind driver.Server, rec
 		s.ReleasePipes()
 		return nil, fmt.Errorf("cannot start the subject: %w", err)
 	}
-	if described.URL != "" {
-		return s, servers.AwaitListening(ctx, "the subject", address, s.process)
+	// Beside a stdio front, the port can only be that of the API which the setup calls.
+	if described.URL != "" || strings.Contains(audit.SetupCmd, upstream.PortPlaceholder) {
+		err = servers.AwaitListening(ctx, "the subject", address, s.process)
 	}
-	return s, nil
+	if err == nil && audit.SetupCmd != "" {
+		err = servers.SetUp(ctx, fill(audit.SetupCmd), described.Dir)
+	}
+	if err == nil && described.URL != "" {
+		described.TokenCmd = fill(described.TokenCmd)
+		err = s.signUsersIn(ctx, servers, described)
+	}
+	return s, err
 }
+
+func (s *Subject) signUsersIn(ctx context.Context, servers *upstream.Set, described scenario.Upstream) (err error) {
+	if described.TokenCmd != "" {
+		s.Front.Credentials, err = servers.SignUsersIn(ctx, described)
+	} else if token := strings.TrimSpace(os.Getenv(described.TokenEnv)); token != "" {
+		for user := range servers.Users() {
+			s.Front.Credentials = append(s.Front.Credentials, driver.Credential{User: user, Access: token})
+		}
+	}
+	return err
+}
+
+// Running reports whether the command that was started has not ended.
+func (s *Subject) Running() bool { return s.process.Exit() == "" }
+
+// Pipes reach a stdio front from this process.
+func (s *Subject) Pipes() *pipes.Pair { return s.pipes }
+
+// Dismiss ends a subject whose way of ending is not being judged.
+func (s *Subject) Dismiss() { s.Terminate(time.Second) }
 
 // PID is that of the command that was started.
 func (s *Subject) PID() int { return s.process.PID() }

@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/internal/engine/gateway"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/observe"
 	"github.com/mcpquake/mcpquake/internal/engine/subject"
@@ -98,6 +100,9 @@ func Run(ctx context.Context, sc *scenario.Scenario, name string, opts Options) 
 		a.observer.Record(journal.Event{Kind: journal.Hampered, Text: limit})
 	}
 	err = errors.Join(err, follower.Close(), a.inspect(ctx, err))
+	if err == nil {
+		err = a.probeGateway(ctx)
+	}
 	if errors.Is(err, load.ErrStuck) {
 		// every-call-ends has said so.
 		err = nil
@@ -107,6 +112,8 @@ func Run(ctx context.Context, sc *scenario.Scenario, name string, opts Options) 
 
 func stagesOf(sc *scenario.Scenario, name string) []loadgen.Stage {
 	switch {
+	case gateway.Suffice(sc) && sc.Faults == nil:
+		return load.Stages(sc, loadgen.Stage{Concurrency: 1, Duration: 100 * time.Millisecond})
 	// A few calls at full speed would be over before the second fault.
 	case sc.Calls > 0 && sc.Calls < 20_000 && sc.Rate == 0 && sc.Concurrency == 0 && (sc.Faults == nil || len(sc.Faults) > 0):
 		return []loadgen.Stage{load.ShardOf(sc, loadgen.Stage{Rate: float64(sc.Calls) / nominal.Seconds(), Calls: sc.Calls})}
@@ -146,14 +153,17 @@ func (a *arm) open(ctx context.Context) (err error) {
 	}
 	command := targets.Command{Argv: a.Driver, Env: a.DriverEnv}
 	if a.sc.Audit != nil {
-		if a.subject, err = subject.Start(ctx, a.servers, a.plan.Servers[0], a.observer.Record); err != nil {
+		if a.subject, err = subject.Start(ctx, a.servers, a.plan.Servers, a.observer.Record); err != nil {
 			return err
 		}
-		a.plan.Servers, command.ExtraFiles = []driver.Server{a.subject.Front}, a.subject.Files()
+		a.plan.Servers, command.ExtraFiles = slices.Repeat([]driver.Server{a.subject.Front}, len(a.taps)), a.subject.Files()
 		defer a.subject.ReleasePipes()
 	}
 	if a.generator, err = load.Start(a.servers, a.name, a.plan, command, witness{a.observer, &a.sampler, a.foreign()}); err != nil {
 		return err
+	}
+	if a.subject != nil {
+		a.generator.SubjectRunning = a.subject.Running
 	}
 	a.countDescriptors(journal.Baseline)
 	return nil
@@ -259,6 +269,7 @@ func (a *arm) outcome(slice load.Slice) load.Outcome {
 	saved.Wire.Processes += a.servers.BorrowedProcesses()
 	saved.Checks, saved.Faults = report.Checks, report.Faults
 	outcome := a.generator.Outcome()
+	a.observer.Look(func(s *observe.State) { outcome.Overhead, outcome.Depth = s.Costs() })
 	outcome.Arms, outcome.Notes = []results.Arm{saved}, slices.Concat(outcome.Notes, a.notes, report.Notes)
 	return outcome
 }

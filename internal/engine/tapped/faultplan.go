@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/gateway"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/observe"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
@@ -32,8 +33,13 @@ const (
 func defaultFaults(sc *scenario.Scenario) []scenario.Fault {
 	kinds := []string{"kill", "restart", "rotate-token", "cancel"}
 	switch {
+	case gateway.Suffice(sc):
+		return nil
 	case sc.Audit != nil:
 		kinds = []string{"kill", "restart", "expire-session", "reset", "cancel"}
+		if slices.ContainsFunc(sc.Upstreams, func(u scenario.Upstream) bool { return sc.Audit.Hands(scenario.PartClientSecret, u.Name) }) {
+			kinds = append(kinds, "expire-token")
+		}
 	case !slices.ContainsFunc(sc.Upstreams, scenario.Upstream.Owned):
 		return nil
 	}
@@ -81,7 +87,7 @@ func (a *arm) faultPlan(ctx context.Context) (faultPlan, error) {
 	}
 	for _, u := range a.servers.Servers {
 		traits := u.Traits
-		traits.Tokens, traits.Foreign = u.Credentials.Renewable(), a.foreign()
+		traits.Tokens, traits.Foreign, traits.SelfRefreshing = u.Credentials.Renewable(), a.foreign(), u.FetchesTokens()
 		if sc.Faults == nil && traits.Owned && u.TokenNeverChanges(ctx) {
 			traits.Tokens = false
 			a.notes = append(a.notes, "The token command gives the same token each time, so no token was rotated.")
@@ -130,9 +136,11 @@ func (a *arm) specOf(f scenario.Fault, upstreams []int, duration time.Duration) 
 		// Nothing can follow it, so it waits for the others; see inject.
 		spec.At, spec.Every, spec.Count = cmp.Or(f.At, new(duration*9/10)), 0, 1
 	}
-	// Each upstream gets its share of the default faults.
+	// Each upstream gets its share of the default faults, as far as an audit's minute allows.
 	if a.sc.Faults == nil && !a.Sustained {
-		spec.Count = len(upstreams)
+		if spec.Count = len(upstreams); a.subject != nil {
+			spec.Count = min(spec.Count, 2)
+		}
 	}
 	return spec
 }

@@ -26,12 +26,15 @@ func (a *arm) setup() analysis.Setup {
 	setup := analysis.Setup{Foreign: a.foreign(), Policy: a.policy(), Users: a.servers.Users(), Timeout: sc.Timeout,
 		RecoverWithin: sc.RecoverWithin, IdleTTL: cmp.Or(sc.IdleTTL, 5*time.Minute) * 9 / 10, Crowded: sc.MaxEntries > 0 && a.keys() > sc.MaxEntries}
 	setup.Strict, setup.Allow, setup.Only = sc.Strict, sc.Allow, sc.Only
+	if sc.Audit != nil {
+		setup.Audit, setup.Clients, setup.ClientTokens = analysis.GatewayAudit, sc.Clients(), sc.Audit.Subject.TokenCmd != ""
+	}
 	if setup.Foreign {
 		// Its own TTL is unknown, but no sound one is shorter.
 		setup.IdleTTL = time.Second
 	}
 	for _, u := range a.servers.Servers {
-		setup.Upstreams = append(setup.Upstreams, analysis.Upstream{Stdio: u.Stdio(), BuiltIn: u.Traits.BuiltIn,
+		setup.Upstreams = append(setup.Upstreams, analysis.Upstream{Name: u.Spec.Name, SelfRefreshing: u.FetchesTokens(), Stdio: u.Stdio(), BuiltIn: u.Traits.BuiltIn,
 			Identified: u.Credentials.Renewable() && !setup.Foreign})
 	}
 	for _, sub := range sc.Subscriptions {
@@ -53,7 +56,7 @@ func (a *arm) socketsPerCall() (n int) {
 	if a.sc.Audit != nil && a.sc.Audit.Subject.URL != "" {
 		n++
 	}
-	if !a.servers.Servers[0].Stdio() {
+	if slices.ContainsFunc(a.sc.Upstreams, func(u scenario.Upstream) bool { return u.Transport != scenario.Stdio }) {
 		n++
 	}
 	return n

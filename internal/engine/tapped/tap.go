@@ -16,6 +16,7 @@ const ShimRole = "__shim"
 // Tap puts a tap before the server, and says how to reach the server through it. Closing it is the caller's job.
 func Tap(servers *upstream.Set, u *upstream.Server, options tap.Options) (wire *tap.Tap, through driver.Server, err error) {
 	record := options.Record
+	options.Bearer = servers.Bearer
 	if u.Credentials.Renewable() {
 		options.Identify = u.Credentials.Identify
 		u.Credentials.Issuer.OnRefresh = func(user, grant int) { record(journal.Event{Kind: journal.Refreshed, User: user, Grant: grant}) }
@@ -35,7 +36,7 @@ func Tap(servers *upstream.Set, u *upstream.Server, options tap.Options) (wire *
 		return wire, through, err
 	}
 
-	behind := tap.Upstream{URL: u.Address, Host: through.Header.Get("Host"), HTTP2: u.Spec.HTTP2}
+	behind := tap.Upstream{URL: u.Address, Host: through.Header.Get("Host"), OwnHost: u.FetchesTokens(), HTTP2: u.Spec.HTTP2}
 	if u.Address.Scheme == "https" {
 		if behind.TLS, err = driver.Trust(u.Spec.CACert); err != nil {
 			return nil, through, err

@@ -39,7 +39,7 @@ type tokens struct {
 	server *upstream.Server
 }
 
-func (k tokens) Users() int { return k.arm.servers.Users() }
+func (k tokens) Users() int { return len(k.server.Credentials.Current()) }
 
 func (k tokens) Rotate(ctx context.Context, user int) (func(), error) {
 	c := k.server.Credentials

@@ -28,17 +28,17 @@ func FillPort(u *scenario.Upstream) (*url.URL, error) {
 		if err != nil {
 			return nil, err
 		}
-		Fill(u, strings.NewReplacer(PortPlaceholder, strconv.Itoa(port)))
+		Fill(u, strings.NewReplacer(PortPlaceholder, strconv.Itoa(port)).Replace)
 	}
 	return url.Parse(u.URL)
 }
 
 // Fill replaces placeholders in the URL, the command and its environment.
-func Fill(u *scenario.Upstream, values *strings.Replacer) {
-	u.URL, u.Command, u.Env = values.Replace(u.URL), slices.Clone(u.Command), slices.Clone(u.Env)
+func Fill(u *scenario.Upstream, fill func(string) string) {
+	u.URL, u.Command, u.Env = fill(u.URL), slices.Clone(u.Command), slices.Clone(u.Env)
 	for _, list := range [][]string{u.Command, u.Env} {
 		for i := range list {
-			list[i] = values.Replace(list[i])
+			list[i] = fill(list[i])
 		}
 	}
 }

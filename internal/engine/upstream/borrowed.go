@@ -41,7 +41,7 @@ func (u *borrowed) open(ctx context.Context) (err error) {
 	if s.builtIn != nil {
 		signingKey = rand.Text()
 	}
-	if s.Credentials, err = newCredentials(ctx, s, signingKey); err != nil {
+	if s.Credentials, err = newCredentials(ctx, s, s.set.Users(), signingKey); err != nil {
 		return err
 	}
 	if endpoint.Certificate != nil {

@@ -42,8 +42,14 @@ func (s *Server) describeBuiltIn(host, signingKey string) error {
 	if u.Protocol != "auto" {
 		u.Command = append(u.Command, "--protocol", u.Protocol)
 	}
+	if number := s.set.Scenario.Number(s.Index); number > 0 {
+		u.Command = append(u.Command, "--number", strconv.Itoa(number))
+	}
 	if s.Stdio() {
 		return nil
+	}
+	if s.set.options.Cookie {
+		u.Command = append(u.Command, "--cookie")
 	}
 	address := net.JoinHostPort(host, PortPlaceholder)
 	u.Command = append(u.Command, "--addr", address)
@@ -67,14 +73,14 @@ func (s *Set) NewCertificate() (cert, key string, err error) {
 	return reference.WriteCertificate(folder)
 }
 
-// TokenPlaceholder hands an audited program a token for the built-in server.
-const TokenPlaceholder = "{upstream_token}"
+// asksForTokens is false if the client is someone else's, and was handed no way to one.
+func (s *Server) asksForTokens() bool {
+	return !s.set.options.ForeignClient || s.FetchesTokens() || s.set.Scenario.Audit.Hands(scenario.PartToken, s.Spec.Name)
+}
 
-// asksForTokens is false if the client is someone else's, and was handed none.
-func (s *Set) asksForTokens() bool {
-	audit := s.Scenario.Audit
-	return !s.options.ForeignClient || audit != nil && slices.ContainsFunc(slices.Concat(audit.Subject.Command, audit.Subject.Env, []string{audit.Template}),
-		func(word string) bool { return strings.Contains(word, TokenPlaceholder) })
+// FetchesTokens reports whether an audited program gets this server's tokens by itself, with client credentials.
+func (s *Server) FetchesTokens() bool {
+	return !s.Stdio() && s.set.Scenario.Audit.Hands(scenario.PartClientSecret, s.Spec.Name)
 }
 
 // upgrade alternates between the revision in use and the one before, which a client that asked for the first must accept.

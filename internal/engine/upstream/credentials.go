@@ -33,14 +33,20 @@ type Credentials struct {
 	grants []driver.Credential
 }
 
-func newCredentials(ctx context.Context, s *Server, signingKey string) (*Credentials, error) {
-	c := &Credentials{upstream: s.Index, grants: make([]driver.Credential, s.set.Users())}
-	if s.set.Scenario.Audit != nil {
-		c.grants = c.grants[:1]
-	}
+func newCredentials(ctx context.Context, s *Server, users int, signingKey string) (*Credentials, error) {
+	c := &Credentials{upstream: s.Index, grants: make([]driver.Credential, users)}
 	switch {
 	case signingKey != "":
-		c.Issuer = issuer.New(issuer.Signer(signingKey))
+		sign := issuer.Signer(signingKey)
+		c.Issuer = issuer.New(sign)
+		if s.FetchesTokens() {
+			c.Issuer = issuer.New(func(ctx context.Context, user int) (string, error) {
+				token, err := sign(ctx, user)
+				s.set.Secrets.Add(token)
+				return token, err
+			})
+			c.Issuer.ClientSecret = rand.Text()
+		}
 	case s.tokenSource() != nil:
 		c.Issuer = issuer.New(s.tokenSource())
 		// The drivers of two arms hold the same grant.
@@ -59,7 +65,9 @@ func newCredentials(ctx context.Context, s *Server, signingKey string) (*Credent
 		return nil, err
 	}
 	c.tokenURL = "http://" + listener.Addr().String() + "/token"
-	c.endpoint = &http.Server{Handler: c.Issuer, ReadHeaderTimeout: time.Minute}
+	routes := http.NewServeMux()
+	c.Issuer.Mount(routes)
+	c.endpoint = &http.Server{Handler: routes, ReadHeaderTimeout: time.Minute}
 	c.serving.Go(func() { _ = c.endpoint.Serve(listener) })
 	if s.Spec.ClientID != "" {
 		// signIn makes the grants.

@@ -82,7 +82,7 @@ func (u *started) host(ctx context.Context, address string) (e Endpoint, err err
 			}
 		}
 	}
-	Fill(&s.Spec, strings.NewReplacer(hostPlaceholder, cmp.Or(address, loopback)))
+	Fill(&s.Spec, strings.NewReplacer(hostPlaceholder, cmp.Or(address, loopback)).Replace)
 	if err := u.listen(ctx, address); err != nil {
 		return e, err
 	}

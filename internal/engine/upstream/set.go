@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/secret"
@@ -25,6 +26,8 @@ type Options struct {
 	// Folder, if set, gets the end of each process's stderr, in a file named after Arms.
 	Folder *results.Folder
 	Arms   string
+	// Cookie has the built-in server set one, as a load balancer would.
+	Cookie bool
 }
 
 // Set is a scenario's servers, running, and the keeper of every process that is started for them.
@@ -40,6 +43,8 @@ type Set struct {
 
 	options Options
 	stderr  stderrLog
+	// front has the tokens of an audited program's users.
+	front atomic.Pointer[Credentials]
 }
 
 // Open returns once every server can be connected to.
@@ -76,6 +81,7 @@ func (s *Set) Close() error {
 		server.Stop()
 		server.Credentials.close()
 	}
+	s.front.Load().close()
 	return errors.Join(s.Keeper.Close(), s.saveStderr())
 }
 

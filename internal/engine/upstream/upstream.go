@@ -66,6 +66,9 @@ func newServer(set *Set, index int, spec scenario.Upstream) *Server {
 	if spec.BuiltIn() {
 		s.Title, s.builtIn = "the built-in server", &builtIn{}
 	}
+	if set.Scenario.Number(index) > 0 {
+		s.Title += " " + spec.Name
+	}
 	switch {
 	case !spec.Owned():
 		s.Upstream = &remote{server: s}
@@ -83,7 +86,7 @@ func newServer(set *Set, index int, spec scenario.Upstream) *Server {
 func TraitsOf(u scenario.Upstream) chaos.Traits {
 	owned := u.Owned()
 	return chaos.Traits{Stdio: u.Transport == scenario.Stdio, BuiltIn: u.BuiltIn(), Owned: owned, Restartable: owned || u.RestartCmd != "",
-		Sessions: u.Protocol != "2026-07-28", Tokens: u.TokenEnv == ""}
+		Sessions: !strings.HasPrefix(u.Protocol, "2026-07-28"), Tokens: u.TokenEnv == ""}
 }
 
 // Name is unique in the Set, and fit for a file's.
@@ -96,14 +99,21 @@ func (s *Server) Stdio() bool { return s.Spec.Transport == scenario.Stdio }
 func (s *Server) prepare(ctx context.Context) (err error) {
 	signingKey := ""
 	if s.builtIn != nil {
-		if !s.Stdio() && s.set.asksForTokens() {
+		if !s.Stdio() && s.asksForTokens() {
 			signingKey = rand.Text()
 		}
 		if err := s.describeBuiltIn(loopback, signingKey); err != nil {
 			return err
 		}
 	}
-	s.Credentials, err = newCredentials(ctx, s, signingKey)
+	users := s.set.Users()
+	if s.set.Scenario.Audit != nil {
+		// The subject has one credential of its own.
+		users = 1
+	}
+	if s.Credentials, err = newCredentials(ctx, s, users, signingKey); err == nil && s.FetchesTokens() {
+		s.Spec.Env = append(s.Spec.Env, "MCPQUAKE_ISSUER="+strings.TrimSuffix(s.Credentials.tokenURL, "/token"))
+	}
 	return err
 }
 

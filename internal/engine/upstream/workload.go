@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -48,7 +49,7 @@ const (
 // title is who listed the tools.
 func (s *Server) ChooseCalls(title string, tools []mcp.Tool, length CallLength) (mix []scenario.Operation, note string, err error) {
 	if s.builtIn != nil {
-		return builtInMix(tools, length), "", nil
+		return s.builtInMix(tools, length), "", nil
 	}
 	op, found := scenario.ChooseTool(tools)
 	if !found {
@@ -74,25 +75,16 @@ var builtInArgs = map[string]string{
 }
 
 // builtInMix has the reply stream open in half of its slow calls.
-func builtInMix(tools []mcp.Tool, length CallLength) []scenario.Operation {
+func (s *Server) builtInMix(tools []mcp.Tool, length CallLength) []scenario.Operation {
+	renamed := func(tool string) string { return cmp.Or(s.FindTool(tools, tool), s.OwnName(tool)) }
 	if length == Instant {
-		return []scenario.Operation{{Tool: renamed(tools, "echo"), Args: json.RawMessage(builtInArgs["echo"]), Weight: 1}}
+		return []scenario.Operation{{Tool: renamed("echo"), Args: json.RawMessage(builtInArgs["echo"]), Weight: 1}}
 	}
 	wait := map[CallLength]string{Short: `"ms":20,"jitter_ms":160`, Long: `"ms":100,"jitter_ms":700`}[length]
 	return []scenario.Operation{
-		{Tool: renamed(tools, "wait"), Args: json.RawMessage(`{` + wait + `,"message":"{{id}}"}`), Weight: 1},
-		{Tool: renamed(tools, "wait"), Args: json.RawMessage(`{` + wait + `,"message":"{{id}}","stream":true}`), Weight: 1},
+		{Tool: renamed("wait"), Args: json.RawMessage(`{` + wait + `,"message":"{{id}}"}`), Weight: 1},
+		{Tool: renamed("wait"), Args: json.RawMessage(`{` + wait + `,"message":"{{id}}","stream":true}`), Weight: 1},
 	}
-}
-
-// renamed finds a built-in tool under the name that a gateway may have given it.
-func renamed(tools []mcp.Tool, name string) string {
-	for _, tool := range tools {
-		if rest, ok := strings.CutSuffix(tool.Name, name); ok && (rest == "" || strings.ContainsAny(rest[len(rest)-1:], "_-.:/")) {
-			return tool.Name
-		}
-	}
-	return name
 }
 
 // ListTools is a sentence for an error about a tool.

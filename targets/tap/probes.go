@@ -1,0 +1,40 @@
+package tap
+
+import "net/http"
+
+// overhear shows the server's messages to whoever asked.
+func (t *Tap) overhear(data []byte) {
+	if t.opts.Overhear != nil {
+		messages(data, t.opts.Overhear)
+	}
+}
+
+// Hold keeps back the result of every call until it is lifted.
+func (t *Tap) Hold() Trap {
+	tr := t.newTrap()
+	tr.keep = func(x *exchange, at moment) bool { return x.event.Call != 0 && at != beforeStream }
+	return tr.set()
+}
+
+var emptyStream = &answer{status: http.StatusOK, header: [][2]string{{"Content-Type", "text/event-stream"}}}
+
+// EndStreams cuts the GET streams that are open, and returns their number. Each later one ends as soon as it opens.
+func (t *Tap) EndStreams() (Trap, int) {
+	tr := t.newTrap()
+	tr.refuse = func(x *exchange) int {
+		if x.event.Method == http.MethodGet && x.event.Session != 0 {
+			return emptyStream.status
+		}
+		return 0
+	}
+	return tr.set(), t.cutLinks(func(l *link) bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		for p := range l.posts {
+			if p.verb == http.MethodGet {
+				return true
+			}
+		}
+		return false
+	})
+}
