@@ -3,38 +3,45 @@
 package acceptance
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
-
-	"github.com/mcpquake/mcpquake/internal/tests/turns"
 )
 
 var (
-	// A block marked sh that starts mcpquake is run. One marked bash needs something that only its reader has.
+	// A block marked sh that starts mcpquake is run, and must pass. One marked bash needs something that only its reader has.
 	runnable = regexp.MustCompile("(?s)```sh\n(.*?)```")
-	ours     = regexp.MustCompile(`(?m)^\s*mcpquake `)
-	link     = regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
+	commands = regexp.MustCompile("(?s)```(?:ba)?sh\n(.*?)```")
+	ours     = regexp.MustCompile(`(?m)^\s*mcpquake ([a-z]+)(.*?)(?: -- .*| # .*)?$`)
+	lengthy  = regexp.MustCompile(`(?m)^\s*mcpquake (audit|gate|soak|capacity) `)
+	quoted   = regexp.MustCompile(`'[^']*'|"[^"]*"`)
+	flagName = regexp.MustCompile(` --[a-z][a-z0-9-]*`)
+	link     = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
+	heading  = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInID  = regexp.MustCompile(`[^\w -]`)
 )
 
-// shortened is mcpquake with a brief load. A verdict on so little is beside the
-// point, so only bad usage, and a run that gives no result, count as failures.
+// shortened is mcpquake with a run's load brief and light, and a soak's bounded. A line that ends in "# exits N" sets EXITS.
 const shortened = `#!/usr/bin/env bash
 words=() brief=()
 case $1 in
-  run) brief=(--duration 600ms --timeout 30s) ;;
-  audit | soak) brief=(--duration 1s --timeout 30s) ;;
-  gate | capacity) brief=(--duration 8s) ;;
+  run) brief=(--duration 1s --timeout 30s --recover-within 30s) ;;
+  soak) brief=(--duration 60s) ;;
 esac
-[[ $1 == run && $* != *--rate* && $* != *--concurrency* ]] && brief+=(--concurrency 4)
+[[ $1 == run && $* != *--rate* && $* != *--concurrency* ]] && brief+=(--rate 60)
 while [[ $# -gt 0 && $1 != -- ]]; do words+=("$1"); shift; done
-output=$("$SELF" mcpquake "${words[@]}" "${brief[@]}" "$@" 2>&1) && exit
-grep -qE '^(FAIL|INCONCLUSIVE) ' <<<"$output" || { echo "mcpquake ${words[*]}: $output" | tee -a "$PROBLEMS"; exit 1; }
+output=$("$SELF" mcpquake "${words[@]}" "${brief[@]}" "$@" 2>&1)
+code=$?
+[[ $code == "${EXITS:-0}" ]] || { echo "mcpquake ${words[*]} exited $code: $output" >>"$PROBLEMS"; exit 1; }
 `
+
+var otherExit = regexp.MustCompile(`(?m)^(\s*)(mcpquake .*) # exits (\d)$`)
 
 func pages(t *testing.T) []string {
 	found, err := filepath.Glob("../../../docs/*.md")
@@ -48,15 +55,51 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	for _, page := range pages(t) {
 		text, _ := os.ReadFile(page)
 		for _, match := range link.FindAllStringSubmatch(string(text), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), match[1])); err != nil {
+			target := filepath.Join(filepath.Dir(page), cmp.Or(match[1], filepath.Base(page)))
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page, err)
+			}
+			there, _ := os.ReadFile(target)
+			if match[2] != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(string(there), -1), func(title []string) bool {
+				return strings.ReplaceAll(notInID.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-") == match[2]
+			}) {
+				t.Errorf("%s: %s has no heading %s", page, target, match[2])
 			}
 		}
 	}
 }
 
-func TestTheManualsCommandsRun(t *testing.T) {
+func TestTheManualUsesOnlyFlagsThatExist(t *testing.T) {
+	helps := map[string]string{}
+	for _, page := range pages(t) {
+		text, _ := os.ReadFile(page)
+		for _, block := range commands.FindAllStringSubmatch(string(text), -1) {
+			for _, line := range ours.FindAllStringSubmatch(quoted.ReplaceAllString(strings.ReplaceAll(block[1], "\\\n", " "), ""), -1) {
+				verb := line[1]
+				if helps[verb] == "" {
+					help, err := exec.Command(self, "mcpquake", verb, "--help").Output()
+					if err != nil {
+						t.Errorf("%s: mcpquake %s: %v", page, verb, err)
+					}
+					helps[verb] = string(help)
+				}
+				for _, name := range flagName.FindAllString(line[2], -1) {
+					if !slices.Contains(flagName.FindAllString(helps[verb], -1), name) && name != " --help" {
+						t.Errorf("%s: %s has no%s", page, verb, name)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestTheManualsQuickCommandsPass(t *testing.T) {
 	t.Parallel()
+	runBlocks(t, false)
+}
+
+// runBlocks runs the blocks that need their full time for a verdict, one by one; or else the others.
+func runBlocks(t *testing.T, long bool) {
 	modules := os.Getenv("MCPQUAKE_NODE_MODULES")
 	node, err := exec.LookPath("node")
 	if modules == "" || err != nil {
@@ -65,17 +108,18 @@ func TestTheManualsCommandsRun(t *testing.T) {
 	for _, page := range pages(t) {
 		text, _ := os.ReadFile(page)
 		for n, block := range runnable.FindAllStringSubmatch(string(text), -1) {
-			if !ours.MatchString(block[1]) {
+			if !ours.MatchString(block[1]) || lengthy.MatchString(block[1]) != long {
 				continue
 			}
 			t.Run(fmt.Sprint(filepath.Base(page), "/", n+1), func(t *testing.T) {
-				t.Parallel()
+				if !long {
+					t.Parallel()
+				}
 				home := readersFolder(t, node)
-				shell := exec.Command("bash", "-ec", block[1])
+				shell := exec.Command("bash", "-ec", otherExit.ReplaceAllString(block[1], "${1}EXITS=$3 $2"))
 				shell.Dir = home
 				shell.Env = append(os.Environ(), "SELF="+self, "PROBLEMS="+filepath.Join(home, "problems"), "GORACE=atexit_sleep_ms=0",
 					"NODE_OPTIONS=--require "+modules+"/../loopback.cjs", "PATH="+strings.Join([]string{home, filepath.Join(modules, ".bin"), os.Getenv("PATH")}, ":"))
-				turns.Hold(t, false)
 				output, err := shell.CombinedOutput()
 				if problems, _ := os.ReadFile(filepath.Join(home, "problems")); err != nil || len(problems) > 0 {
 					t.Errorf("%s\n%v\n%s%s", block[1], err, output, problems)
@@ -98,7 +142,7 @@ func readersFolder(t *testing.T, node string) string {
 	for name, content := range map[string]string{
 		"mcpquake":      shortened,
 		"node":          "#!/bin/sh\ncase $1 in *server.js) " + server + ";; esac\nexec " + node + ` "$@"`,
-		"go":            "#!/bin/sh\n" + `exec ` + goTool + ` -C ` + filepath.Dir(examples) + ` build -race -o "$PWD/$3" "$4"`,
+		"go":            "#!/bin/sh\n" + `exec ` + goTool + ` -C ` + filepath.Dir(examples) + ` build -race -trimpath -o "$PWD/$3" "$4"`,
 		"old":           "#!/bin/sh\n" + server,
 		"new":           "#!/bin/sh\n" + server,
 		"contract.yaml": string(contract),

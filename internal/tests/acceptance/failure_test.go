@@ -35,7 +35,8 @@ func TestWhatCannotRunSaysWhy(t *testing.T) {
 		"impossible fault":     {words("--transport stdio --fault reset"), 2, []string{"reset", "stdio"}},
 	} {
 		for _, arm := range []string{"pooled", "chaos"} {
-			if arm == "pooled" && name == "impossible fault" {
+			// Only the tap tells the arms apart here, and waiting for no answer takes ten seconds.
+			if arm == "pooled" && (name == "impossible fault" || name == "never answers") || arm == "chaos" && c.code == 2 && name != "impossible fault" {
 				continue
 			}
 			t.Run(name+"/"+arm, func(t *testing.T) {

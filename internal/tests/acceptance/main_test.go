@@ -19,7 +19,6 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/cli"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
-	"github.com/mcpquake/mcpquake/internal/tests/turns"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -59,17 +58,8 @@ func prepare(t *testing.T, verb string, args ...string) *invocation {
 // mcpquake runs a verb to its end, and requires the exit code and that nothing is left running.
 func mcpquake(t *testing.T, code int, verb string, args ...string) *invocation {
 	t.Helper()
-	return inTurn(t, false, code, verb, args...)
-}
-
-func inTurn(t *testing.T, alone bool, code int, verb string, args ...string) *invocation {
-	t.Helper()
-	var i *invocation
-	turns.Try(t, alone, func() bool {
-		i = prepare(t, verb, args...)
-		_ = i.Run()
-		return i.ProcessState.ExitCode() == 3 && bytes.Contains(i.stdout.Bytes(), []byte("this machine was too busy"))
-	})
+	i := prepare(t, verb, args...)
+	_ = i.Run()
 	i.expect(code)
 	return i
 }

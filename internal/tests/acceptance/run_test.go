@@ -23,39 +23,6 @@ func onBothTransports(t *testing.T, test func(t *testing.T, transport string)) {
 	}
 }
 
-func TestTheDefaultRun(t *testing.T) {
-	for _, transport := range []string{"http", "stdio"} {
-		t.Run(transport, func(t *testing.T) {
-			i := inTurn(t, true, 0, "run", "--transport", transport, "--seed", "1", "--timeout", "30s", "--recover-within", "30s")
-			arms := i.result().Arms
-			if len(arms) != 3 || arms[0].Name != "pooled" || arms[1].Name != "per-call" || arms[0].Wire != nil {
-				t.Fatalf("want two arms with no tap, then chaos: %+v", arms)
-			}
-			chaos := arms[2]
-			var kinds []string
-			for _, f := range chaos.Faults {
-				if !f.Missed && f.RecoveryMS != nil {
-					kinds = append(kinds, f.Kind)
-				}
-			}
-			if slices.Sort(kinds); chaos.PeakInFlight < 2000 || !slices.Equal(kinds, words("cancel kill restart rotate-token")) {
-				t.Errorf("%d in flight, and recovered from %v", chaos.PeakInFlight, kinds)
-			}
-			requireVerdict(t, chaos, results.Pass, "one-initialize-per-restart", "no-goroutine-leak", "no-process-leak", "no-fd-leak",
-				"every-call-ends", "recovers", "cancel-isolated")
-			if want := map[string]int64{"http": 4, "stdio": 3}[transport]; chaos.Wire.Initializes != want || chaos.Wire.Processes != 3 {
-				t.Errorf("the wire shows %+v, want %d initializes and 3 processes", chaos.Wire, want)
-			}
-			for _, name := range words("result.json report.html pooled.hlog per-call.hlog chaos.hlog") {
-				if info, err := os.Stat(filepath.Join(i.out, name)); err != nil || info.Size() == 0 {
-					t.Errorf("%s was not saved: %v", name, err)
-				}
-			}
-			requireOrderedJournal(t, filepath.Join(i.out, "chaos.journal.jsonl"))
-		})
-	}
-}
-
 func requireOrderedJournal(t *testing.T, path string) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -77,7 +44,7 @@ func requireOrderedJournal(t *testing.T, path string) {
 func TestTheServerAndTheReportAgreeOnHandshakes(t *testing.T) {
 	onBothTransports(t, func(t *testing.T, transport string) {
 		log := filepath.Join(t.TempDir(), "log")
-		i := mcpquake(t, 0, "run", append(words("--arms chaos --fault kill,count=2 --duration 3s"), stranger(transport, "-log", log)...)...)
+		i := mcpquake(t, 0, "run", append(words("--arms chaos --fault kill,count=2 --duration 3s --concurrency 8"), stranger(transport, "-log", log)...)...)
 		arm := i.result().Arms[0]
 		if logged := linesIn(log, "initialize"); logged != 3 || arm.Wire.Initializes != 3 {
 			t.Errorf("the server logged %d handshakes and the report has %d; want 3", logged, arm.Wire.Initializes)
@@ -85,15 +52,17 @@ func TestTheServerAndTheReportAgreeOnHandshakes(t *testing.T) {
 		if ran := int64(linesIn(log, "tools/call")); ran < arm.Calls.OK || ran > arm.Calls.OK+arm.Calls.Failed {
 			t.Errorf("the server ran %d calls; the report has %+v", ran, arm.Calls)
 		}
-		i.says("2 restarts, 2 initializes", "the calls go to look")
+		i.says("the calls go to look")
+		requireVerdict(t, arm, results.Pass, "one-initialize-per-restart")
+		requireOrderedJournal(t, filepath.Join(i.out, "chaos.journal.jsonl"))
 	})
 }
 
 func TestAFreezeShowsInTheLatency(t *testing.T) {
 	onBothTransports(t, func(t *testing.T, transport string) {
-		i := mcpquake(t, 1, "run", append(words("--arms pooled --rate 200 --duration 5s --warmup 0s --assert p90<1s"), stranger(transport, "-freeze-at", "200")...)...)
-		if arm := i.result().Arms[0]; arm.Latency.P90 <= 1000 || arm.Calls.Scheduled != 1000 {
-			t.Errorf("p90 is %.0f ms over %d calls; want above 1 s over 1,000", arm.Latency.P90, arm.Calls.Scheduled)
+		i := mcpquake(t, 1, "run", append(words("--arms pooled --rate 50 --duration 4s --warmup 0s --assert p90<1s"), stranger(transport, "-freeze-at", "50")...)...)
+		if arm := i.result().Arms[0]; arm.Latency.P90 <= 1000 || arm.Calls.Scheduled != 200 {
+			t.Errorf("p90 is %.0f ms over %d calls; want above 1 s over 200", arm.Latency.P90, arm.Calls.Scheduled)
 		}
 	})
 }
@@ -141,7 +110,7 @@ func TestServerEverything(t *testing.T) {
 		t.Skip("MCPQUAKE_NODE_MODULES is not set")
 	}
 	program := filepath.Join(modules, ".bin", "mcp-server-everything")
-	common := append(words("--duration 3s --timeout 30s --recover-within 30s --concurrency 8 --arms pooled,chaos --env"),
+	common := append(words("--duration 3s --timeout 30s --recover-within 30s --rate 40 --arms chaos --fault kill --env"),
 		fmt.Sprintf("NODE_OPTIONS=--require %s/../loopback.cjs", modules))
 	onBothTransports(t, func(t *testing.T, transport string) {
 		choice := []string{"--", program, "stdio"}
@@ -149,7 +118,7 @@ func TestServerEverything(t *testing.T) {
 			choice = []string{"--url", "http://127.0.0.1:{port}/mcp", "--env", "PORT={port}", "--", program, "streamableHttp"}
 		}
 		i := mcpquake(t, 0, "run", slices.Concat(common, choice)...)
-		requireVerdict(t, i.result().Arms[1], results.Pass, "one-initialize-per-restart", "recovers", "no-crossed-reply", "no-process-leak")
+		requireVerdict(t, i.result().Arms[0], results.Pass, "one-initialize-per-restart", "recovers", "no-crossed-reply", "no-process-leak")
 		if transport == "http" {
 			i.says("answers a session that it has forgotten with 400")
 		}

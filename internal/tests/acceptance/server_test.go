@@ -120,7 +120,8 @@ func (s *server) work() {
 	}
 	s.frozen.RLock()
 	defer s.frozen.RUnlock()
-	time.Sleep(5 * time.Millisecond)
+	// Slow enough that a closed loop leaves the machine to other tests.
+	time.Sleep(40 * time.Millisecond)
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
