@@ -1,7 +1,0 @@
-package driver
-
-// Discover and OutcomeOf serve the probes of a gateway too.
-var (
-	Discover  = discover
-	OutcomeOf = outcomeOf
-)
