@@ -25,7 +25,6 @@ func TestToolsOwnErrorIsNotTakenForALostSession(t *testing.T) {
 			{400, envelope("$id", `"error":{"code":-32000,"message":"the payment session has expired"}`)},
 			{400, envelope("null", `"error":{"code":-32602,"message":"missing session id of the meeting"}`)},
 			{400, "no such session: the meeting's"},
-			{404, envelope("$id", `"error":{"code":-32000,"message":"the meeting's session was not found"}`)},
 		} {
 			r.refuseNext("tools/call", answer.status, answer.body)
 			mentions(t, r.call(), "session")

@@ -37,7 +37,7 @@ func (l *link) refusal(x *exchange, resp httpx.Response) *Failure {
 	f := &Failure{Status: status, MayHaveRun: status >= http.StatusInternalServerError, Challenge: challenge}
 	detail := cmp.Or(string(body), challenge)
 	if reply := gjson.Get(detail, "error"); gjson.Valid(detail) && reply.Get("code").Type == gjson.Number {
-		f.Reply, f.addressed = rpc.ParseError(reply.Raw), gjson.Get(detail, "id").Type == gjson.Number
+		f.Reply = rpc.ParseError(reply.Raw)
 		detail = f.Reply.Message
 	}
 	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)))
@@ -76,23 +76,20 @@ func (f *Failure) code() int {
 }
 
 // sessionIsOver reports whether f refuses the session, so that the request did
-// not run. A tool's own error can read the same: a 400 about a "checkout
-// session", or a 404 that answers the request by its id. Those count only if
-// probe, a request that runs no tool, is refused as well.
+// not run. The protocol says that with 404. Some servers say it with 400, as a
+// tool may about its "checkout session": that counts only if probe, a request
+// that runs no tool, is refused as well.
 func (f *Failure) sessionIsOver(ctx context.Context, hasSession bool, probe func(context.Context) *Failure) bool {
-	suspect := func(f *Failure) bool {
-		return f.mentionsSession() || hasSession && f.Status == http.StatusNotFound
+	certain := func(f *Failure) bool {
+		return hasSession && f.Status == http.StatusNotFound || f.Status == http.StatusBadRequest && f.code() == rpc.CodeUnsupportedVersion
 	}
-	if !suspect(f) {
-		return false
-	}
-	if f.Status == http.StatusNotFound && !f.addressed || f.code() == rpc.CodeUnsupportedVersion {
-		return true
+	if certain(f) || !f.mentionsSession() {
+		return certain(f)
 	}
 	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
 	second := probe(ctx)
-	over := second != nil && suspect(second) && second.code() != rpc.CodeMethodNotFound
+	over := second != nil && (certain(second) || second.mentionsSession()) && second.code() != rpc.CodeMethodNotFound
 	f.MayHaveRun = !over
 	return over
 }

@@ -92,8 +92,6 @@ type Failure struct {
 	Challenge string
 	// WrongStatus means that a lost session was refused with 400, and not with 404.
 	WrongStatus bool
-	// addressed means that Reply came with a request's id.
-	addressed bool
 	// noToken means that the credential could give no token to send.
 	noToken bool
 }
