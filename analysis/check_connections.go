@@ -19,6 +19,8 @@ type connectionsReused struct {
 	refusesReuse bool
 	// leftOpen counts the replies whose stream the server did not end, which leaves a client no connection to use again.
 	leftOpen int64
+	// newest holds each upstream's latest connection that a request has come on.
+	newest []int64
 }
 
 type stretch struct {
@@ -35,7 +37,7 @@ var connectionsReusedCheck = definition{
 	rule:   "In a quiet stretch, new connections follow the calls in flight, not the calls made.",
 	judges: results.Client,
 	new: func(l *ledger) check {
-		return &connectionsReused{base: base{ledger: l}, current: make([]stretch, len(l.upstreams))}
+		return &connectionsReused{base: base{ledger: l}, current: make([]stretch, len(l.upstreams)), newest: make([]int64, len(l.upstreams))}
 	},
 }
 
@@ -55,12 +57,22 @@ func (k *connectionsReused) observe(e *journal.Event, c *call) {
 	if e.Kind == journal.LeftOpen && e.Outcome != journal.HungUp {
 		k.leftOpen++
 	}
+	opens := e.Kind == journal.Request && e.Conn > k.newest[e.Upstream]
+	if opens {
+		k.newest[e.Upstream] = e.Conn
+	}
 	if !u.calm() || !k.loading {
 		*s = stretch{}
 		return
 	}
 	s.peak = max(s.peak, u.inFlight)
 	switch {
+	// An agent opens connections of its own, so only a call that follows another counts.
+	case k.apart() && (e.Kind == journal.ConnOpened || e.Kind == journal.Request && !k.followsOn(c)):
+		return
+	case k.apart() && opens:
+		s.calls, s.opened = s.calls+1, s.opened+1
+		s.keep(e)
 	case e.Kind == journal.ConnOpened:
 		s.opened++
 		s.keep(e)
@@ -107,7 +119,7 @@ func (k *connectionsReused) applies() bool {
 
 func (k *connectionsReused) rested() bool {
 	// A server that closes every connection leaves nothing to wait for.
-	return !k.applies() || k.best.calls > 0 || slices.ContainsFunc(k.current, stretch.unreusable)
+	return !k.applies() || k.Agents || k.best.calls > 0 || slices.ContainsFunc(k.current, stretch.unreusable)
 }
 
 func (s stretch) unreusable() bool { return s.calls >= 20 && s.spent > s.calls/2 }
@@ -130,6 +142,8 @@ func (k *connectionsReused) conclude() results.Check {
 		return pass("%s", describeStretch(k.best))
 	case k.refusesReuse:
 		return skipped("the server, or a timeout, closes most connections after one call")
+	case k.Agents:
+		return skipped("too few calls came soon after another of the same agent, outside the faults")
 	}
 	return inconclusive("no quiet stretch had enough calls to tell; lengthen the run or lower the concurrency")
 }
@@ -161,7 +175,7 @@ func (k *boundedRetries) observe(e *journal.Event, _ *call) {
 	u, o := k.upstreams[e.Upstream], &k.current[e.Upstream]
 	switch e.Kind {
 	case journal.OutageBegan:
-		*o = outage{began: *e, calls: u.inFlight, peak: u.inFlight}
+		*o = outage{began: *e, calls: u.inFlight + k.agents.present(), peak: u.inFlight}
 	case journal.CallStarted:
 		o.calls++
 		o.peak = max(o.peak, u.inFlight)
@@ -185,7 +199,7 @@ func (k *boundedRetries) observe(e *journal.Event, _ *call) {
 // then a trickle. Any other client gets a few for each call.
 func (k *boundedRetries) allowed(o outage) int64 {
 	trickle := 10 + 20*o.lasted.Seconds()
-	if k.Foreign || k.Policy == PerCall {
+	if k.Foreign || k.Policy == PerCall || k.Agents {
 		return int64(float64(o.calls)*(5+10*o.lasted.Seconds()) + trickle)
 	}
 	return 2*o.peak + int64(float64(k.Users)*trickle)

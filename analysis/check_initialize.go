@@ -51,6 +51,9 @@ var oneInitializeCheck = definition{
 	judges:     results.Client,
 	provokedBy: journal.EndsSessions,
 	new: func(l *ledger) check {
+		if l.apart() {
+			return newOneInitializeEach(l)
+		}
 		return &oneInitialize{base: base{ledger: l}, accounts: map[key]*account{}, bySession: map[*session]*ticket{}, unproven: map[*ticket]bool{}}
 	},
 }

@@ -92,6 +92,10 @@ func (k *noProcessLeak) tick() {
 			// Beside each call's server, the last may be ending and the next be kept warm.
 			allowed, reason = 3*int(k.mostCalls)+4, "at most "+text.Count(k.mostCalls, "call")+" in flight"
 		}
+		if k.apart() {
+			// The host may have one of its own, to list the tools.
+			allowed, reason = len(k.agents.byID)+1, text.Count(k.agents.present(), "agent")
+		}
 		switch since, crowded := k.crowdedSince[index]; {
 		case len(running) <= allowed:
 			delete(k.crowdedSince, index)
@@ -196,7 +200,7 @@ var noSessionLeakCheck = definition{
 }
 
 func (k *noSessionLeak) sessionGone(s *session) {
-	if s.closed && !s.multiplexed {
+	if s.closed && !s.multiplexed && !s.abandoned {
 		k.deleted++
 	}
 }
@@ -206,10 +210,15 @@ func (k *noSessionLeak) observe(e *journal.Event, _ *call) {
 		return
 	}
 	held := slices.SortedFunc(maps.Values(k.sessions), func(a, b *session) int { return byTime(a.opened, b.opened) })
+	unnamed := k.agents.unnamed
 	for _, s := range held {
 		u := k.upstreams[s.key.upstream]
 		// A fault may have taken the DELETE, or the reply that named the session.
 		if s.gone() || s.multiplexed || u.struck.overlaps(s.lastUsed-spanGap, s.lastUsed+noticing) {
+			continue
+		}
+		if s.agent == nil && unnamed > 0 {
+			unnamed--
 			continue
 		}
 		// The DELETE was due when its user moved on to another session, or else at the close.
@@ -227,6 +236,10 @@ func (k *noSessionLeak) conclude() results.Check {
 		return skipped("the upstream issued no session id to delete")
 	case !k.finished:
 		return unfinished
+	case k.deleted == 0 && k.agents.vanished > 0:
+		return skipped("each session was meant to vanish, or was ended by a fault")
+	case k.agents.vanished > 0:
+		return pass("the client sent a DELETE for %s, and left %s open as the journeys ask", text.Count(k.deleted, "session"), text.Number(k.agents.vanished))
 	case k.deleted == 0:
 		return skipped("the faults ended every session, so none was left to delete")
 	}

@@ -21,7 +21,7 @@ const (
 func (l *ledger) remember(e *journal.Event) {
 	switch e.Kind {
 	case journal.ConnOpened, journal.ConnDropped, journal.ConnRefused, journal.StreamOpened, journal.LeftOpen,
-		journal.Stalled, journal.Backlogged, journal.Updated, journal.Noise, journal.Descriptors, journal.Goroutines, journal.ProcessesScanned:
+		journal.AgentBegan, journal.AgentLeft, journal.Stalled, journal.Backlogged, journal.Updated, journal.Noise, journal.Descriptors, journal.Goroutines, journal.ProcessesScanned:
 		return
 	}
 	if e.Method == cancelled || e.Kind == journal.Reply && e.Method != initialize && e.Outcome == journal.OK {

@@ -29,6 +29,7 @@ type ledger struct {
 	lingering []*call
 	spare     []*call
 	sessions  map[sessionID]*session
+	agents    roster
 	faults    faultLog
 	activity  activity
 	recent    []journal.Event
@@ -164,6 +165,7 @@ func (l *ledger) enter(e *journal.Event) *call {
 	l.activity.enter(e)
 	c := l.enterCall(u, e)
 	l.enterSession(u, e, c)
+	l.enterAgent(e, c)
 	l.enterCost(u, e, c)
 	return c
 }
@@ -187,6 +189,7 @@ func (l *ledger) sweep(before time.Duration) {
 		l.closeCall(l.lingering[n])
 	}
 	l.lingering = l.lingering[n:]
+	l.agents.sweep(before)
 	for id, s := range l.sessions {
 		if s.gone() && s.calls == 0 && max(s.lastUsed, s.goneAt)+l.Timeout < before {
 			delete(l.sessions, id)

@@ -124,7 +124,7 @@ func (l *ledger) endCall(c *call, e *journal.Event) {
 	c.ignored = l.activity.idleFor(c)
 	c.overtaken = c.user.newestOK > max(c.started, c.reply.At)+max(l.grace(), l.Timeout/3) &&
 		!c.upstream.backlogged.overlaps(c.started, c.ended)
-	if c.outcome == journal.OK {
+	if c.outcome == journal.OK && !c.preliminary() {
 		c.user.newestOK = max(c.user.newestOK, c.started, 1)
 		l.heal(c)
 	}

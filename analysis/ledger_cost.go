@@ -47,7 +47,7 @@ func (l *ledger) enterCost(u *upstream, e *journal.Event, c *call) {
 		k.gone, k.goneBefore = map[int64]bool{}, k.gone
 	case e.Kind == journal.CallEnded && c != nil && c.failed():
 		k.charge(c)
-	case e.Kind == journal.CallEnded && c != nil && c.outcome == journal.OK, e.Kind == journal.LoadEnded:
+	case e.Kind == journal.CallEnded && c != nil && c.outcome == journal.OK && !c.preliminary(), e.Kind == journal.LoadEnded:
 		for _, each := range l.upstreams {
 			if each == u || c == nil {
 				each.costs.served(e.At)

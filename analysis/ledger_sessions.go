@@ -31,6 +31,9 @@ type session struct {
 	calls int
 	// answered is true once its initialize has a result, and ready once the client has acknowledged that.
 	answered, ready bool
+	// agent is the one whose call came on it first. abandoned is true if that one left it open on purpose.
+	agent     *agent
+	abandoned bool
 }
 
 func (s *session) gone() bool { return s.lost || s.closed }

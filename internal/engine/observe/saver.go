@@ -32,7 +32,7 @@ type saver struct {
 var overflowed = fmt.Sprintf("passed its limit of %d GiB and went on as a sample", journal.FullLimit>>30)
 
 func newSaver(opts Options) *saver {
-	s := &saver{writer: opts.Journal, perCall: opts.Setup.Policy == analysis.PerCall, full: opts.Full}
+	s := &saver{writer: opts.Journal, perCall: opts.Setup.Policy == analysis.PerCall || opts.Setup.Agents, full: opts.Full}
 	if s.writer != nil {
 		s.err = s.writer.Begin(opts.Setup, opts.Full)
 	}
@@ -42,7 +42,7 @@ func newSaver(opts Options) *saver {
 func (s *saver) routine(e *journal.Event) bool {
 	switch e.Kind {
 	case journal.ConnOpened, journal.ConnDropped, journal.ConnRefused, journal.Backlogged, journal.Stalled, journal.Updated,
-		journal.Noise, journal.StreamOpened, journal.LeftOpen:
+		journal.AgentBegan, journal.AgentLeft, journal.Noise, journal.StreamOpened, journal.LeftOpen:
 		return true
 	case journal.Request, journal.Reply:
 		return s.perCall || e.Method != "initialize" && e.Method != "DELETE" && e.Method != "EOF"
