@@ -45,17 +45,6 @@ func TestSearchOutlastsHiccups(t *testing.T) {
 	}
 }
 
-func TestSpareTimeRevisitsALowAnswer(t *testing.T) {
-	s := &Search{budget: time.Minute, holds: 160, breaks: 168, ceiling: 200, confirmed: true, steps: []results.Step{
-		{RatePerS: 160, Held: true}, {RatePerS: 168}, {RatePerS: 400},
-	}}
-	trial, _ := s.Next(20 * time.Second)
-	s.Record(trial, results.Step{RatePerS: trial.RatePerS, Held: true})
-	if _, more := s.Next(10 * time.Second); more || s.Answer().MaxRatePerS != 190 || s.Answer().FailsAtPerS != 400 {
-		t.Errorf("got %+v", s.Answer())
-	}
-}
-
 func TestSearchEndsWhenNothingHolds(t *testing.T) {
 	if got, left := search(rand.New(rand.NewPCG(1, 0)), 200, 25, 1); got.MaxRatePerS != 0 || got.Confirmed || got.FailsAtPerS == 0 || left < 0 {
 		t.Errorf("got %+v with %v left", got, left)

@@ -37,30 +37,34 @@ type Generators struct {
 	Run  func(context.Context, *scenario.Scenario, run.Options) (*results.Result, error)
 }
 
+var thisMachine = Generators{Run: run.Run, Open: func(ctx context.Context, sc *scenario.Scenario, arm string) (Rig, error) {
+	return load.Open(ctx, sc, arm, upstream.Options{})
+}}
+
 // Run is Search on this machine alone.
 func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
-	open := func(ctx context.Context, sc *scenario.Scenario, arm string) (Rig, error) {
-		return load.Open(ctx, sc, arm, upstream.Options{})
-	}
-	return Search(ctx, sc, opts, Generators{open, run.Run})
+	return Search(ctx, sc, opts, thisMachine)
 }
 
 // Search searches each arm in turn. The first arm is the answer, and the others stand beside it.
 func Search(ctx context.Context, sc *scenario.Scenario, opts run.Options, generators Generators) (*results.Result, error) {
-	objective, err := parseObjective(sc.Capacity.SLO)
-	if err != nil {
-		return nil, &scenario.UsageError{Message: err.Error()}
-	}
 	started := time.Now()
 	arms := slices.Clone(sc.Arms)
 	if i := slices.Index(arms, scenario.Pooled); i > 0 {
 		arms[0], arms[i] = arms[i], arms[0]
 	}
+	objectives := make([]objective, len(arms))
+	var err error
+	for i, arm := range arms {
+		if objectives[i], err = parseObjective(sc.Capacity.SLO, arm); err != nil {
+			return nil, &scenario.UsageError{Message: err.Error()}
+		}
+	}
 	budget := cmp.Or(sc.Duration, defaultBudget*time.Duration(len(arms)))
 	deadline := started.Add(budget)
 	// A short budget goes to the search alone, unless the kill was asked for.
 	roomy := budget >= 20*time.Second
-	kills := canKill(sc) && (roomy || len(sc.Faults) > 0 || objective.boundsRecovery())
+	kills := canKill(sc) && (roomy || len(sc.Faults) > 0 || objectives[0].boundsRecovery())
 	sessions := roomy && sc.Upstreams[0].Owned() && len(sc.Upstreams) == 1
 	if kills {
 		deadline = deadline.Add(-min(killTakes, budget/3))
@@ -72,7 +76,7 @@ func Search(ctx context.Context, sc *scenario.Scenario, opts run.Options, genera
 	var result *results.Result
 	var searches []*search
 	for i, arm := range arms {
-		s := &search{sc: sc, arm: arm, objective: objective, progress: opts.Progress, generators: generators}
+		s := &search{sc: sc, budget: budget, arm: arm, objective: objectives[i], progress: opts.Progress, generators: generators}
 		err = s.run(ctx, time.Now().Add(time.Until(deadline)/time.Duration(len(arms)-i)))
 		if s.result != nil {
 			result, searches = cmp.Or(result, s.result), append(searches, s)
@@ -125,6 +129,9 @@ func (s *search) report(result *results.Result, kill results.Arm, first bool) {
 		return
 	}
 	arm.Checks = []results.Check{s.check()}
+	if arm.Checks[0].Verdict == results.Inconclusive && s.holds.RatePerS > 0 {
+		result.Verdict, result.Reason = results.Inconclusive, arm.Checks[0].Summary
+	}
 	if answer.MaxRatePerS > 0 {
 		arm.Checks = append(arm.Checks, s.objective.judge(arm, kill.Faults, answer.LimitedBy == "generator")...)
 	}
@@ -137,21 +144,21 @@ func (s *search) report(result *results.Result, kill results.Arm, first bool) {
 }
 
 func (s *search) check() results.Check {
-	check := results.Check{Name: "capacity", Verdict: results.Inconclusive, Rule: "some rate holds the SLO, in a short trial and again in a long one"}
-	rate := text.Figure(s.answer.MaxRatePerS) + " calls/s"
+	check := results.Check{Name: "capacity", Verdict: results.Inconclusive, Rule: "some load holds the SLO in a long trial"}
 	switch {
 	case s.answer.Confirmed:
-		check.Verdict, check.Summary = results.Pass, fmt.Sprintf("%s held for %s", rate, text.Millis(s.shown.DurationMS))
-	case s.answer.MaxRatePerS > 0:
-		check.Summary = rate + " held, but the time ran out before a rate was confirmed; raise --duration"
+		check.Verdict, check.Summary = results.Pass, fmt.Sprintf("%s held for %s", s.word(s.holds), text.Duration(s.holds.Length))
+	case s.holds.RatePerS > 0:
+		why := cmp.Or(s.objective.unjudged(s.shown), "the time ran out before that was confirmed")
+		check.Summary = fmt.Sprintf("%s held for %s, but %s; it needs about --duration %s", s.word(s.holds), text.Duration(s.holds.Length), why, s.needs)
 	case s.shown.Calls.OK == 0 && s.shown.Calls.Failed > 0:
 		check.Summary = "no call succeeded"
-	case s.answer.FailsAtPerS == 0:
+	case s.breaks.RatePerS == 0:
 		check.Summary = "the time ran out before any rate was tried; raise --duration"
 	default:
-		lowest := s.trials[s.answer.FailsAtPerS]
-		check.Summary = fmt.Sprintf("the SLO breaks even at %s calls/s: %s", text.Figure(s.answer.FailsAtPerS), lowest.broke)
-		if lowest.limit == "" {
+		check.Summary = fmt.Sprintf("the SLO breaks even at %s: %s", s.word(s.breaks), s.breaks.broke)
+		// A search that the time cut short has not seen that nothing holds.
+		if s.breaks.limit == "" && !slices.ContainsFunc(s.trials, trial.held) {
 			check.Verdict = results.Fail
 		}
 	}

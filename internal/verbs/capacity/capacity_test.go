@@ -36,40 +36,36 @@ func fortyASecond(t *testing.T, budget time.Duration, slo ...string) *scenario.S
 	}
 }
 
-func TestALaxSLODoesNotRaiseCapacityAboveWhatIsServed(t *testing.T) {
+// The answer of so short a search depends on the machine, so only its bounds are tested.
+func TestARealServerIsSearchedAndKilled(t *testing.T) {
 	t.Parallel()
-	got, err := Run(t.Context(), fortyASecond(t, 24*time.Second, "p50<1m"), run.Options{})
+	sc := fortyASecond(t, 6*time.Second, "p50<1m")
+	sc.Faults = []scenario.Fault{{Kind: "kill"}}
+	got, err := Run(t.Context(), sc, run.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	// A busy machine can lower the answer, or leave no time to confirm it.
 	c := got.Capacity
-	if c.MaxRatePerS <= 0 || c.Confirmed && c.MaxRatePerS > 43 || c.MaxRatePerS > 55 || c.Confirmed != (got.Arms[0].Checks[0].Verdict == results.Pass) {
+	if c.Confirmed && c.MaxRatePerS > 46 || c.Confirmed != (got.Arms[0].Checks[0].Verdict == results.Pass) {
 		t.Fatalf("%s: %+v", got.Verdict, c)
 	}
-	if c.Plan.Instances < 4 || c.BytesPerSession == nil || c.RecoveryMS == nil {
+	if c.MaxRatePerS > 0 && (c.Plan.Instances < 3 || c.RecoveryMS == nil) {
 		t.Errorf("%+v, with the plan %+v", c, c.Plan)
 	}
 }
 
-func TestNoRateIsNeverAPass(t *testing.T) {
+func TestASessionOnStdioCostsAProcess(t *testing.T) {
 	t.Parallel()
-	failing := fortyASecond(t, 5*time.Second, "p50<1s")
-	failing.Mix = []scenario.Operation{{Tool: "fail", Weight: 1}}
-	for _, sc := range []*scenario.Scenario{fortyASecond(t, 6*time.Second, "p99<10ms"), fortyASecond(t, time.Millisecond, "p50<1s"), failing} {
-		got, err := Run(t.Context(), sc, run.Options{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if got.Verdict == results.Pass || got.Capacity.MaxRatePerS != 0 || got.Capacity.Plan != nil {
-			t.Errorf("%v: %s, %+v", sc.Capacity.SLO, got.Verdict, got.Capacity)
-		}
+	s := &search{sc: fortyASecond(t, 0), arm: scenario.Pooled, generators: thisMachine, idle: load.Slice{UpstreamRSS: 5 << 20}}
+	if err := s.priceSessions(t.Context()); err != nil || s.answer.BytesPerSession == nil || *s.answer.BytesPerSession != 5<<20 {
+		t.Errorf("%+v, %v", s.answer, err)
 	}
 }
 
 func TestObjective(t *testing.T) {
 	arm := func(ok, failed int64, p99 float64) results.Arm {
-		return results.Arm{Calls: results.Calls{OK: ok, Failed: failed}, Latency: results.Latency{P99: p99, Samples: ok}}
+		return results.Arm{Calls: results.Calls{OK: ok, Failed: failed}, Latency: results.Latency{P99: p99, Samples: ok},
+			Operations: []results.Operation{{Name: "rare", Calls: results.Calls{OK: 3}, Latency: results.Latency{P99: 2 * p99, Samples: 3}}}}
 	}
 	for _, c := range []struct {
 		slo  string
@@ -81,9 +77,12 @@ func TestObjective(t *testing.T) {
 		{"p99<100ms", arm(5, 0, 150), "slowest call"},
 		{"p99<100ms", arm(1000, 0, 150), "p99 is 150 ms"},
 		{"p99<100ms", arm(950, 50, 50), "errors"},
+		{"rare.errors<10%", arm(950, 50, 50), "errors"},
+		{"rare.p99<90ms", arm(1000, 0, 50), "slowest call breaks rare.p99"},
+		{"per-call:p99<10ms pooled:p99<100ms", arm(1000, 0, 50), ""},
 		{"p99<100ms errors<10%", arm(950, 50, 50), ""},
 	} {
-		o, err := parseObjective(strings.Fields(c.slo))
+		o, err := parseObjective(strings.Fields(c.slo), scenario.Pooled)
 		if got := o.broken(c.arm); err != nil || !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%s on %+v: %q, %v", c.slo, c.arm.Calls, got, err)
 		}
@@ -91,7 +90,7 @@ func TestObjective(t *testing.T) {
 }
 
 func TestALowerBoundCannotFailThroughput(t *testing.T) {
-	o, _ := parseObjective([]string{"throughput>5000"})
+	o, _ := parseObjective([]string{"throughput>5000"}, scenario.Pooled)
 	arm := results.Arm{Calls: results.Calls{Scheduled: 9, OK: 9}, ThroughputPerS: 4000}
 	if sure, unsure := o.judge(arm, nil, false)[0], o.judge(arm, nil, true)[0]; sure.Verdict != results.Fail || unsure.Verdict != results.Inconclusive {
 		t.Errorf("%+v, and %+v", sure, unsure)

@@ -21,26 +21,46 @@ type objective struct {
 }
 
 func about(metric string) func(analysis.Assertion) bool {
-	return func(a analysis.Assertion) bool { return strings.HasPrefix(a.String(), metric) }
+	return func(a analysis.Assertion) bool { return a.Metric() == metric }
 }
 
-func parseObjective(slo []string) (o objective, err error) {
+// parseObjective leaves out what names another arm. Recovery is measured in an arm of its own, whichever it names.
+func parseObjective(slo []string, arm string) (o objective, err error) {
 	for _, expr := range slo {
 		a, err := analysis.ParseAssertion(expr)
 		switch {
 		case err != nil:
 			return o, err
+		case a.Arm() != "" && a.Arm() != arm && !about("recovery")(a):
 		case about("throughput")(a) || about("recovery")(a):
 			o.whole = append(o.whole, a)
 		default:
 			o.each = append(o.each, a)
 		}
 	}
-	if !slices.ContainsFunc(o.each, about("errors")) {
+	if !slices.ContainsFunc(o.each, func(a analysis.Assertion) bool { return about("errors")(a) && a.Operation() == "" }) {
 		o.implied = make([]analysis.Assertion, 1)
 		o.implied[0], err = analysis.ParseAssertion(usualErrors)
 	}
 	return o, err
+}
+
+// needs is the calls that a trial like this one must make for the SLO to be judged.
+func (o objective) needs(like results.Arm) (calls int64) {
+	for _, a := range o.each {
+		calls = max(calls, a.Needs(like))
+	}
+	return calls
+}
+
+// unjudged says what a trial had too few calls for, or returns "".
+func (o objective) unjudged(arm results.Arm) string {
+	for _, a := range o.each {
+		if check := a.Judge(arm); check.Verdict == results.Inconclusive {
+			return check.Summary
+		}
+	}
+	return ""
 }
 
 func (o objective) boundsRecovery() bool { return slices.ContainsFunc(o.whole, about("recovery")) }
@@ -53,12 +73,27 @@ func (o objective) broken(arm results.Arm) string {
 			return check.Summary
 		}
 		// A trial too short for a percentile is held to its slowest call.
-		generous := arm
-		if generous.Latency.Samples = math.MaxInt64; arm.Calls.OK > 0 && a.Judge(generous).Verdict == results.Fail {
+		if a.Judge(withSamplesEnough(arm)).Verdict == results.Fail {
 			return "its slowest call breaks " + a.String()
 		}
 	}
 	return ""
+}
+
+func withSamplesEnough(arm results.Arm) results.Arm {
+	raise := func(l *results.Latency) { l.Samples = min(l.Samples, 1) * math.MaxInt64 }
+	raise(&arm.Latency)
+	arm.Operations = slices.Clone(arm.Operations)
+	for i := range arm.Operations {
+		raise(&arm.Operations[i].Latency)
+	}
+	if arm.Journeys != nil {
+		arm.Journeys = &results.Journeys{ByName: slices.Clone(arm.Journeys.ByName)}
+		for i := range arm.Journeys.ByName {
+			raise(&arm.Journeys.ByName[i].Duration)
+		}
+	}
+	return arm
 }
 
 // judge takes the arm at the highest rate, which is only a lower bound if the server's limit was not reached.
@@ -66,7 +101,7 @@ func (o objective) judge(arm results.Arm, faults []results.Fault, lowerBound boo
 	arm.Faults = faults
 	for _, a := range slices.Concat(o.each, o.whole) {
 		check := a.Judge(arm)
-		if lowerBound && check.Verdict == results.Fail && about("throughput>")(a) {
+		if lowerBound && check.Verdict == results.Fail && about("throughput")(a) && strings.Contains(a.String(), ">") {
 			check.Verdict, check.Summary = results.Inconclusive, check.Summary+", but the server's own limit was not reached"
 		}
 		checks = append(checks, check)

@@ -20,45 +20,59 @@ import (
 
 // search is one arm's.
 type search struct {
-	sc         *scenario.Scenario
+	sc *scenario.Scenario
+	// budget is that of all arms.
+	budget     time.Duration
 	arm        string
 	objective  objective
 	progress   *progress.Display
 	generators Generators
 
 	// idle is the warm-up, of one call at a time.
-	idle load.Slice
-	// trials holds the latest at each rate.
-	trials map[float64]trial
+	idle   load.Slice
+	trials []trial
 
 	// result is nil until the upstream has answered.
 	result *results.Result
 	answer results.Capacity
+	// holds and breaks are the trials on either side of the answer. Either may be the zero trial.
+	holds, breaks trial
 	// shown is the trial at the answer's rate.
 	shown results.Arm
+	// needs is a budget that would confirm the answer.
+	needs time.Duration
 	notes []string
 }
 
 type trial struct {
+	model.Trial
 	load.Slice
 	// broke says how the SLO broke, and limit how the generator held the trial down.
 	broke, limit string
 }
+
+func (t trial) held() bool { return t.broke == "" }
+
+func (s *search) word(t trial) string { return text.Figure(t.RatePerS) + " calls/s" }
 
 func (s *search) run(ctx context.Context, deadline time.Time) error {
 	began := time.Now()
 	bar := s.progress.Begin(s.arm, time.Until(deadline))
 	defer bar.Done()
 	return s.withRig(ctx, s.sc, s.arm, func(rig Rig) (err error) {
-		s.result, s.trials = rig.Result(), map[float64]trial{}
+		s.result = rig.Result()
 		warm := loadgen.Stage{Concurrency: 1, Duration: max(min(time.Second, time.Until(deadline)/30), time.Millisecond)}
 		if s.sc.Warmup != nil {
 			warm.Duration = max(*s.sc.Warmup, time.Millisecond)
 		}
 		s.idle, err = rig.Slice(ctx, warm)
 
-		// At a quarter of the pace of one caller nothing queues, so the curve starts flat.
-		steps := model.NewSearch(s.idle.Throughput()/4, time.Until(deadline))
+		// At half the pace of one caller nothing queues, so the curve starts flat.
+		share := max(time.Until(deadline), time.Millisecond)
+		steps := model.NewSearch(s.idle.Throughput()/2, share)
+		if s.idle.OK > 0 {
+			steps.Latency, steps.Calls = time.Duration(s.idle.Latency.ValueAtQuantile(50)), s.objective.needs(rig.Arm(s.idle))
+		}
 		for err == nil && s.idle.OK > 0 {
 			next, ok := steps.Next(time.Until(deadline))
 			if !ok {
@@ -67,10 +81,16 @@ func (s *search) run(ctx context.Context, deadline time.Time) error {
 			var step results.Step
 			if step, err = s.try(ctx, rig, next); err == nil {
 				steps.Record(next, step)
+				if step.Held {
+					steps.Calls = s.objective.needs(rig.Arm(s.trials[len(s.trials)-1].Slice))
+				}
 				bar.Update(progress.Status{Elapsed: time.Since(began), RatePerS: step.ThroughputPerS, P99MS: step.P99MS})
 			}
 		}
-		s.answer = steps.Answer()
+		if s.answer = steps.Answer(); s.answer.MaxRatePerS > 0 {
+			arms := time.Duration(len(s.sc.Arms))
+			s.needs = (s.budget + arms*(steps.Needs(s.answer.MaxRatePerS)-share) + 10*time.Second).Truncate(10 * time.Second)
+		}
 		s.conclude(rig)
 		return err
 	})
@@ -85,23 +105,36 @@ func (s *search) try(ctx context.Context, rig Rig, next model.Trial) (results.St
 	after, _ := cpu.Times(false)
 
 	arm := rig.Arm(slice)
-	t := trial{Slice: slice, broke: s.objective.broken(arm), limit: cmp.Or(slice.Limit(), s.capped(slice), crowded(slice, before, after))}
-	// A queue that grows would break any SLO in the end, however short the trial.
-	backlog := next.Length / 10
-	if next.Confirms {
-		backlog = next.Length / 50
+	t := trial{Trial: next, Slice: slice, broke: cmp.Or(s.objective.broken(arm), s.behind(next, slice)),
+		limit: cmp.Or(slice.Limit(), s.capped(slice), crowded(slice, before, after))}
+	s.trials = append(s.trials, t)
+	served := slice.Throughput()
+	if s.sc.Poisson && slice.Scheduled > 0 {
+		// Chance sent more or fewer than the rate, which says nothing of the server.
+		if kept := served * next.Length.Seconds() / float64(slice.Scheduled); kept > 0.95 {
+			served = kept * next.RatePerS
+		}
 	}
-	behind := slice.Elapsed - next.Length
-	// A few slow calls also end late, but only a queue holds up the median.
-	queued := time.Duration(slice.Latency.ValueAtQuantile(50)-s.idle.Latency.ValueAtQuantile(50)) > behind/4
-	if t.broke == "" && queued && behind > backlog+time.Duration(s.idle.Latency.ValueAtQuantile(90)) {
-		t.broke = "the server fell " + text.Duration(behind) + " behind"
-	}
-	s.trials[next.RatePerS] = t
 	return results.Step{
-		RatePerS: next.RatePerS, ThroughputPerS: slice.Throughput(), P50MS: arm.Latency.P50, P99MS: arm.Latency.P99,
-		ErrorShare: float64(slice.Failed+slice.Shed) / float64(max(slice.Scheduled, 1)), Held: t.broke == "",
+		RatePerS: next.RatePerS, ThroughputPerS: served, P50MS: arm.Latency.P50, P99MS: arm.Latency.P99,
+		ErrorShare: float64(slice.Failed+slice.Shed) / float64(max(slice.Scheduled, 1)), Held: t.held(),
 	}, nil
+}
+
+// behind notices a queue that grows, which would break any SLO in the end, however short the trial.
+func (s *search) behind(t model.Trial, slice load.Slice) string {
+	backlog := t.Length / 20
+	if t.Confirms {
+		backlog = t.Length / 50
+	}
+	behind := slice.Elapsed - t.Length
+	// A few slow calls also end late, but only a queue holds up the median.
+	typical := time.Duration(s.idle.Latency.ValueAtQuantile(50))
+	queued := time.Duration(slice.Latency.ValueAtQuantile(50))-typical > behind/4
+	if queued && behind > backlog+time.Duration(s.idle.Latency.ValueAtQuantile(90))-typical {
+		return "the server fell " + text.Duration(behind) + " behind"
+	}
+	return ""
 }
 
 // capped notices calls that were shed although the server was as quick as ever.
@@ -128,27 +161,53 @@ func crowded(slice load.Slice, before, after []cpu.TimesStat) string {
 
 func (s *search) conclude(rig Rig) {
 	a := &s.answer
-	broken, reached := s.trials[a.FailsAtPerS]
+	var highest trial
+	for _, t := range s.trials {
+		switch {
+		case t.held() && t.RatePerS == a.MaxRatePerS:
+			s.holds = t
+		case !t.held() && t.RatePerS == a.FailsAtPerS:
+			s.breaks = t
+		}
+		if t.held() && t.RatePerS > highest.RatePerS {
+			highest = t
+		}
+	}
 	a.LimitedBy = "generator"
 	switch {
-	case reached && broken.limit == "":
+	case a.FailsAtPerS > 0 && s.breaks.limit == "":
 		a.LimitedBy = "upstream"
-	case reached:
-		s.notes = append(s.notes, fmt.Sprintf("At %s calls/s in the %s arm, %s.", text.Figure(a.FailsAtPerS), s.arm, broken.limit))
+	case a.FailsAtPerS > 0:
+		s.note("At %s in the %s arm, %s.", s.word(s.breaks), s.arm, s.breaks.limit)
 	case a.MaxRatePerS > 0:
-		s.notes = append(s.notes, fmt.Sprintf("No rate that was tried in the %s arm broke the SLO; raise --duration to go higher.", s.arm))
+		s.note("No load that was tried in the %s arm broke the SLO; raise --duration to go higher.", s.arm)
+	}
+	if highest.RatePerS > a.MaxRatePerS {
+		why := "the time ran out before that was confirmed; raise --duration"
+		if b := s.breaks; b.RatePerS > 0 && b.RatePerS <= highest.RatePerS {
+			why = fmt.Sprintf("a trial of %s for %s broke the SLO: %s", s.word(b), text.Duration(b.Length), b.broke)
+		} else if b.RatePerS > 0 && b.Failed == 0 && b.Throughput() < 1.03*highest.RatePerS {
+			why = fmt.Sprintf("it served only %s calls/s when offered %s, so that rate is too near its limit to last", text.Figure(b.Throughput()), text.Figure(b.RatePerS))
+		}
+		s.note("In the %s arm %s held for %s, but %s.", s.arm, s.word(highest), text.Duration(highest.Length), why)
 	}
 
-	rate := cmp.Or(a.MaxRatePerS, a.FailsAtPerS)
-	best, tried := s.trials[rate]
-	if !tried {
+	best := s.holds
+	if best.RatePerS == 0 {
+		best = s.breaks
+	}
+	if best.RatePerS == 0 {
 		s.shown = rig.Arm(s.idle)
 		return
 	}
 	s.shown = rig.Arm(best.Slice)
-	basis := "at " + text.Figure(rate) + " calls/s"
-	s.shown.Load.RatePerS, s.shown.LatencyBasis, s.shown.ThroughputBasis = rate, basis, basis
-	if a.MaxRatePerS > 0 {
+	basis := "at " + s.word(best)
+	s.shown.Load.RatePerS, s.shown.LatencyBasis, s.shown.ThroughputBasis = best.RatePerS, basis, basis
+	if a.Confirmed = a.Confirmed && s.objective.unjudged(s.shown) == ""; a.MaxRatePerS > 0 {
 		s.priceCalls(best.Slice)
 	}
+}
+
+func (s *search) note(format string, args ...any) {
+	s.notes = append(s.notes, fmt.Sprintf(format, args...))
 }
