@@ -42,7 +42,7 @@ func (g *Generator) Discover(ctx context.Context, length upstream.CallLength) er
 				len(mix) > 0 && slices.ContainsFunc(tools, func(t mcp.Tool) bool { return t.Name == mix[0].Tool }) && len(sc.Upstreams) == 1
 		}
 		if err := g.askUntil(ctx, ask, listed); err != nil {
-			return cmp.Or(ctx.Err(), g.servers.Scrubbed(fmt.Errorf("%s: %w%s", title, err, hintFor(err))))
+			return cmp.Or(ctx.Err(), g.servers.Scrubbed(fmt.Errorf("%s: %w%s", title, err, hintFor(u, err))))
 		}
 		mix, err := g.settleMix(u, title, mix, tools, length)
 		if err != nil {
@@ -78,8 +78,14 @@ func (g *Generator) askUntil(ctx context.Context, ask func() error, listed func(
 	}
 }
 
-func hintFor(err error) string {
-	if strings.Contains(err.Error(), "401") {
+// unauthorized reads the text, which is all that comes back from the driver.
+func unauthorized(err error) bool { return strings.Contains(err.Error(), "HTTP 401") }
+
+func hintFor(u *upstream.Server, err error) string {
+	if unauthorized(err) && u.Credentials.MadeUp() {
+		return "; mcpquake made that token up, as it does for --users above 1 and for token faults: give real ones with --token-cmd, or run without those"
+	}
+	if unauthorized(err) {
 		return "; give a token that it accepts with --token-env or --token-cmd"
 	}
 	if strings.Contains(err.Error(), "initialize:") {
@@ -172,7 +178,7 @@ func Tools(ctx context.Context, sc *scenario.Scenario) (tools []mcp.Tool, err er
 	defer func() { err = errors.Join(err, g.Close()) }()
 	var found driver.Discovery
 	if err := g.await(ctx, "Discover", driver.Question{Tools: true}, &found, nil); err != nil {
-		return nil, fmt.Errorf("%s: %w%s", servers.Servers[0].Title, err, hintFor(err))
+		return nil, fmt.Errorf("%s: %w%s", servers.Servers[0].Title, err, hintFor(servers.Servers[0], err))
 	}
 	return tools, json.Unmarshal(found.Tools, &tools)
 }

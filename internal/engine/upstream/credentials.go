@@ -25,6 +25,7 @@ type Credentials struct {
 	upstream int
 	// Issuer is nil for a token that is fixed.
 	Issuer   *issuer.Issuer
+	madeUp   bool
 	endpoint *http.Server
 	tokenURL string
 	serving  sync.WaitGroup
@@ -54,7 +55,7 @@ func newCredentials(ctx context.Context, s *Server, users int, signingKey string
 	case s.Spec.TokenEnv != "":
 		return c.fixed(s)
 	case s.needsMadeUpTokens():
-		c.Issuer = issuer.New(issuer.Signer(rand.Text()))
+		c.Issuer, c.madeUp = issuer.New(issuer.Signer(rand.Text())), true
 	case len(c.grants) > 1 && !s.set.options.ForeignClient && !s.Stdio():
 		return nil, scenario.Usagef("--users %d needs a token for each user, and the Authorization header gives one; use --token-cmd", len(c.grants))
 	default:
@@ -167,6 +168,9 @@ func (c *Credentials) Current() []driver.Credential {
 
 // Renewable reports whether there is an Issuer.
 func (c *Credentials) Renewable() bool { return c != nil && c.Issuer != nil }
+
+// MadeUp reports whether the tokens are our own invention, which no server has issued.
+func (c *Credentials) MadeUp() bool { return c != nil && c.madeUp }
 
 // Identify tells the tap whose token it sees.
 func (c *Credentials) Identify(token string) (user, grant int, refused bool) {
