@@ -7,6 +7,28 @@ import (
 
 // table is every check, in the order of the report.
 var table = []definition{
+	serverStaysUpCheck,
+	serverAnswersCheck,
+	repliesStayApartCheck,
+	lostSessionCheck,
+	cleanStdoutCheck,
+	drainsOnSigtermCheck,
+	exitsWhenAskedCheck,
+	cancelStopsWorkCheck,
+	directEndpointCheck,
+	secondClientCheck,
+	deletedSessionCheck,
+	sessionsAreFreedCheck,
+	refusesUnknownMethodsCheck,
+	listeningStreamCheck,
+	compressionWorksCheck,
+	repliesMatchSchemaCheck,
+	staysResponsiveCheck,
+	streamsSurviveProxiesCheck,
+	quietCatalogueCheck,
+	slowReaderCheck,
+	sessionBoundCheck,
+
 	oneInitializeCheck,
 	recoversCheck,
 	everyCallEndsCheck,

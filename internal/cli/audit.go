@@ -3,14 +3,21 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/verbs/audit"
 )
 
 func auditVerb() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "audit [SCENARIO.yaml] [flags] -- COMMAND...",
-		Short: "Check how a gateway, proxy or client handles its connections",
-		Example: `# A stdio front, before an HTTP upstream
+		Use:   "audit [SCENARIO.yaml] [flags] [-- COMMAND...]",
+		Short: "Find what will go wrong with a server, or a gateway, in production",
+		Example: `# Your stdio server
+mcpquake audit -- node server.js
+
+# Your HTTP server; without a command, one that is running gets the probes alone
+mcpquake audit --url 'http://127.0.0.1:{port}/mcp' --env 'PORT={port}' \
+  -- node server.js
+
+# A gateway with a stdio front, before an HTTP upstream
 mcpquake audit -- my-bridge '{upstream_url}'
 
 # An HTTP front, before a stdio upstream that is killed twice
@@ -24,7 +31,7 @@ mcpquake audit --url 'http://127.0.0.1:{port}/mcp' \
 
 # A subject that reads a configuration file
 mcpquake audit --template gateway.json -- my-gateway --config '{config}'`,
-		Long: `mcpquake calls the subject's front, and stands behind it as the built-in server. These are filled in, in the command, in --env, in the template and in --setup-cmd:
+		Long: `With no {upstream_…} placeholder, the program is audited as a server. With one it is a gateway: mcpquake calls its front, and stands behind it as the built-in server. These are filled in, in the command, in --env, in the template and in --setup-cmd:
 
   {upstream_url}    the built-in server, over HTTP
                     (its parts: {upstream_host} and {upstream_port})
@@ -35,6 +42,6 @@ mcpquake audit --template gateway.json -- my-gateway --config '{config}'`,
 
 With a name, as in {upstream_url:a}, each is another server. A subject that gets its own tokens takes {upstream_client_id}, {upstream_client_secret} and {upstream_token_url}.`,
 	}
-	Drive(cmd, run.Run)
+	Drive(cmd, audit.Run)
 	return cmd
 }

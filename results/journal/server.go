@@ -52,7 +52,7 @@ const (
 	Premature Step = "premature"
 	// Reopened is the last attempt at a stream that was dropped.
 	Reopened Step = "reopened"
-	// Unbuffered has a stream's X-Accel-Buffering header in Text.
+	// Unbuffered has a stream's X-Accel-Buffering header in Text. N is 1 if it came through nginx, which takes that off.
 	Unbuffered Step = "unbuffered"
 )
 

@@ -13,6 +13,9 @@ func (b *builder) audit() error {
 	if !d.Command.Given() {
 		return errors.New("audit needs the program to audit; give its command after --, as in: mcpquake audit -- my-gateway '{upstream_url}'")
 	}
+	if err := refuse("this is for the audit of a server; remove it, or what points the program at mcpquake's server", d.Config, d.Entry); err != nil {
+		return err
+	}
 	b.Audit = &Audit{Policy: string(d.Policy.Or("shared")), SetupCmd: string(d.SetupCmd.Value), NoProbes: d.NoProbes.Value}
 	if d.Template.Given() {
 		content, err := yamlfile.ReadText(nearby(d.Template.Value))

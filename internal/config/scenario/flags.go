@@ -178,7 +178,11 @@ func (f *Flags) apply(d *document, commandWords []string) error {
 		}
 		d.Command = at[command]{Value: command{words: commandWords, written: shellLine(commandWords)}, Node: node}
 	}
-	d.preferFlags(f.verb)
+	if f.verb == audit && d.auditsServer() {
+		d.preferFlags(run)
+	} else {
+		d.preferFlags(f.verb)
+	}
 	return nil
 }
 

@@ -91,7 +91,7 @@ func certificate() string {
 
 func TestDefaults(t *testing.T) {
 	want := &Scenario{
-		Verb: "run", Repeat: "mcpquake run --seed 0",
+		Verb: "run", Repeat: "mcpquake run --seed 0", ChosenLoad: true,
 		Upstreams: []Upstream{{Name: "built-in", Shown: "the built-in server", Transport: HTTP, Protocol: "2025-11-25"}},
 		Timeout:   10 * time.Second, RecoverWithin: 5 * time.Second,
 		Arms: []string{Pooled, PerCall, Chaos}, Gate: Gate{Margin: 0.05},
@@ -304,9 +304,9 @@ func TestRefusals(t *testing.T) {
 		url + "--header 'A: b\nC: d'":                "line break",
 		url + "--header 'Mcp-Session-Id: 1'":         "sets Mcp-Session-Id itself",
 
-		"audit":                               "needs the program to audit",
-		"audit -- gw":                         "nothing points the subject",
-		"audit -- gw {config} {upstream_url}": "add --template",
+		"audit":                                          "needs the program to audit",
+		"audit --policy shared -- gw":                    "nothing points the subject",
+		"audit -- gw {config} {upstream_url}":            "add --template",
 		"audit --template text.pem -- gw {upstream_url}": "never handed this file",
 		"audit --transport sse -- gw {upstream_cmd}":     "is a stdio server",
 		"audit --arms pooled -- gw {upstream_url}":       "audit has no pooled arm",

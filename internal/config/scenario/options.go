@@ -37,7 +37,7 @@ type option struct {
 
 const (
 	sidesGroup    = "The two sides"
-	subjectGroup  = "The subject"
+	subjectGroup  = "A gateway"
 	serverGroup   = "The server"
 	accessGroup   = "Access"
 	callsGroup    = "What to call"
@@ -60,23 +60,24 @@ var options = []option{
 	{"url", "URL", connects &^ audit, serverGroup, "an HTTP server; with a command, mcpquake starts it, and {port} is a free port"},
 	{"env", "K=V", connects &^ audit, serverGroup, "add to the command's environment (repeatable)"},
 	{"dir", "DIR", connects &^ audit, serverGroup, "the folder that the command runs in"},
-	{"config", "FILE", connects &^ audit, serverGroup, "take the server from a host's mcp.json"},
-	{"server", "NAME", connects &^ audit, serverGroup, "the entry of that file, if it has several"},
+	{"config", "FILE", connects, serverGroup, "take the server from a host's mcp.json"},
+	{"server", "NAME", connects, serverGroup, "the entry of that file, if it has several"},
 	{"transport", "NAME", connects &^ audit, serverGroup, "http, stdio or sse (default: stdio for a command, sse for a URL that ends in /sse, else http)"},
 	{"protocol", "REVISION", connects &^ audit, serverGroup, "an MCP revision, or auto (default auto; 2025-11-25 for the built-in server)"},
 	{"tls", "", connects &^ audit, serverGroup, "run the built-in server with TLS"},
 	{"http2", "", connects &^ audit, serverGroup, "speak HTTP/2, which needs TLS"},
 
-	{"url", "URL", audit, subjectGroup, "its HTTP front, where {port} is a free port (default: its front is stdio)"},
+	{"url", "URL", audit, serverGroup, "where it serves HTTP; with a command, mcpquake starts it, and {port} is a free port (default: it speaks stdio)"},
+	{"protocol", "REVISION", audit, serverGroup, "the MCP revision to speak to it (default auto)"},
+	{"env", "K=V", audit, serverGroup, "add to its environment; takes placeholders (repeatable)"},
+	{"dir", "DIR", audit, serverGroup, "the folder that it runs in"},
+	{"transport", "NAME", audit, serverGroup, "what a server speaks or, for a gateway, what {upstream_url} does: http, stdio or sse"},
+
 	{"front", "NAME", audit, subjectGroup, "http or sse at that URL (default: sse if it ends in /sse)"},
-	{"protocol", "REVISION", audit, subjectGroup, "the MCP revision to speak at its front (default auto)"},
 	{"upstream-protocol", "REVISION", audit, subjectGroup, "the newest revision that the server behind it speaks, or 2026-07-28-only (default 2025-11-25)"},
-	{"env", "K=V", audit, subjectGroup, "add to its environment; takes placeholders (repeatable)"},
-	{"dir", "DIR", audit, subjectGroup, "the folder that it runs in"},
 	{"template", "FILE", audit, subjectGroup, "a configuration file with placeholders; {config} is the filled-in copy"},
 	{"setup-cmd", "CMD", audit, subjectGroup, "runs once it listens, to register its servers; takes placeholders"},
 	{"no-probes", "", audit, subjectGroup, "leave out the probes, for which a gateway is started a second time"},
-	{"transport", "NAME", audit, subjectGroup, "what {upstream_url} speaks: http or sse (default http)"},
 	{"policy", "NAME", audit, subjectGroup, "the upstream sessions that it promises: shared, per-client or per-call (default shared)"},
 
 	{"header", "'K: V'", connects, accessGroup, "send this header (repeatable)"},
@@ -105,7 +106,7 @@ var options = []option{
 	{"timeout", "D", connects, loadGroup, "the limit for each call (default 10s)"},
 	{"arms", "LIST", run, loadGroup, "of pooled, per-call, chaos and per-call-chaos (default: the first three)"},
 	{"arms", "LIST", soak, loadGroup, "of pooled, per-call, chaos and per-call-chaos (default chaos)"},
-	{"arms", "NAME", audit, loadGroup, "chaos, the only arm of an audit"},
+	{"arms", "NAME", audit, loadGroup, "chaos, the only arm of an audit that has load"},
 	{"arms", "NAME", gate, loadGroup, "pooled or per-call (default pooled)"},
 	{"arms", "LIST", capacity, loadGroup, "of pooled and per-call (default pooled)"},
 	{"seed", "N", loads, loadGroup, "the same seed gives the same calls and faults (default: random)"},

@@ -16,8 +16,12 @@ type Scenario struct {
 	Notes []string
 	// Upstreams has at least one entry. In a gate it is the base side.
 	Upstreams []Upstream
-	// Audit is set for that verb alone; Upstreams is then the built-in server.
+	// Audit is set for the audit of a gateway; Upstreams is then the built-in server.
 	Audit *Audit
+	// ServerAudit is set for the audit of a server. Arms is then empty if it gets the probes alone.
+	ServerAudit bool
+	// LoadAsked says that the user of a server's audit asked for load, and ChosenLoad that no user said how heavy.
+	LoadAsked, ChosenLoad bool
 	// Mix is empty when the run should choose a read-only tool.
 	Mix           []Operation
 	Subscriptions []Subscription

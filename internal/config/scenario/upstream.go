@@ -198,7 +198,7 @@ func (b *builder) checkPort(s server, u Upstream) error {
 		return s.URL.Errorf("{port} is a free port for a server that mcpquake starts; give its command after --, or write the real port")
 	case inURL && !inCommand:
 		b.note(s.URL, "nothing tells the server its port; put {port} in its command, or add --env PORT={port}")
-	case inCommand && !inURL && b.verb != audit:
+	case inCommand && !inURL && (b.verb != audit || b.ServerAudit):
 		return refuse("{port} is used, but no URL has it; add --url 'http://127.0.0.1:{port}/mcp'", s.Command, s.Env)
 	}
 	return nil
@@ -228,7 +228,7 @@ func (b *builder) checkFiles(s server) error {
 // from other machines.
 func (b *builder) guardLoad(s server) error {
 	d := b.document
-	if b.verb&loads == 0 || !s.URL.Given() || s.URL.Value.isLoopback() ||
+	if b.verb&loads == 0 || b.ServerAudit && !b.LoadAsked || !s.URL.Given() || s.URL.Value.isLoopback() ||
 		d.Rate.Given() || d.Concurrency.Given() || len(d.Stages.Value) > 0 {
 		return nil
 	}
@@ -242,6 +242,8 @@ func (b *builder) guardLoad(s server) error {
 
 func (b *builder) upstreams() error {
 	switch {
+	case b.ServerAudit:
+		return b.serverAudit()
 	case b.verb == audit:
 		return b.audit()
 	case b.verb == gate:

@@ -49,3 +49,19 @@ func (sc *Scenario) Decide(r *results.Result) {
 		r.Verdict, r.Reason = results.Inconclusive, "no check that --only names had anything to judge"
 	}
 }
+
+// Judging adds to an arm's setup what the user said about how to judge, or left to us.
+func (sc *Scenario) Judging(setup analysis.Setup) analysis.Setup {
+	setup.Timeout, setup.ChosenLoad = sc.Timeout, sc.ChosenLoad
+	setup.Strict, setup.Allow, setup.Only = sc.Strict, sc.Allow, sc.Only
+	setup.MadeUpArgs = len(sc.Mix) == 0 || slices.ContainsFunc(sc.Mix, func(op Operation) bool { return op.Tool != "" && op.Args == nil })
+	if sc.ServerAudit {
+		setup.Audit = analysis.ServerAudit
+	}
+	for _, expr := range sc.Asserts {
+		if a, err := analysis.ParseAssertion(expr); err == nil && a.Metric() == "errors" {
+			setup.ErrorsAsserted = append(setup.ErrorsAsserted, a.Operation())
+		}
+	}
+	return setup
+}

@@ -97,6 +97,7 @@ func (b *builder) load() error {
 	}
 	b.Rate, b.Concurrency = float64(d.Rate.Value), int(d.Concurrency.Value)
 	b.Duration, b.Calls = time.Duration(d.Duration.Value), int64(d.Calls.Value)
+	b.ChosenLoad = b.Rate == 0 && b.Concurrency == 0 && len(d.Stages.Value) == 0
 	b.Poisson = d.Arrivals.Value == "poisson"
 	if d.Warmup.Given() {
 		b.Warmup = &d.Warmup.Value

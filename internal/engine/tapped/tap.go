@@ -22,7 +22,7 @@ func Tap(servers *upstream.Set, u *upstream.Server, options tap.Options) (wire *
 		u.Credentials.Issuer.OnRefresh = func(user, grant int) { record(journal.Event{Kind: journal.Refreshed, User: user, Grant: grant}) }
 	}
 	u.OnStart(func(pid int) { record(journal.Event{Kind: journal.Spawned, PID: pid}) })
-	through = u.Direct()
+	u.OnSignal, through = record, u.Direct()
 	if u.Stdio() {
 		options.Record = func(e journal.Event) {
 			if e.Kind == journal.Spawned {

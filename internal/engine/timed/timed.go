@@ -5,20 +5,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"time"
 
+	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/base/hist"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
 )
-
-// holdable is the share of the slower arm's throughput at which latency is compared.
-const holdable = 0.4
 
 // Options are how a run takes part in its timed arms.
 type Options struct {
@@ -38,8 +36,9 @@ type comparison struct {
 type arm struct {
 	*load.Generator
 	follower *load.Follower
-	// asked is under the load that was asked for, or at saturation; paced at a rate that every arm can hold.
+	// asked is under the load that was asked for, or at saturation; paced at pace.
 	asked, paced load.Slice
+	pace         loadgen.Stage
 	turns        []turn
 }
 
@@ -68,49 +67,70 @@ func Run(ctx context.Context, sc *scenario.Scenario, names []string, opts Option
 	}
 	outcome = twin.Outcome()
 
-	pace, err := c.compare(ctx, all, stages)
+	err = c.compare(ctx, all, stages)
 	for _, a := range all {
 		if a.asked.Scheduled > 0 || len(a.Crashes()) > 0 || ctx.Err() != nil {
-			outcome.Arms = append(outcome.Arms, c.armOf(a, stages, pace))
+			saved := c.armOf(a, stages)
+			saved.Checks = append(saved.Checks, c.judge(saved, a.Crashes())...)
+			outcome.Arms = append(outcome.Arms, saved)
 		}
 	}
 	return outcome, err
 }
 
 // compare runs the load that was asked for. If none was, it finds each arm's
-// throughput at saturation, and then compares latency at one rate, which it returns.
-func (c *comparison) compare(ctx context.Context, all []*arm, stages []loadgen.Stage) (pace loadgen.Stage, err error) {
+// throughput at saturation, and then its latency at a rate that it can hold.
+func (c *comparison) compare(ctx context.Context, all []*arm, stages []loadgen.Stage) error {
 	for _, a := range all {
 		if err := c.warmUp(ctx, a, stages); err != nil {
-			return pace, err
+			return err
 		}
 		a.OnInterval = a.follower.Interval
 	}
 	if !c.loadIsOurs() {
-		return pace, c.alternate(ctx, all, stages, func(a *arm) *load.Slice { return &a.asked })
+		return c.alternate(ctx, all, stages, func(a *arm) *load.Slice { return &a.asked })
 	}
 	half := stages[0]
 	half.Duration /= 2
 	if err := c.alternate(ctx, all, []loadgen.Stage{half}, func(a *arm) *load.Slice { return &a.asked }); err != nil {
-		return pace, err
+		return err
 	}
-	slowest := slices.MinFunc(all, func(a, b *arm) int { return cmp.Compare(a.asked.Throughput(), b.asked.Throughput()) })
-	if slowest.asked.OK == 0 {
-		return pace, nil
+	var throughputs []float64
+	for _, a := range all {
+		throughputs = append(throughputs, a.asked.Throughput())
 	}
-	pace = loadgen.Stage{Rate: roundRate(holdable * slowest.asked.Throughput()), Duration: half.Duration}
-	return pace, c.alternate(ctx, all, []loadgen.Stage{pace}, func(a *arm) *load.Slice { return &a.paced })
+	if slices.Contains(throughputs, 0) {
+		return nil
+	}
+	paced, each := func(a *arm) *load.Slice { return &a.paced }, paces(throughputs, half.Duration)
+	for i, a := range all {
+		a.pace = each[i]
+	}
+	if len(slices.Compact(each)) == 1 {
+		return c.alternate(ctx, all, each[:1], paced)
+	}
+	for _, a := range all {
+		if err := c.alternate(ctx, []*arm{a}, []loadgen.Stage{a.pace}, paced); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// judge gives the checks of a user's server that need no tap.
+func (c *comparison) judge(saved results.Arm, crashes []journal.Event) []results.Check {
+	var setup analysis.Setup
+	watched := false
+	for _, server := range c.servers.Servers {
+		setup.Upstreams = append(setup.Upstreams, analysis.Upstream{BuiltIn: server.Traits.BuiltIn})
+		watched = watched || server.Stdio() || len(server.Replicas()) > 0
+	}
+	return analysis.Timed(c.sc.Judging(setup), saved, crashes, watched)
 }
 
 func (c *comparison) loadIsOurs() bool {
 	sc := c.sc
 	return sc.Rate == 0 && sc.Concurrency == 0 && sc.Calls == 0 && len(sc.Stages) == 0
-}
-
-// roundRate keeps two significant digits.
-func roundRate(rate float64) float64 {
-	unit := math.Pow(10, math.Floor(math.Log10(rate))-1)
-	return math.Round(rate/unit) * unit
 }
 
 func (c *comparison) warmUp(ctx context.Context, a *arm, stages []loadgen.Stage) error {
@@ -163,7 +183,7 @@ func (c *comparison) alternate(ctx context.Context, all []*arm, stages []loadgen
 	return nil
 }
 
-func (c *comparison) armOf(a *arm, stages []loadgen.Stage, pace loadgen.Stage) results.Arm {
+func (c *comparison) armOf(a *arm, stages []loadgen.Stage) results.Arm {
 	var whole load.Slice
 	whole.Add(a.asked)
 	whole.Add(a.paced)
@@ -185,7 +205,7 @@ func (c *comparison) armOf(a *arm, stages []loadgen.Stage, pace loadgen.Stage) r
 		saved.Generator.Limit = cmp.Or(saved.Generator.Limit, a.asked.BuiltInLimit())
 	}
 	if a.paced.OK > 0 {
-		saved.Latency, saved.LatencyBasis = results.LatencyOf(a.paced.Latency), "at "+load.DescribeStage(pace)
+		saved.Latency, saved.LatencyBasis = results.LatencyOf(a.paced.Latency), "at "+load.DescribeStage(a.pace)
 		saved.Histograms.Latency, saved.Histograms.Service = hist.Encode(a.paced.Latency), hist.Encode(a.paced.Service)
 	}
 	return saved

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mcpquake/mcpquake/results/journal"
 	"github.com/mcpquake/mcpquake/targets"
 )
 
@@ -33,10 +34,13 @@ func (p *signalled) Terminate(ctx context.Context) (string, error) {
 		if !targets.Alive(pid) {
 			return "", nil
 		}
+		p.server.OnSignal(journal.Event{Kind: journal.Terminating, PID: pid})
 		forced, err := targets.Terminate(pid, StopGrace)
 		if forced {
+			p.server.OnSignal(journal.Event{Kind: journal.Terminated, PID: pid, Outcome: journal.TimedOut})
 			return "SIGKILL, having outlived SIGTERM", err
 		}
+		p.server.OnSignal(journal.Event{Kind: journal.Terminated, PID: pid, Outcome: journal.OK})
 		return "SIGTERM", err
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/results/journal"
 	"github.com/mcpquake/mcpquake/targets/tap"
 )
 
@@ -53,6 +54,8 @@ type Server struct {
 	Credentials *Credentials
 	// Spoken is the revision that discovery settled on.
 	Spoken string
+	// OnSignal hears of each SIGTERM that a fault sends, and of what came of it.
+	OnSignal func(journal.Event)
 
 	set      *Set
 	children children
@@ -62,7 +65,7 @@ type Server struct {
 
 // newServer is the one place that tells the kinds of server apart.
 func newServer(set *Set, index int, spec scenario.Upstream) *Server {
-	s := &Server{set: set, Index: index, Spec: spec, Title: cmp.Or(spec.Shown, spec.Name), Traits: TraitsOf(spec)}
+	s := &Server{set: set, Index: index, Spec: spec, Title: cmp.Or(spec.Shown, spec.Name), Traits: TraitsOf(spec), OnSignal: func(journal.Event) {}}
 	if spec.BuiltIn() {
 		s.Title, s.builtIn = "the built-in server", &builtIn{}
 	}

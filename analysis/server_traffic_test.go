@@ -1,0 +1,192 @@
+package analysis
+
+import (
+	"testing"
+	"time"
+
+	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+func ofUser(s *Setup)  { s.Upstreams = []Upstream{{}} }
+func onStdio(s *Setup) { s.Upstreams = []Upstream{{Stdio: true}} }
+
+// begin leaves a call on the wire, on session 1.
+func (h *history) begin() journal.Event {
+	e := journal.Event{Kind: journal.Request, Method: "tools/call", Call: h.start(), Session: 1}
+	e.RPC = uint32(e.Call)
+	h.add(e)
+	return e
+}
+
+// answer ends a call on the wire and at its caller alike.
+func (h *history) answer(request journal.Event, outcome journal.Outcome, status int, echo int64) {
+	request.Kind, request.Outcome, request.Status, request.Echo = journal.Reply, outcome, status, echo
+	h.add(request)
+	h.add(journal.Event{Kind: journal.CallEnded, Call: request.Call, Outcome: outcome, Echo: echo})
+}
+
+func (h *history) spawn() {
+	h.add(journal.Event{Kind: journal.Spawned, PID: 7, Session: 1})
+	h.exchange(journal.Event{Method: initialize, Session: 1}, journal.OK)
+	h.add(journal.Event{Kind: journal.LoadBegan})
+}
+
+func TestChecksOfAServersTraffic(t *testing.T) {
+	const passes, fails, warns, skips = results.Pass, results.Fail, results.Warn, results.Skipped
+	exit := journal.Event{Kind: journal.ServerExited, PID: 7, Text: "exit status 2\nboom"}
+	failing := func(n, status int) func(*history) {
+		return func(h *history) {
+			for range 99 {
+				h.call(1)
+			}
+			for range n {
+				h.answer(h.begin(), journal.Errored, status, 0)
+			}
+		}
+	}
+	lost := func(outcome journal.Outcome, status int, words string) func(*history) {
+		return func(h *history) {
+			h.restart()
+			h.add(journal.Event{Kind: journal.Reply, Method: "ping", Session: 1, Outcome: outcome, Status: status, Text: words})
+		}
+	}
+	signalled := func(running time.Duration, outcome journal.Outcome) func(*history) {
+		return func(h *history) {
+			request := h.begin()
+			h.wait(running)
+			h.add(journal.Event{Kind: journal.Terminating})
+			h.answer(request, outcome, 200, 0)
+		}
+	}
+	stubborn := func(h *history) {
+		h.add(journal.Event{Kind: journal.Terminating})
+		h.wait(3 * time.Second)
+		h.add(journal.Event{Kind: journal.Terminated, Outcome: journal.TimedOut})
+	}
+	ending := func(took time.Duration) func(*history) {
+		return func(h *history) {
+			h.add(journal.Event{Kind: journal.Request, Method: "EOF", Session: 1})
+			h.wait(took)
+			h.add(journal.Event{Kind: journal.SessionEnded, Session: 1, Outcome: journal.Lost})
+		}
+	}
+	cancelling := func(when time.Duration, replies bool) func(*history) {
+		return func(h *history) {
+			usual := h.begin()
+			h.wait(time.Second)
+			h.answer(usual, journal.OK, 0, 0)
+			request := h.begin()
+			h.wait(when)
+			h.add(journal.Event{Kind: journal.CallCancelled, Call: request.Call})
+			h.add(journal.Event{Kind: journal.Request, Method: cancelled, Session: 1, RPC: request.RPC})
+			h.finish(request.Call, journal.Cancelled)
+			if h.wait(time.Second - when); replies {
+				request.Kind, request.Outcome = journal.Reply, journal.OK
+				h.add(request)
+			}
+		}
+	}
+	nothing := func(*history) {}
+
+	for _, c := range []struct {
+		check, story string
+		setup        func(*Setup)
+		want         results.Verdict
+		tell         func(*history)
+	}{
+		{"server-stays-up", "not ours", ofUser, skips, nothing},
+		{"server-stays-up", "no exit", onStdio, passes, nothing},
+		{"server-stays-up", "an exit", onStdio, fails, func(h *history) { h.add(exit) }},
+		{"server-stays-up", "an exit before any answer", onStdio, passes, func(h *history) {
+			h.add(journal.Event{Kind: journal.Spawned, PID: 7, Session: 2})
+			h.add(exit)
+		}},
+		{"server-answers", "no call", onStdio, skips, nothing},
+		{"server-answers", "1%", ofUser, passes, failing(1, 200)},
+		{"server-answers", "2%", ofUser, fails, failing(2, 200)},
+		{"server-answers", "asserted", func(s *Setup) { ofUser(s); s.ErrorsAsserted = []string{""} }, skips, failing(9, 200)},
+		{"server-answers", "429 at our load", func(s *Setup) { ofUser(s); s.ChosenLoad = true }, results.Inconclusive, failing(9, 429)},
+		{"server-answers", "429 at the user's", ofUser, fails, failing(9, 429)},
+		{"server-answers", "under a fault", ofUser, passes, func(h *history) {
+			request := h.begin()
+			h.restart()
+			h.answer(request, journal.Lost, 0, 0)
+		}},
+		{"server-answers", "failed in the client", ofUser, passes, func(h *history) { h.finish(h.start(), journal.Broken) }},
+		{"replies-stay-apart", "one at a time", ofUser, skips, nothing},
+		{"replies-stay-apart", "each its own", ofUser, passes, func(h *history) {
+			a, b := h.begin(), h.begin()
+			h.answer(a, journal.OK, 200, a.Call)
+			h.answer(b, journal.OK, 200, b.Call)
+		}},
+		{"replies-stay-apart", "crossed", ofUser, fails, func(h *history) {
+			a, b := h.begin(), h.begin()
+			h.answer(b, journal.OK, 200, b.Call)
+			h.answer(a, journal.OK, 200, b.Call)
+		}},
+		{"replies-stay-apart", "quoting an earlier call", ofUser, skips, func(h *history) { h.answer(h.begin(), journal.OK, 200, 1) }},
+		{"lost-session-gets-404", "none lost", ofUser, skips, nothing},
+		{"lost-session-gets-404", "404", ofUser, passes, lost(journal.Stale, 404, "")},
+		{"lost-session-gets-404", "400", ofUser, warns, lost(journal.Stale, 400, "")},
+		{"lost-session-gets-404", "200", ofUser, warns, lost(journal.Errored, 200, "Session expired")},
+		{"lost-session-gets-404", "our own 404", ofUser, skips, lost(journal.Stale, 404, journal.Injected)},
+		{"lost-session-gets-404", "a tool's error", ofUser, skips, lost(journal.Errored, 200, "no such order")},
+		{"clean-stdout", "HTTP", ofUser, skips, nothing},
+		{"clean-stdout", "clean", onStdio, passes, nothing},
+		{"clean-stdout", "a banner", onStdio, warns, func(h *history) { h.add(journal.Event{Kind: journal.Noise, Text: "hello"}) }},
+		{"drains-on-sigterm", "finished", ofUser, passes, signalled(time.Second, journal.OK)},
+		{"drains-on-sigterm", "cut", ofUser, warns, signalled(time.Second, journal.Lost)},
+		{"drains-on-sigterm", "only just sent", ofUser, skips, signalled(0, journal.Lost)},
+		{"exits-when-asked", "never asked", ofUser, skips, nothing},
+		{"exits-when-asked", "at the end of stdin", onStdio, passes, ending(0)},
+		{"exits-when-asked", "not at the end of stdin", onStdio, warns, ending(time.Second)},
+		{"exits-when-asked", "not at SIGTERM", ofUser, warns, stubborn},
+		{"exits-when-asked", "still at work", ofUser, skips, func(h *history) { h.begin(); stubborn(h) }},
+		{"cancel-stops-work", "stopped", onStdio, passes, cancelling(100*time.Millisecond, false)},
+		{"cancel-stops-work", "ran on", onStdio, warns, cancelling(100*time.Millisecond, true)},
+		{"cancel-stops-work", "cancelled late", onStdio, skips, cancelling(800*time.Millisecond, true)},
+		{"direct-endpoint", "stdio", onStdio, skips, nothing},
+		{"direct-endpoint", "direct", ofUser, passes, func(h *history) { h.answer(h.begin(), journal.OK, 200, 0) }},
+		{"direct-endpoint", "307", ofUser, warns, func(h *history) { h.answer(h.begin(), journal.Rejected, 307, 0) }},
+	} {
+		t.Run(c.check+"/"+c.story, func(t *testing.T) {
+			h := newHistory(c.setup)
+			if h.ledger.Upstreams[0].Stdio {
+				h.spawn()
+			} else {
+				h = underLoad(c.setup)
+			}
+			c.tell(h)
+			h.wait(3 * time.Second)
+			h.end()
+			h.want(t, c.check, c.want, "")
+		})
+	}
+}
+
+func TestATimedArmsServerIsJudgedByItsFigures(t *testing.T) {
+	arm := func(words, limit string) results.Arm {
+		return results.Arm{Calls: results.Calls{OK: 9990, Failed: 10}, Errors: []results.ErrorCount{{Text: words, Count: 10}}, Generator: &results.Generator{Limit: limit},
+			Operations: []results.Operation{{Name: "often", Calls: results.Calls{OK: 9900}}, {Name: "seldom", Calls: results.Calls{OK: 90, Failed: 10}}}}
+	}
+	for story, c := range map[string]struct {
+		arm      results.Arm
+		asserted []string
+		want     results.Verdict
+	}{
+		"one operation fails":          {arm("no such table", ""), nil, results.Fail},
+		"its errors are asserted":      {arm("no such table", ""), []string{"seldom"}, results.Pass},
+		"errors at our limit":          {arm("no such table", "the generator ran late"), nil, results.Fail},
+		"timeouts":                     {arm("context deadline exceeded", ""), nil, results.Fail},
+		"timeouts at our limit":        {arm("context deadline exceeded", "the generator ran late"), nil, results.Pass},
+		"an arm with no call to judge": {results.Arm{}, nil, results.Skipped},
+	} {
+		if got := Timed(Setup{Upstreams: []Upstream{{}}, Timeout: time.Second, ErrorsAsserted: c.asserted}, c.arm, nil, false)[0]; got.Verdict != c.want {
+			t.Errorf("%s: got %s (%s), want %s", story, got.Verdict, got.Summary, c.want)
+		}
+	}
+	if checks := Timed(Setup{Upstreams: []Upstream{{BuiltIn: true}}}, arm("no such table", ""), nil, true); checks != nil {
+		t.Errorf("the built-in server was judged: %v", checks)
+	}
+}

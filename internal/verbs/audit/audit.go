@@ -1,0 +1,139 @@
+// Package audit audits a user's server: it probes it, and then puts it under load.
+package audit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcpquake/mcpquake/analysis"
+	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
+	"github.com/mcpquake/mcpquake/internal/engine/observe"
+	"github.com/mcpquake/mcpquake/internal/engine/probe"
+	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
+	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+// Run audits what the scenario names. A gateway's audit is a run like any other.
+func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
+	if !sc.ServerAudit {
+		return run.Run(ctx, sc, opts)
+	}
+	result := load.NewResult(sc)
+	met, err := probeServer(ctx, sc, opts, result)
+	if len(result.Arms) == 0 {
+		return nil, err
+	}
+	if loaded := loadOf(sc, met); err == nil && loaded != nil {
+		var under *results.Result
+		if under, err = run.Run(ctx, loaded, opts); under != nil {
+			result.Arms, result.Partial, result.Obstacle = append(result.Arms, under.Arms...), under.Partial, under.Obstacle
+			result.Notes = append(result.Notes, slices.DeleteFunc(under.Notes, func(note string) bool { return slices.Contains(result.Notes, note) })...)
+		}
+	}
+	switch {
+	case ctx.Err() != nil:
+		result.Partial, err = "interrupted", nil
+	case err != nil:
+		result.Partial = cmp.Or(result.Partial, text.Line(err.Error(), 300))
+	}
+	result.DurationMS = load.Millis(time.Since(result.Started))
+	sc.Decide(result)
+	return result, err
+}
+
+// probeServer adds the probes' arm to the result, unless the server cannot be met.
+func probeServer(ctx context.Context, sc *scenario.Scenario, opts run.Options, result *results.Result) (met probe.Met, err error) {
+	set, err := upstream.Open(ctx, sc, upstream.Options{Folder: opts.Folder, Arms: results.ProbesArm})
+	if err != nil {
+		return met, err
+	}
+	defer func() { err = set.Scrubbed(errors.Join(err, set.Close())) }()
+	server := set.Servers[0]
+	watching := observe.Options{Origin: time.Now(), Secrets: &set.Secrets, Full: sc.FullJournal,
+		Setup: sc.Judging(analysis.Setup{Probes: true, Upstreams: []analysis.Upstream{{Stdio: server.Stdio()}}, Users: set.Users()})}
+	if opts.Folder != nil {
+		if watching.Journal, err = opts.Folder.Journal(results.ProbesArm); err != nil {
+			return met, err
+		}
+	}
+	observer := observe.New(watching)
+	observer.Record(journal.Event{Kind: journal.ProbeBegan, Text: "server"})
+	server.OnStart(func(pid int) { observer.Record(journal.Event{Kind: journal.Spawned, PID: pid}) })
+	stop := watchStalls(observer)
+	bar := opts.Progress.Begin(results.ProbesArm, 0)
+	met, err = probe.Run(ctx, probe.Options{Set: set, Record: observer.Record, Began: func(check string) {
+		bar.Done()
+		bar = opts.Progress.Begin(check, 0)
+	}})
+	bar.Done()
+	stop()
+	ended := journal.Event{Kind: journal.ArmEnded, Outcome: journal.OK}
+	if err != nil {
+		ended.Outcome = journal.Cancelled
+	}
+	observer.Record(ended)
+	if saving := errors.Join(observer.FoldAll(), observer.Close()); len(met.Revisions) == 0 || scenario.IsUsage(err) {
+		return met, err
+	} else if saving != nil {
+		err = errors.Join(err, saving)
+	}
+
+	arm := results.Arm{Name: results.ProbesArm, DurationMS: load.Millis(observer.Now()), Checks: observer.Report().Checks}
+	if met.Call.Weight > 0 {
+		arm.Calling = set.Secrets.Scrub(met.Call.String())
+	}
+	result.Arms, result.Notes = []results.Arm{arm}, append(result.Notes, met.Notes...)
+	result.Workload = results.Workload{Upstream: server.Title, Server: set.Secrets.Scrub(met.Server), Transport: server.Spec.Transport,
+		Protocol: text.Line(strings.Join(met.Revisions, " and "), 40), Users: set.Users()}
+	return met, err
+}
+
+// watchStalls tells the observer whenever this process goes without a CPU, until stop is called.
+func watchStalls(observer *observe.Observer) (stop func()) {
+	const every, noticeable = 20 * time.Millisecond, 100 * time.Millisecond
+	var watcher sync.WaitGroup
+	done := make(chan struct{})
+	watcher.Go(func() {
+		for {
+			asleep := time.Now()
+			select {
+			case <-time.After(every):
+			case <-done:
+				return
+			}
+			if late := time.Since(asleep) - every; late > noticeable {
+				observer.Stalled(late)
+			}
+		}
+	})
+	return func() { close(done); watcher.Wait() }
+}
+
+// loadOf is the scenario of the load that follows the probes, or nil if none should.
+func loadOf(sc *scenario.Scenario, met probe.Met) *scenario.Scenario {
+	if len(sc.Arms) == 0 || met.Usual == 0 && !sc.LoadAsked {
+		return nil
+	}
+	loaded := *sc
+	loaded.Upstreams = slices.Clone(sc.Upstreams)
+	// This is what a client would settle on, and the server need not be asked again.
+	loaded.Upstreams[0].Protocol = met.Revisions[len(met.Revisions)-1]
+	if sc.ChosenLoad {
+		// Even a server that takes calls one at a time must be able to answer them all in time.
+		loaded.Concurrency = int(min(max(sc.Timeout*9/10/max(met.Usual, 1), 2), 32))
+	}
+	if sc.ChosenLoad && sc.Duration == 0 && sc.Calls == 0 && len(sc.Faults) == 0 {
+		const forP99 = 130
+		loaded.Duration = min(max(met.Usual*forP99/time.Duration(loaded.Concurrency), 3*time.Second), 10*time.Second)
+	}
+	return &loaded
+}
