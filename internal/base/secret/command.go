@@ -2,6 +2,7 @@ package secret
 
 import (
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -30,10 +31,11 @@ func InCommand(words []string) (values []string) {
 	for _, match := range secretArgument().FindAllStringSubmatch(line, -1) {
 		values = append(values, match[2])
 	}
-	return append(values, passwordsIn(line)...)
+	return append(values, PasswordsIn(line)...)
 }
 
-func passwordsIn(text string) (values []string) {
+// PasswordsIn returns those of the URLs in a text, as written and as meant.
+func PasswordsIn(text string) (values []string) {
 	for _, match := range urlPassword().FindAllStringSubmatch(text, -1) {
 		values = append(values, match[2])
 		if decoded, err := url.PathUnescape(match[2]); err == nil && decoded != match[2] {
@@ -51,12 +53,17 @@ func InEnvironment(pairs []string, inherited bool) (values []string) {
 		if Named(name) && (!inherited || len(value) >= stem && !filepath.IsAbs(value) && !strings.HasPrefix(name, "GIT_")) {
 			values = append(values, value)
 		}
-		values = append(values, passwordsIn(value)...)
+		values = append(values, PasswordsIn(value)...)
 	}
 	return values
 }
 
-// MaskCommand hides those values in a command line.
+// MaskCommand hides the secrets in a command line, also one that the shell put there from a variable.
 func MaskCommand(line string) string {
+	for _, value := range InEnvironment(os.Environ(), true) {
+		if len(value) >= stem {
+			line = strings.ReplaceAll(line, value, "***")
+		}
+	}
 	return secretArgument().ReplaceAllString(urlPassword().ReplaceAllString(line, "${1}***@"), "${1}***")
 }

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	mask = "[redacted]"
+	// Mask stands where a secret was.
+	Mask = "[redacted]"
 	// stem is how much of a secret must appear to be recognised, so that one cut short is still hidden.
 	stem = 8
 	// shortest is the length under which a value is too likely to be an ordinary word or number.
@@ -81,7 +82,7 @@ func (s *Set) Scrub(text string) string {
 	done := 0
 	for at := 0; len(s.order) > 0 && at+stem <= len(text); at++ {
 		if n := s.match(text[at:]); n > 0 {
-			out.WriteString(text[done:at] + mask)
+			out.WriteString(text[done:at] + Mask)
 			done = at + n
 			at = done - 1
 		}
@@ -90,7 +91,7 @@ func (s *Set) Scrub(text string) string {
 		text = out.String() + text[done:]
 	}
 	for _, value := range s.short {
-		text = strings.ReplaceAll(text, value, mask)
+		text = strings.ReplaceAll(text, value, Mask)
 	}
 	return text
 }

@@ -54,7 +54,7 @@ func TestOldSecretsAreLetGo(t *testing.T) {
 	if len(s.byStem) != kept {
 		t.Errorf("holds %d secrets, want %d", len(s.byStem), kept)
 	}
-	if newest := fmt.Sprintf("%08d-token", kept+9); s.Scrub(newest) != mask {
+	if newest := fmt.Sprintf("%08d-token", kept+9); s.Scrub(newest) != Mask {
 		t.Errorf("the newest secret shows: %q", s.Scrub(newest))
 	}
 }

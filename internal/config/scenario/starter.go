@@ -5,15 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mcpquake/mcpquake/internal/base/template"
 	"github.com/mcpquake/mcpquake/internal/base/text"
-	"github.com/mcpquake/mcpquake/internal/config/hostconfig"
 )
 
 // Starter is a first scenario for a server, and what to tell the user about it.
@@ -44,6 +42,7 @@ func (f *Flags) Starter(path string, sc *Scenario, tools []mcp.Tool) (Starter, e
 	for _, tool := range tools {
 		w.tool(tool, found && tool.Name == chosen.Tool)
 	}
+	w.journey(chosen, found)
 	if sc.Upstreams[0].URL != "" && !sc.Upstreams[0].Owned() {
 		w.WriteString(remoteLoad)
 	} else {
@@ -57,13 +56,22 @@ func (f *Flags) Starter(path string, sc *Scenario, tools []mcp.Tool) (Starter, e
 	} else {
 		advice = append(advice, "No tool is marked read-only: uncomment one that is safe to call many times.")
 	}
-	for _, name := range w.variables {
-		advice = append(advice, "A secret was left out of the file: export it as "+name+".")
-	}
+	advice = append(advice, w.exports()...)
 	return Starter{w.Bytes(), append(advice, "Check the arguments, then run: "+repeat)}, w.err
 }
 
 const (
+	firstJourney = `
+# Real traffic is many agents, each with a session of its own. For that, delete
+# the mix and uncomment this journey; rate and concurrency then count agents.
+# 'mcpquake record' writes journeys from a real host's sessions.
+
+# journeys:
+#   - name: first
+#     think: 200ms..1s   # after each call
+#     steps:
+#       - list: tools
+`
 	localLoad = `
 # The load. Without these keys, the run chooses it.
 # rate: 200         # calls a second, in an open loop
@@ -158,60 +166,22 @@ func quoteAll(value any) any {
 	return value
 }
 
-func (w *starterWriter) server(settings []setting, u Upstream) {
-	keys := map[string]any{}
-	env, lines := map[string]string{}, map[string]string{}
-	for _, s := range settings {
-		switch name := s.option.name; {
-		case name == "env":
-			key, value, _ := strings.Cut(s.value, "=")
-			env[key], keys["env"] = w.withoutSecret(key, value), env
-		case name == "header":
-			key, value, _ := strings.Cut(s.value, ":")
-			lines[key], keys["headers"] = w.withoutSecret(key, strings.TrimSpace(value)), lines
-		case s.option.value == "FILE" || s.option.value == "DIR":
-			keys[name] = w.relative(s.value)
-		case s.option.value == "":
-			keys[name] = name == "tls" && u.TLS || name == "http2" && u.HTTP2
-		default:
-			keys[name] = s.value
-		}
+// journey writes, as a comment, one that lists the tools and calls the chosen one.
+func (w *starterWriter) journey(chosen Operation, found bool) {
+	w.WriteString(firstJourney)
+	if !found {
+		return
 	}
-	if keys["config"] == nil && len(u.Command) > 0 {
-		keys["command"] = u.Command
+	step := struct {
+		Tool   quoted `yaml:"tool"`
+		Args   any    `yaml:"args,omitempty"`
+		Repeat string `yaml:"repeat"`
+	}{Tool: quoted(template.Escape(chosen.Tool)), Repeat: "1..5"}
+	var args map[string]any
+	if json.Unmarshal(chosen.Args, &args) == nil && len(args) > 0 {
+		step.Args = quoteAll(args)
 	}
-	if here := w.relative("."); here != "." && keys["dir"] == nil && u.Dir == "" && (len(u.Command) > 0 || u.TokenCmd != "") {
-		keys["dir"] = here
-	}
-	w.WriteString("\n")
-	if u.BuiltIn() {
-		w.comment("With no command and no url, this runs against the built-in server.")
-	}
-	if len(keys) > 0 {
-		w.encode("", keys)
-	}
-}
-
-var secretName = regexp.MustCompile(`(?i)key|token|secret|pass|auth|cookie|credential|session`)
-
-// withoutSecret keeps what looks like a credential out of a file that is meant to be committed.
-func (w *starterWriter) withoutSecret(name, value string) string {
-	if !secretName.MatchString(name) || slices.Contains(placeholders, value) {
-		return value
-	}
-	name = hostconfig.VariableName(strings.TrimSpace(name))
-	w.variables = append(w.variables, name)
-	return "${" + name + "}"
-}
-
-func (w *starterWriter) relative(p string) string {
-	if absolute, err := filepath.Abs(p); err == nil && !filepath.IsAbs(p) {
-		if relative, err := filepath.Rel(w.dir, absolute); err == nil {
-			return relative
-		}
-		return absolute
-	}
-	return p
+	w.encode("#       ", []any{step})
 }
 
 // tool writes one entry of the mix.

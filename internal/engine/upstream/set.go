@@ -58,7 +58,7 @@ func Open(ctx context.Context, sc *scenario.Scenario, options Options) (*Set, er
 }
 
 func newSet(sc *scenario.Scenario, options Options, open func(*Server) error) (_ *Set, err error) {
-	s := &Set{Scenario: sc, FixedSecrets: secretsOf(sc), options: options}
+	s := &Set{Scenario: sc, FixedSecrets: SecretsOf(sc), options: options}
 	s.Secrets.Add(s.FixedSecrets...)
 	if s.Self, err = os.Executable(); err != nil {
 		return nil, err
@@ -107,8 +107,8 @@ type scrubbed struct {
 func (e scrubbed) Error() string { return e.text }
 func (e scrubbed) Unwrap() error { return e.cause }
 
-// secretsOf gathers the values that a server might repeat and that a report must not.
-func secretsOf(sc *scenario.Scenario) (values []string) {
+// SecretsOf gathers the values that a server might repeat and that a report must not.
+func SecretsOf(sc *scenario.Scenario) (values []string) {
 	values = secret.InEnvironment(os.Environ(), true)
 	servers := slices.Clone(sc.Upstreams)
 	if sc.Audit != nil {
