@@ -4,6 +4,7 @@ package results
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -168,22 +169,34 @@ func (c *Capacity) figures() []figure {
 	p50, p99 := chart.Line{Name: "p50", Class: colour(0), Dots: true}, chart.Line{Name: "p99", Class: colour(3), Dots: true}
 	served, offered := chart.Line{Name: "served", Class: colour(2), Dots: true}, chart.Line{Name: "offered", Class: "ideal"}
 	for _, s := range c.steps() {
-		p50.Points = append(p50.Points, chart.Point{X: s.RatePerS, Y: s.P50MS})
-		p99.Points = append(p99.Points, chart.Point{X: s.RatePerS, Y: s.P99MS})
-		served.Points = append(served.Points, chart.Point{X: s.RatePerS, Y: s.ThroughputPerS})
-		offered.Points = append(offered.Points, chart.Point{X: s.RatePerS, Y: s.RatePerS})
+		p50.Points = append(p50.Points, chart.Point{X: s.load(), Y: s.P50MS})
+		p99.Points = append(p99.Points, chart.Point{X: s.load(), Y: s.P99MS})
+		served.Points = append(served.Points, chart.Point{X: s.load(), Y: s.ThroughputPerS})
+		offered.Points = append(offered.Points, chart.Point{X: s.load(), Y: s.RatePerS})
+	}
+	latency, throughput, about := []chart.Line{p50, p99}, []chart.Line{offered, served}, "by calls offered a second, log scale"
+	if c.inAgents() {
+		throughput, about = []chart.Line{served}, "by agents at once, log scale"
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.BoundsMS)) {
+		bound := chart.Line{Name: "SLO " + text.Line(name, 30), Class: "ideal"}
+		for _, p := range p50.Points {
+			bound.Points = append(bound.Points, chart.Point{X: p.X, Y: c.BoundsMS[name]})
+		}
+		latency = append(latency, bound)
 	}
 	var marks []chart.Band
 	if c.KneePerS > 0 {
 		marks = append(marks, chart.Band{From: c.KneePerS, To: c.KneePerS, Label: "knee"})
 	}
 	if c.MaxRatePerS > 0 {
-		marks = append(marks, chart.Band{From: c.MaxRatePerS, To: max(c.MaxRatePerS, c.FailsAtPerS), Label: "capacity"})
+		holds, fails := Step{Agents: c.MaxAgents, RatePerS: c.MaxRatePerS}.load(), Step{Agents: c.FailsAtAgents, RatePerS: c.FailsAtPerS}.load()
+		marks = append(marks, chart.Band{From: holds, To: max(holds, fails), Label: "capacity"})
 	}
 	return []figure{
-		{"Latency against load", "by calls offered a second, log scale",
-			chart.Chart{Width: halfWidth, Height: 240, X: countAxis, Y: latencyAxis, Lines: []chart.Line{p50, p99}, Bands: marks}},
+		{"Latency against load", about,
+			chart.Chart{Width: halfWidth, Height: 240, X: countAxis, Y: latencyAxis, Lines: latency, Bands: marks}},
 		{"Throughput against load", "calls a second",
-			chart.Chart{Width: halfWidth, Height: 240, X: countAxis, Y: countAxis, Lines: []chart.Line{offered, served}, Bands: marks}},
+			chart.Chart{Width: halfWidth, Height: 240, X: countAxis, Y: countAxis, Lines: throughput, Bands: marks}},
 	}
 }

@@ -101,8 +101,8 @@ func fullRun() *Result {
 	r.Capacity = &Capacity{Arm: "pooled", SLO: "p99<100ms", MaxRatePerS: 190, FailsAtPerS: 205, Confirmed: true, KneePerS: 170, LimitedBy: "upstream",
 		CPUMicrosPerCall: new(140.0), BytesPerSession: new(21e3), RecoveryMS: new(80.0),
 		Plan: &Plan{RatePerS: 1000, Headroom: 0.3, Instances: 9, Assumptions: []string{"load spreads evenly", "one instance may be lost"}},
-		Curve: []Step{{50, 50, 21, 23, 0, true}, {100, 100, 21, 25, 0, true}, {400, 198, 900, 2000, 0.02, false},
-			{170, 170, 23, 41, 0, true}, {205, 197, 80, 210, 0, false}, {190, 190, 27, 78, 0, true}},
+		Curve: []Step{{50, 50, 21, 23, 0, true, 0}, {100, 100, 21, 25, 0, true, 0}, {400, 198, 900, 2000, 0.02, false, 0},
+			{170, 170, 23, 41, 0, true, 0}, {205, 197, 80, 210, 0, false, 0}, {190, 190, 27, 78, 0, true, 0}},
 		Others: []Capacity{{Arm: "per-call", SLO: "p99<100ms", MaxRatePerS: 95, LimitedBy: "generator"}}}
 	r.Decide()
 	return r

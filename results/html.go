@@ -114,7 +114,7 @@ func (r *Result) document() document {
 func (r *Result) tiles() []fact {
 	tiles := r.service()
 	for _, c := range r.Capacity.all() {
-		tiles = append(tiles, fact{"calls/s " + when(c.LimitedBy == "generator" || c.FailsAtPerS <= 0, "or more ") + "within the SLO, " + c.Arm, text.Figure(c.MaxRatePerS)})
+		tiles = append(tiles, c.tiles()...)
 	}
 	if pooled, perCall := r.arm("pooled"), r.arm("per-call"); pooled != nil && perCall != nil && r.Capacity == nil {
 		tiles = append(tiles,

@@ -268,7 +268,7 @@ type Comparison struct {
 	// Margin is the tolerated slowdown, as a fraction.
 	Margin     float64 `json:"margin"`
 	Confidence float64 `json:"confidence"`
-	// BaseSamples and HeadSamples count slices in a gate, and whole runs in compare.
+	// BaseSamples and HeadSamples count rounds in a gate, and whole runs in compare.
 	BaseSamples int          `json:"base_samples"`
 	HeadSamples int          `json:"head_samples"`
 	Metrics     []Difference `json:"metrics"`
@@ -291,10 +291,15 @@ type Difference struct {
 // Capacity is the answer of the capacity verb for one arm.
 type Capacity struct {
 	MaxRatePerS float64 `json:"max_rate_per_s"`
+	// MaxAgents and FailsAtAgents are set by a search with journeys. The rates are then those of their calls.
+	MaxAgents     int `json:"max_agents,omitempty"`
+	FailsAtAgents int `json:"fails_at_agents,omitempty"`
 	// LimitedBy is "upstream" or "generator".
 	LimitedBy string `json:"limited_by"`
 	Arm       string `json:"arm"`
 	SLO       string `json:"slo"`
+	// BoundsMS holds the SLO's bounds on the latency of all calls, by assertion.
+	BoundsMS map[string]float64 `json:"slo_bounds_ms,omitempty"`
 	// FailsAtPerS is the lowest rate above the maximum that broke the SLO, or 0.
 	FailsAtPerS float64 `json:"fails_at_per_s"`
 	Confirmed   bool    `json:"confirmed"`
@@ -320,11 +325,14 @@ type Step struct {
 	P99MS          float64 `json:"p99_ms"`
 	ErrorShare     float64 `json:"error_share"`
 	Held           bool    `json:"held"`
+	Agents         int     `json:"agents,omitempty"`
 }
 
 // Plan is the number of instances that a rate needs.
 type Plan struct {
-	RatePerS    float64  `json:"rate_per_s"`
+	RatePerS float64 `json:"rate_per_s"`
+	// Agents is set in place of the rate, in a plan for agents at once.
+	Agents      int      `json:"agents,omitempty"`
 	Headroom    float64  `json:"headroom"`
 	Instances   int      `json:"instances"`
 	Assumptions []string `json:"assumptions"`

@@ -63,22 +63,46 @@ func (c *Capacity) all() []Capacity {
 	return append([]Capacity{*c}, c.Others...)
 }
 
-func (c *Capacity) headline() string {
-	switch {
-	case c.MaxRatePerS <= 0:
-		return "no rate that was tried holds " + c.SLO
-	case c.LimitedBy == "generator" || c.FailsAtPerS <= 0:
-		return "at least " + rate(c.MaxRatePerS) + " within " + c.SLO
+// loadOf words a number of agents if there is one, or else the rate.
+func loadOf(agents int, perS float64) string {
+	if agents > 0 {
+		return text.Count(agents, "agent") + " at once"
 	}
-	return rate(c.MaxRatePerS) + " within " + c.SLO
+	return rate(perS)
+}
+
+func (c *Capacity) inAgents() bool { return len(c.Curve) > 0 && c.Curve[0].Agents > 0 }
+
+func (c *Capacity) isLowerBound() bool {
+	return c.LimitedBy == "generator" || c.FailsAtPerS <= 0 && c.FailsAtAgents <= 0
+}
+
+func (c *Capacity) headline() string {
+	if c.MaxRatePerS <= 0 {
+		return "no load that was tried holds " + c.SLO
+	}
+	return when(c.isLowerBound(), "at least ") + loadOf(c.MaxAgents, c.MaxRatePerS) + " within " + c.SLO
+}
+
+func (c *Capacity) tiles() []fact {
+	unit, figure := "calls/s ", text.Figure(c.MaxRatePerS)
+	if c.inAgents() {
+		unit, figure = "agents at once ", text.Number(c.MaxAgents)
+	}
+	tiles := []fact{{unit + when(c.isLowerBound(), "or more ") + "within the SLO, " + c.Arm, figure}}
+	if p := c.Plan; p != nil {
+		tiles = append(tiles, fact{"instances for " + loadOf(p.Agents, p.RatePerS) + ", " + c.Arm, text.Number(p.Instances)})
+	}
+	return tiles
 }
 
 func (c *Capacity) facts() []fact {
 	found := c.MaxRatePerS > 0
 	facts := []fact{
 		{"Range", join("; ",
-			when(found, "holds at "+rate(c.MaxRatePerS)+when(c.Confirmed, " (confirmed)")+when(!c.Confirmed, " (not confirmed)")),
-			when(c.FailsAtPerS > 0, "fails at "+rate(c.FailsAtPerS)))},
+			when(found, "holds at "+loadOf(c.MaxAgents, c.MaxRatePerS)+when(c.Confirmed, " (confirmed)")+when(!c.Confirmed, " (not confirmed)")),
+			when(c.FailsAtPerS > 0 || c.FailsAtAgents > 0, "fails at "+loadOf(c.FailsAtAgents, c.FailsAtPerS)))},
+		{"Rate", when(c.MaxAgents > 0, "they make "+rate(c.MaxRatePerS))},
 		{"Limit", when(c.LimitedBy == "generator", "the generator or a CPU that it shares; the upstream may serve more")},
 		{"Knee", when(c.KneePerS > 0, "latency turns upward at "+rate(c.KneePerS))},
 		{"Call", cost(c.CPUMicrosPerCall, c.BytesPerCall, "while in flight")},
@@ -91,7 +115,7 @@ func (c *Capacity) facts() []fact {
 		}
 	}
 	if p := c.Plan; p != nil {
-		facts = append(facts, fact{"Plan", fmt.Sprintf("%s for %s, with %s headroom", text.Count(p.Instances, "instance"), rate(p.RatePerS), percent(p.Headroom))})
+		facts = append(facts, fact{"Plan", fmt.Sprintf("%s for %s, with %s headroom", text.Count(p.Instances, "instance"), loadOf(p.Agents, p.RatePerS), percent(p.Headroom))})
 		for i, assumption := range p.Assumptions {
 			facts = append(facts, fact{when(i == 0, "Assumes"), assumption})
 		}
@@ -115,8 +139,11 @@ func size(bytes float64) string { return humanize.Bytes(uint64(max(bytes, 0))) }
 
 func (c *Capacity) table() table {
 	t := table{Head: []string{"offered/s", "served/s", "p50", "p99", "errors", "SLO"}}
+	if c.inAgents() {
+		t.Head[0] = "agents"
+	}
 	for _, s := range c.steps() {
-		t.Rows = append(t.Rows, []string{text.Figure(s.RatePerS), text.Figure(s.ThroughputPerS), millisOrAbsent(s.P50MS),
+		t.Rows = append(t.Rows, []string{cmp.Or(when(s.Agents > 0, text.Number(s.Agents)), text.Figure(s.RatePerS)), text.Figure(s.ThroughputPerS), millisOrAbsent(s.P50MS),
 			millisOrAbsent(s.P99MS), percent(s.ErrorShare), when(s.Held, "held") + when(!s.Held, "broken")})
 	}
 	return t
@@ -124,5 +151,7 @@ func (c *Capacity) table() table {
 
 // steps is the curve in the order of its rates, not of the search.
 func (c *Capacity) steps() []Step {
-	return slices.SortedStableFunc(slices.Values(c.Curve), func(a, b Step) int { return cmp.Compare(a.RatePerS, b.RatePerS) })
+	return slices.SortedStableFunc(slices.Values(c.Curve), func(a, b Step) int { return cmp.Compare(a.load(), b.load()) })
 }
+
+func (s Step) load() float64 { return cmp.Or(float64(s.Agents), s.RatePerS) }
