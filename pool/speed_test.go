@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -66,6 +67,12 @@ func serveCheaply(mode string) error {
 		_ = fasthttp.Serve(l, func(c *fasthttp.RequestCtx) {
 			c.Response.Header.Set("Mcp-Session-Id", "0123456789abcdef")
 			switch reply := cheapReply(c.PostBody()); {
+			case c.IsGet():
+				c.HijackSetNoResponse(true)
+				c.Hijack(func(stream net.Conn) {
+					_, _ = io.WriteString(stream, "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+					_, _ = io.Copy(io.Discard, stream)
+				})
 			case reply == "":
 				c.SetStatusCode(http.StatusAccepted)
 			case mode == "events":
@@ -189,6 +196,33 @@ func BenchmarkAgainstStockClient(b *testing.B) {
 			b.ReportMetric(poolCPU/stockCPU, "ratio")
 		})
 	}
+}
+
+// BenchmarkIdlePool reports the memory of a pool that has made a call and holds its GET stream.
+func BenchmarkIdlePool(b *testing.B) {
+	const pools = 2000
+	memory := func() float64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return float64(m.HeapInuse + m.StackInuse)
+	}
+	s := cheapServer(b, "json")
+	for b.Loop() {
+		before := memory()
+		all := make([]*pool.Pool, pools)
+		for i := range all {
+			all[i] = pool.New(pool.Options{Handlers: helpful})
+			must(b, all[i].SetServer("up", s))
+			_, err := all[i].Client("up", "").Do(b.Context(), prepared, nil)
+			must(b, err)
+		}
+		b.ReportMetric((memory()-before)/pools/1024, "KiB/pool")
+		for _, p := range all {
+			p.Abandon()
+		}
+	}
+	b.ReportMetric(0, "ns/op")
 }
 
 // BenchmarkScaling reports what ten times the callers, or the keys, do to the CPU of a call.

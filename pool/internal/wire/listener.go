@@ -79,8 +79,7 @@ func (w *Streamable) Listen(ctx context.Context) error {
 
 // listen keeps the GET stream open for as long as the session lasts.
 func (w *Streamable) listen(ctx context.Context) {
-	x := w.newExchange(http.MethodGet, Call{})
-	defer x.free()
+	x := new(exchange) // a used one could bring large buffers, and this one lasts
 	var backoff retry.Backoff
 	for offered := false; ; {
 		resp, f := w.openStream(ctx, x)
