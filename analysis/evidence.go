@@ -83,6 +83,7 @@ func describe(e journal.Event) string {
 	add(e.Bearer != 0 && e.Kind == journal.Request, "with the token of user %d", e.Bearer-1)
 	add(e.Kind == journal.ConnOpened || e.Kind == journal.Request && e.Call != 0 && e.Conn != 0, "conn=%d", e.Conn)
 	add(e.Digest != nil && e.Kind != journal.CallStarted, "%s", e.Digest)
+	add(e.Replica != 0, "replica=%d", e.Replica)
 	add(e.PID != 0, "pid=%d", e.PID)
 	add(e.Kind == journal.Descriptors, "%d", e.N)
 	add(e.Outcome != "", "-> %s", e.Outcome)

@@ -1,6 +1,10 @@
 package analysis
 
-import "time"
+import (
+	"time"
+
+	"github.com/mcpquake/mcpquake/results/journal"
+)
 
 // Setup is what the checks must know that no event says. A journal's header holds it, so it must hold no secret.
 type Setup struct {
@@ -19,6 +23,8 @@ type Setup struct {
 	// Clients is how many users a gateway can tell apart at its front. With ClientTokens, each has a token of their own.
 	Clients      int  `json:"clients,omitempty"`
 	ClientTokens bool `json:"client_tokens,omitempty"`
+	// Planned is what the faults that were asked for do, together.
+	Planned journal.Effects `json:"planned,omitempty"`
 	// CanRace is true if the load is dense enough for calls to meet at a handshake.
 	CanRace       bool          `json:"can_race,omitempty"`
 	Subscribers   int           `json:"subscribers,omitempty"`

@@ -29,6 +29,9 @@ var table = []definition{
 	slowReaderCheck,
 	sessionBoundCheck,
 
+	worksAcrossReplicasCheck,
+	deployLosesNothingCheck,
+	survivesIdleCutCheck,
 	oneInitializeCheck,
 	recoversCheck,
 	everyCallEndsCheck,

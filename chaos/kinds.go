@@ -54,6 +54,8 @@ var kinds = []Kind{
 		journal.Disrupts, spell, 0, []need{owned}, pause},
 	{"upgrade", process, "a restart with another revision and another tool list",
 		restarts | journal.ChangesTools, brief, 0, []need{builtIn}, upgrade},
+	{"deploy", process, "replicas are replaced one by one, or --deploy-cmd runs; for= is the time from SIGTERM to SIGKILL",
+		journal.Disrupts | journal.Deploys, 0, 0, []need{sockets, deployable}, deploy},
 	{"expire-session", session, "the process lives, but its sessions get 404, with or without a JSON-RPC body",
 		journal.EndsSessions, 0, 0, []need{sockets, sessions}, expireSession},
 	{"fail-handshake", session, "sessions end, and the next initialize or notifications/initialized fails or is slow",
@@ -78,6 +80,8 @@ var kinds = []Kind{
 		0, spell, 0, nil, latency},
 	{"drop-stream", network, "event streams are cut: the listener's, and replies in mid-stream",
 		journal.Disrupts, 0, 0, []need{sockets}, dropStream},
+	{"idle-cut", network, "connections that stay quiet for for= are dropped, and neither end is told",
+		journal.Disrupts | journal.CutsIdle, 0, 0, []need{sockets}, idleCut},
 	{"http-error", network, "share= of the requests get 429 with Retry-After, 502 or 503, with an HTML body",
 		journal.Disrupts, spell, 0.2, []need{sockets}, httpError},
 }
@@ -105,6 +109,8 @@ type Traits struct {
 	BuiltIn     bool
 	Owned       bool
 	Restartable bool
+	// DeployCmd is true if the user gave a command that deploys it.
+	DeployCmd bool
 	// Sessions is true if there is a handshake whose result the server can forget.
 	Sessions bool
 	// Tokens is true if new tokens can be had.
@@ -124,6 +130,8 @@ type need struct {
 var (
 	restartable = need{func(t Traits) bool { return t.Restartable },
 		"mcpquake did not start this server; give it a command, or --restart-cmd"}
+	deployable = need{func(t Traits) bool { return (t.Owned || t.DeployCmd) && !t.Foreign },
+		"it needs a server of yours that mcpquake starts, or --deploy-cmd"}
 	owned = need{func(t Traits) bool { return t.Owned },
 		"it signals the server's process, and mcpquake did not start this one"}
 	builtIn   = need{func(t Traits) bool { return t.BuiltIn }, "only the built-in server has a second build"}

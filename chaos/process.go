@@ -82,6 +82,14 @@ func (in *injection) killHolding(trap Trap) func(context.Context) (string, error
 // replace ends the process and starts the next. A stdio client may respawn at
 // once, unless the user asked for a downtime.
 func (in *injection) replace(ctx context.Context, end func(context.Context) (string, error)) (string, error) {
+	if !in.Traits.Owned {
+		// The user's command may drain and lose nothing, so the wire must add no outage of its own.
+		proof, err := end(ctx)
+		if err != nil {
+			return "", err
+		}
+		return proof, in.Process.Start(ctx)
+	}
 	downtime := !in.Traits.Stdio || in.timed
 	if downtime {
 		in.Wire.Down()
@@ -96,7 +104,7 @@ func (in *injection) replace(ctx context.Context, end func(context.Context) (str
 		// A draining server may have opened more sessions.
 		in.Wire.Forget()
 	}
-	if downtime && in.Traits.Owned {
+	if downtime {
 		wait(ctx, in.lasts)
 	}
 	if err := in.Process.Start(ctx); err != nil {

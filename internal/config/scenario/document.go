@@ -87,6 +87,11 @@ type server struct {
 	TokenEnv   at[word]        `yaml:"token-env"`
 	TokenCmd   at[word]        `yaml:"token-cmd"`
 	RestartCmd at[word]        `yaml:"restart-cmd"`
+	DeployCmd  at[word]        `yaml:"deploy-cmd"`
+	Replicas   at[replicas]    `yaml:"replicas"`
+	Balance    at[balance]     `yaml:"balance"`
+	MetricsURL at[word]        `yaml:"metrics-url"`
+	PID        at[processID]   `yaml:"pid"`
 
 	ClientID        at[word] `yaml:"client-id"`
 	ClientSecretEnv at[word] `yaml:"client-secret-env"`

@@ -110,7 +110,11 @@ func (b *builder) fault(item at[fault]) (Fault, error) {
 	}
 	isProcess := slices.ContainsFunc(chaos.Kinds(), func(k chaos.Kind) bool { return k.Name == f.Kind && k.Family == "process" })
 	for _, i := range targets {
-		if u := b.Upstreams[i]; isProcess && !u.Owned() && u.RestartCmd == "" {
+		if u := b.Upstreams[i]; f.Kind == Deploy {
+			if err := b.checkDeploy(item, u); err != nil {
+				return f, err
+			}
+		} else if isProcess && !u.Owned() && u.RestartCmd == "" {
 			return f, item.Errorf("%s needs the server's process, but mcpquake does not start %s; "+
 				"give its command after --, add --restart-cmd, or remove the fault", f.Kind, u.Shown)
 		}

@@ -240,9 +240,9 @@ func mask(flag, value string) string {
 		}
 	case "token-cmd":
 		return masked
-	case "base", "head", "setup-cmd", "restart-cmd":
+	case "base", "head", "setup-cmd", "restart-cmd", "deploy-cmd":
 		return secret.MaskCommand(value)
-	case "url", "pprof-url":
+	case "url", "pprof-url", "metrics-url":
 		return maskURL(value)
 	}
 	return value

@@ -66,6 +66,8 @@ var options = []option{
 	{"protocol", "REVISION", connects &^ audit, serverGroup, "an MCP revision, or auto (default auto; 2025-11-25 for the built-in server)"},
 	{"tls", "", connects &^ audit, serverGroup, "run the built-in server with TLS"},
 	{"http2", "", connects &^ audit, serverGroup, "speak HTTP/2, which needs TLS"},
+	{"replicas", "N", run | soak | capacity, serverGroup, "start this many copies of an HTTP server, behind a balancer"},
+	{"balance", "NAME", run | soak | capacity, serverGroup, "how that routes requests: round-robin, session or cookie (default round-robin)"},
 
 	{"url", "URL", audit, serverGroup, "where it serves HTTP; with a command, mcpquake starts it, and {port} is a free port (default: it speaks stdio)"},
 	{"protocol", "REVISION", audit, serverGroup, "the MCP revision to speak to it (default auto)"},
@@ -116,6 +118,7 @@ var options = []option{
 	{"fault", "none", capacity, faultsGroup, "leave out the kill that measures recovery"},
 	{"overlap", "", observes, faultsGroup, "let faults strike at the same time"},
 	{"restart-cmd", "CMD", run | soak | capacity, faultsGroup, "restarts a server that mcpquake did not start"},
+	{"deploy-cmd", "CMD", run | soak, faultsGroup, "deploys the server, and returns when that is done; the deploy fault runs it"},
 
 	{"assert", "EXPR", observes, verdictGroup, "fail unless it holds: 'p99<50ms', 'throughput>1000', 'chaos:errors<1%' for one arm, 'get_order.p99<10ms' for one operation (repeatable)"},
 	{"strict", "", observes | contract, verdictGroup, "fail on a warning too"},
@@ -128,6 +131,8 @@ var options = []option{
 	{"headroom", "SHARE", capacity, verdictGroup, "what that plan leaves unused of each (default 30%)"},
 
 	{"pprof-url", "URL", soak, watchingGroup, "the server's /debug/pprof, for its heap and goroutines"},
+	{"metrics-url", "URL", run | soak | capacity, watchingGroup, "read the server's memory, CPU and descriptors from its Prometheus page"},
+	{"pid", "N", run | soak | capacity, watchingGroup, "read them from this process and its descendants, which mcpquake did not start"},
 	{"metrics-addr", "ADDR", soak, watchingGroup, "serve Prometheus metrics at this host:port"},
 
 	{"idle-ttl", "D", loads &^ audit, poolGroup, "close an entry that is idle this long (default 5m)"},

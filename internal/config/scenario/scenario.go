@@ -119,9 +119,16 @@ type Upstream struct {
 	Headers  []string
 	CACert   string
 	TokenEnv string
-	// TokenCmd and RestartCmd are run by the shell, in Dir.
+	// TokenCmd, RestartCmd and DeployCmd are run by the shell, in Dir.
 	TokenCmd   string
 	RestartCmd string
+	DeployCmd  string
+	// Replicas is 0 when not given, and Balance is then empty.
+	Replicas int
+	Balance  string
+	// MetricsURL, which may hold {port}, or PID says where to read its resources.
+	MetricsURL string
+	PID        int
 	// ClientID, which may hold UserMark, gets tokens by the client-credentials grant.
 	ClientID, ClientSecretEnv, Scope string
 }

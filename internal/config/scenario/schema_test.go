@@ -57,6 +57,10 @@ func schemaOf(t reflect.Type) *schema {
 		return upTo("integer", 1, MaxUsers)
 	case subscribers:
 		return upTo("integer", 1, maxSubscribers)
+	case replicas:
+		return upTo("integer", 1, maxReplicas)
+	case processID:
+		return upTo("integer", 1, 1<<31-1)
 	case entries:
 		return upTo("integer", 1, maxEntries)
 	case repeats:

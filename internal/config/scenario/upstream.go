@@ -138,6 +138,9 @@ func (b *builder) upstream(s server, name string) (Upstream, error) {
 		}
 	}
 	u.Name = cmp.Or(name, entry, u.Name)
+	if err := b.checkDeployment(s, &u); err != nil {
+		return u, err
+	}
 	return u, cmp.Or(s.checkKind(u), b.checkPort(s, u), b.checkCredentials(s, u), b.checkFiles(s), b.guardLoad(s))
 }
 
@@ -146,10 +149,10 @@ func (s server) dir() string {
 	if s.Dir.Given() || s.Command.Given() {
 		return cmp.Or(string(s.Dir.Value), s.Command.Node.Dir())
 	}
-	if byFlag(s.TokenCmd) || byFlag(s.RestartCmd) {
+	if byFlag(s.TokenCmd) || byFlag(s.RestartCmd) || byFlag(s.DeployCmd) {
 		return ""
 	}
-	return cmp.Or(s.TokenCmd.Node.Dir(), s.RestartCmd.Node.Dir())
+	return cmp.Or(s.TokenCmd.Node.Dir(), s.RestartCmd.Node.Dir(), s.DeployCmd.Node.Dir())
 }
 
 // checkKind refuses the settings that mean nothing for this kind of server.

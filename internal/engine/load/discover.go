@@ -42,7 +42,7 @@ func (g *Generator) Discover(ctx context.Context, length upstream.CallLength) er
 				len(mix) > 0 && slices.ContainsFunc(tools, func(t mcp.Tool) bool { return t.Name == mix[0].Tool }) && len(sc.Upstreams) == 1
 		}
 		if err := g.askUntil(ctx, ask, listed); err != nil {
-			return cmp.Or(ctx.Err(), g.servers.Scrubbed(fmt.Errorf("%s: %w%s", title, err, hintFor(u, err))))
+			return cmp.Or(ctx.Err(), g.misrouted(ctx, err.Error()), g.servers.Scrubbed(fmt.Errorf("%s: %w%s", title, err, hintFor(u, err))))
 		}
 		mix, err := g.settleMix(u, title, mix, tools, length)
 		if err != nil {

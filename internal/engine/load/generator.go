@@ -33,6 +33,7 @@ type Generator struct {
 	workload     results.Workload
 	notes        []string
 	clientClosed bool
+	triedRouting bool
 	witness      Witness
 
 	// polling is held through a poll, and guards the fields below.
@@ -189,6 +190,10 @@ func (g *Generator) run(ctx context.Context, stages []loadgen.Stage, hold bool) 
 	after := g.Usage()
 	slice.Wall, slice.DriverRSS, slice.UpstreamRSS = wall, after.Driver.RSS, after.Upstream.RSS
 	slice.DriverCPU, slice.UpstreamCPU = max(after.Driver.CPU-before.Driver.CPU, 0), max(after.Upstream.CPU-before.Upstream.CPU, 0)
+	slice.addDeployment(before, after)
+	for words := range slice.Errors {
+		err = cmp.Or(g.misrouted(ctx, words), err)
+	}
 	err = cmp.Or(err, ctx.Err())
 	return slice, g.servers.Scrubbed(err)
 }

@@ -27,6 +27,9 @@ func (s Slice) Limit() string {
 	}
 	machine := s.Wall.Seconds() * float64(runtime.NumCPU())
 	ours, theirs := s.DriverCPU.Seconds()/machine, s.UpstreamCPU.Seconds()/machine
+	if s.Elsewhere {
+		theirs = 0
+	}
 	switch {
 	case s.Late > 0:
 		return "the generator could not send that fast, and shed " + text.Count(s.Late, "late call")

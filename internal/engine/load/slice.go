@@ -28,6 +28,9 @@ type Slice struct {
 	DriverCPU, UpstreamCPU time.Duration
 	// DriverRSS and UpstreamRSS are in bytes, at its end; in a sum, the largest.
 	DriverRSS, UpstreamRSS int64
+	// Elsewhere is true if UpstreamCPU may be another machine's.
+	Elsewhere bool
+	Replicas  []results.Replica
 	// Timeline's times count from the slice's start.
 	Timeline []results.Point
 	// limit is set in a sum over machines, which this machine's CPU says nothing about.
@@ -73,6 +76,7 @@ func (s *Slice) Add(next Slice) {
 	s.Shortage = cmp.Or(s.Shortage, next.Shortage)
 	s.DriverCPU += next.DriverCPU
 	s.UpstreamCPU += next.UpstreamCPU
+	s.Elsewhere, s.Replicas = s.Elsewhere || next.Elsewhere, results.AddReplicas(s.Replicas, next.Replicas)
 	s.DriverRSS, s.UpstreamRSS = max(s.DriverRSS, next.DriverRSS), max(s.UpstreamRSS, next.UpstreamRSS)
 }
 
@@ -107,7 +111,7 @@ func (s Slice) Arm(name string) results.Arm {
 		Generator: &results.Generator{PeakRSSBytes: s.DriverRSS, LagP50MS: hist.Millis(lag, 50), LagP99MS: hist.Millis(lag, 99),
 			CPUMicrosPerCall: float64(s.DriverCPU.Microseconds()) / float64(max(s.Scheduled-s.Shed, 1)), Late: s.Late, StalledMS: Millis(s.Stalled),
 			Limit: s.Limit(), Shortage: shortages[s.Shortage]},
-		Timeline: s.Timeline,
+		Timeline: s.Timeline, Replicas: s.Replicas,
 	}
 	s.saveBreakdown(&arm)
 	commonest := slices.SortedFunc(maps.Keys(s.Errors), func(a, b string) int {

@@ -9,7 +9,11 @@ import (
 )
 
 // Usages is what the OS charges to each side.
-type Usages struct{ Driver, Upstream targets.Usage }
+type Usages struct {
+	Driver, Upstream targets.Usage
+	Replicas         []ReplicaUsage
+	Watched
+}
 
 // Usage counts the driver's children, which are stdio servers, as the upstream.
 // A process that cannot be read, as between a kill and a start, counts as nothing.
@@ -18,12 +22,7 @@ func (g *Generator) Usage() Usages {
 	spawns := false
 	for _, server := range g.servers.Servers {
 		spawns = spawns || server.Stdio() && g.servers.Scenario.Audit == nil
-		for _, replica := range server.Replicas() {
-			if running, _ := replica.Running(); running != nil {
-				tree, _ := targets.Measure(running.PID())
-				u.Upstream = combine(u.Upstream, tree, 1)
-			}
-		}
+		u.addServer(server)
 	}
 	if spawns {
 		if tree, err := targets.Measure(g.PID()); err == nil {

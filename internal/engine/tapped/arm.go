@@ -70,7 +70,7 @@ func Refuse(sc *scenario.Scenario, name string, opts Options) error {
 // Run returns the arm once any load has run, also beside an error.
 func Run(ctx context.Context, sc *scenario.Scenario, name string, opts Options) (outcome load.Outcome, err error) {
 	a := &arm{Options: opts, sc: sc, name: name, stages: stagesOf(sc, name)}
-	if a.servers, err = upstream.Open(ctx, sc, upstream.Options{Fleet: opts.Fleet, ForeignClient: a.foreign(), Folder: opts.Folder, Arms: name}); err != nil {
+	if a.servers, err = upstream.Open(ctx, sc, upstream.Options{Fleet: opts.Fleet, ForeignClient: a.foreign(), Deploys: !a.foreign(), Folder: opts.Folder, Arms: name}); err != nil {
 		return outcome, err
 	}
 	defer func() { err = a.servers.Scrubbed(errors.Join(err, a.close())) }()

@@ -23,7 +23,7 @@ func (a *arm) inject(ctx context.Context, plan faultPlan) error {
 	}
 	for _, u := range a.servers.Servers {
 		arena.Targets = append(arena.Targets, a.target(ctx, u, plan.traits[u.Index]))
-		if len(plan.Specs) > 0 && a.policy() != analysis.PerCall {
+		if len(plan.Specs) > 0 && a.policy() != analysis.PerCall && !a.handsOff(u) {
 			a.taps[u.Index].Gather(a.gatherWindow(), func() { a.awaitRace(ctx) })
 		}
 	}

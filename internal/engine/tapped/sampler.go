@@ -25,8 +25,9 @@ type sampler struct {
 	stride, ticks int
 	// goroutines and heap are the driver's latest.
 	goroutines, heap int64
-	// lifetime counts the upstream's processes, of which pid was the last seen.
-	lifetime, pid int
+	lives            map[string]struct{ last, count int }
+	// unread is true while the upstream's series has a gap.
+	unread bool
 }
 
 func (s *sampler) hear(news *driver.News) {
@@ -46,11 +47,8 @@ func (s *sampler) add(who string, at time.Duration, usage targets.Usage, sample 
 	sample.Threads, sample.Children = usage.Threads, usage.Children
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	i := slices.IndexFunc(s.series, func(series results.Series) bool { return series.Who == who })
-	if i < 0 {
-		i, s.series = len(s.series), append(s.series, results.Series{Who: who})
-	}
-	s.series[i].Samples = append(s.series[i].Samples, sample)
+	series := s.named(who)
+	series.Samples = append(series.Samples, sample)
 }
 
 // due reports whether this tick is to be sampled.
@@ -76,7 +74,7 @@ func (s *sampler) list() []results.Series {
 	defer s.mu.Unlock()
 	list := slices.Clone(s.series)
 	for i := range list {
-		list[i].Samples = slices.Clone(list[i].Samples)
+		list[i].Samples, list[i].Gaps = slices.Clone(list[i].Samples), slices.Clone(list[i].Gaps)
 	}
 	return list
 }
@@ -112,28 +110,25 @@ func (a *arm) sample(ctx context.Context, at time.Duration) {
 	s := &a.sampler
 	life := a.upstreamLife()
 	usage := a.generator.Usage()
-	var server results.Sample
+	server := results.Sample{Goroutines: usage.Goroutines, HeapBytes: usage.Heap, Lifetime: s.lifetimeOf("upstream", life+usage.Life)}
 	if a.Probe != nil {
 		server.Goroutines, server.HeapBytes = a.Probe(ctx, cmp.Or(a.servers.Servers[0].Address, &url.URL{}).Port())
 	}
 	s.mu.Lock()
 	own := results.Sample{Goroutines: s.goroutines, HeapBytes: s.heap}
-	if life != s.pid {
-		s.lifetime, s.pid = s.lifetime+1, life
-	}
-	server.Lifetime = s.lifetime
 	s.mu.Unlock()
 
 	s.add("driver", at, usage.Driver, own)
 	s.add("runner", at, load.Alone(os.Getpid()), results.Sample{})
 	// A reading that straddles a restart belongs to neither process. Short-lived servers have no trend.
-	if life == a.upstreamLife() && (!a.plan.PerCall || !a.servers.Servers[0].Stdio()) {
+	if life == a.upstreamLife() && usage.Unread == nil && (!a.plan.PerCall || !a.servers.Servers[0].Stdio()) {
 		if usage.Upstream.RSS == 0 && server.HeapBytes > 0 {
-			// Of a server that is not ours, only the probe can tell.
+			// Of a server that is not ours, the heap may be all that is known.
 			usage.Upstream.RSS = server.HeapBytes
 		}
 		s.add("upstream", at, usage.Upstream, server)
 	}
+	a.addDeployment(at, usage)
 	if a.subject != nil {
 		tree, _ := targets.Measure(a.subject.PID())
 		s.add("subject", at, tree, results.Sample{})

@@ -34,7 +34,7 @@ func (a *arm) setup() analysis.Setup {
 		setup.IdleTTL = time.Second
 	}
 	for _, u := range a.servers.Servers {
-		setup.Upstreams = append(setup.Upstreams, analysis.Upstream{Name: u.Spec.Name, SelfRefreshing: u.FetchesTokens(), Stdio: u.Stdio(), BuiltIn: u.Traits.BuiltIn,
+		setup.Upstreams = append(setup.Upstreams, analysis.Upstream{Name: u.Spec.Name, SelfRefreshing: u.FetchesTokens(), Stdio: u.Stdio(), BuiltIn: u.Traits.BuiltIn, Replicas: u.Spec.Replicas, Balance: u.Spec.Balance,
 			Identified: u.Credentials.Renewable() && !setup.Foreign})
 	}
 	for _, sub := range sc.Subscriptions {
@@ -42,7 +42,7 @@ func (a *arm) setup() analysis.Setup {
 			setup.Subscribers += sub.Subscribers * setup.Users
 		}
 	}
-	setup.CanRace = true
+	setup.Planned, setup.CanRace = a.planned(), !slices.ContainsFunc(a.servers.Servers, a.handsOff)
 	for _, stage := range a.stages {
 		perKey := float64(a.keys())
 		setup.CanRace = setup.CanRace && (stage.Rate/perKey >= 12 || stage.Rate == 0 && float64(stage.Concurrency)/perKey >= 4) && stage.Concurrency != 1

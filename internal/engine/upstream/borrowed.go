@@ -145,9 +145,5 @@ func (c sharedCommand) Terminate(ctx context.Context) (string, error) {
 	if _, err := c.shared.fleet.Act(ctx, c.server.Index, commandStep); err != nil {
 		return "", fmt.Errorf("--restart-cmd: %w", err)
 	}
-	Eventually(ctx, func() bool { return c.wire.Dropped() > before })
-	if c.wire.Dropped() == before {
-		return "", nil
-	}
-	return "the restart command ran, and the server dropped its connections or sessions", nil
+	return ran("--restart-cmd", c.wire.Dropped() > before), nil
 }

@@ -108,7 +108,7 @@ func (h *Host) Act(ctx context.Context, upstream int, step Step) (proof string, 
 	case upgradeStep:
 		proof = p.Upgrade()
 	case commandStep:
-		running, cancel := context.WithTimeout(ctx, restartWithin)
+		running, cancel := context.WithTimeout(ctx, commandWithin)
 		defer cancel()
 		spec := h.set.Servers[upstream].Spec
 		_, err = runShell(running, spec.RestartCmd, spec.Dir, nil)

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"time"
 
 	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
@@ -50,47 +49,4 @@ func (s *Server) reach(ctx context.Context) error {
 		return fmt.Errorf("cannot reach %s: %w", s.Title, err)
 	}
 	return nil
-}
-
-// restartCommand restarts a server that is not ours. The wire is the only witness that it did.
-type restartCommand struct {
-	server *Server
-	wire   *tap.Tap
-	chaos.Process
-}
-
-// restartWithin bounds --restart-cmd, which may wait for a deployment.
-const restartWithin = 5 * time.Minute
-
-func (r *restartCommand) Terminate(ctx context.Context) (string, error) {
-	running, cancel := context.WithTimeout(ctx, restartWithin)
-	defer cancel()
-	before := r.wire.Dropped()
-	// A server that keeps no connection open can only be seen to refuse one.
-	wentAway := func() bool { return r.wire.Dropped() > before || dial(ctx, r.server.Address, time.Second) != nil }
-	finished := make(chan error, 1)
-	go func() {
-		_, err := runShell(running, r.server.Spec.RestartCmd, r.server.Spec.Dir, nil)
-		finished <- err
-	}()
-	ticker := time.NewTicker(10 * time.Millisecond)
-	defer ticker.Stop()
-	for seen := false; ; {
-		select {
-		case <-ticker.C:
-			seen = seen || wentAway()
-		case err := <-finished:
-			if err != nil {
-				return "", fmt.Errorf("--restart-cmd: %w", err)
-			}
-			if Eventually(ctx, func() bool { seen = seen || wentAway(); return seen }); !seen {
-				return "", nil
-			}
-			return "the restart command ran, and the server went away", nil
-		}
-	}
-}
-
-func (r *restartCommand) Start(ctx context.Context) error {
-	return r.server.set.AwaitListening(ctx, r.server.Title, r.server.Address, nil)
 }

@@ -23,6 +23,8 @@ type Options struct {
 	Fleet *Fleet
 	// ForeignClient is true if the servers' client is not ours, and so sends no token that it was not handed.
 	ForeignClient bool
+	// Deploys is true if the scenario's deploys are to be carried out, which takes a balancer even for one replica.
+	Deploys bool
 	// Folder, if set, gets the end of each process's stderr, in a file named after Arms.
 	Folder *results.Folder
 	Arms   string
@@ -51,6 +53,9 @@ type Set struct {
 func Open(ctx context.Context, sc *scenario.Scenario, options Options) (*Set, error) {
 	return newSet(sc, options, func(s *Server) error {
 		if err := s.open(ctx); err != nil {
+			return err
+		}
+		if err := s.watch(ctx); err != nil {
 			return err
 		}
 		return s.signIn(ctx)
@@ -122,7 +127,7 @@ func SecretsOf(sc *scenario.Scenario) (values []string) {
 			}
 		}
 		values = append(values, secret.InEnvironment(u.Env, false)...)
-		values = append(values, secret.InCommand([]string{u.TokenCmd, u.RestartCmd})...)
+		values = append(values, secret.InCommand([]string{u.TokenCmd, u.RestartCmd, u.DeployCmd, u.MetricsURL})...)
 		if address, err := url.Parse(strings.ReplaceAll(u.URL, PortPlaceholder, "0")); err == nil {
 			password, _ := address.User.Password()
 			if password != "" {

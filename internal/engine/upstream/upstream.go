@@ -18,7 +18,8 @@ import (
 )
 
 // Upstream is who runs a server, which is all that differs between servers: we do
-// (started), each client does (stdio), somebody else does (remote), or a fleet's Host does (borrowed).
+// (started, or behind a balancer
+// replicated), each client does (stdio), somebody else does (remote), or a fleet's Host does (borrowed).
 type Upstream interface {
 	// open returns once a client can connect.
 	open(ctx context.Context) error
@@ -54,6 +55,8 @@ type Server struct {
 	Credentials *Credentials
 	// Spoken is the revision that discovery settled on.
 	Spoken string
+	// Watcher is nil unless --metrics-url or --pid was given.
+	Watcher *Watcher
 	// OnSignal hears of each SIGTERM that a fault sends, and of what came of it.
 	OnSignal func(journal.Event)
 
@@ -79,6 +82,8 @@ func newServer(set *Set, index int, spec scenario.Upstream) *Server {
 		s.Upstream = &stdio{server: s}
 	case set.options.Fleet != nil:
 		s.Upstream = &borrowed{server: s, fleet: set.options.Fleet}
+	case spec.Replicas > 1 || set.options.Deploys && set.Scenario.Deploys(index) && spec.DeployCmd == "":
+		s.Upstream = &replicated{server: s}
 	default:
 		s.Upstream = &started{server: s}
 	}
@@ -88,7 +93,7 @@ func newServer(set *Set, index int, spec scenario.Upstream) *Server {
 // TraitsOf assumes sessions and tokens where they may turn out to exist.
 func TraitsOf(u scenario.Upstream) chaos.Traits {
 	owned := u.Owned()
-	return chaos.Traits{Stdio: u.Transport == scenario.Stdio, BuiltIn: u.BuiltIn(), Owned: owned, Restartable: owned || u.RestartCmd != "",
+	return chaos.Traits{Stdio: u.Transport == scenario.Stdio, BuiltIn: u.BuiltIn(), Owned: owned, Restartable: owned || u.RestartCmd != "", DeployCmd: u.DeployCmd != "",
 		Sessions: !strings.HasPrefix(u.Protocol, "2026-07-28"), Tokens: u.TokenEnv == ""}
 }
 

@@ -1,0 +1,28 @@
+package scenario
+
+import "testing"
+
+func TestDeploymentFlagsAreHonouredOrRefused(t *testing.T) {
+	const remote, started = "run --url http://localhost:1/mcp ", "run --url http://localhost:{port}/mcp "
+	for line, want := range map[string]string{
+		"run --replicas 2 -- srv":                             "a stdio server has no replicas",
+		"run --replicas 65":                                   "64",
+		"run --replicas 2 --tls":                              "plain HTTP",
+		"run --balance cookie":                                "add --replicas",
+		"run --metrics-url http://localhost:1/metrics":        "HTTP server of your own",
+		remote + "--replicas 2":                               "does not start this server",
+		remote + "--replicas 2 -- srv":                        "a port of its own",
+		remote + "--fault deploy":                             "add --deploy-cmd",
+		remote + "--fault deploy,for=1s --deploy-cmd true":    "--deploy-cmd decides",
+		remote + "--fault none --deploy-cmd true":             "nothing would run it",
+		remote + "--arms pooled --deploy-cmd true":            "nothing would run it",
+		remote + "--metrics-url metrics":                      "not an HTTP URL",
+		remote + "--pid 2 --metrics-url http://localhost:1/m": "one or the other",
+		started + "--pid 2 -- srv {port}":                     "watches it already",
+	} {
+		refused(t, line, want)
+	}
+	if sc := typed(t, remote+"--deploy-cmd true"); len(sc.Faults) != 1 || !sc.Deploys(0) {
+		t.Errorf("a deploy command alone gives the faults %+v", sc.Faults)
+	}
+}

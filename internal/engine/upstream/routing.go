@@ -1,0 +1,70 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/mcpquake/mcpquake/analysis"
+	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/bare"
+	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+// MisroutedError says that a server cannot be used because of how its requests are routed.
+type MisroutedError struct {
+	Title string
+	Check results.Check
+}
+
+func (e *MisroutedError) Error() string { return e.Title + ": " + e.Check.Summary + ". " + e.Check.Fix }
+
+// routingPings is enough to meet the session's own replica among several.
+const routingPings = 12
+
+// Misrouted looks for the cause of a failure: it opens a session, and sees whether
+// the requests that follow are told that it is unknown. It returns nil if none is.
+func (s *Server) Misrouted(ctx context.Context) error {
+	direct := s.Direct()
+	trust, err := driver.Trust(s.Spec.CACert)
+	if s.Spec.Transport != scenario.HTTP || direct.Protocol == bare.Modern || err != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.set.Startup())
+	defer cancel()
+	if len(direct.Credentials) > 0 {
+		direct.Header.Set("Authorization", "Bearer "+direct.Credentials[0].Access)
+	}
+	// A balancer may choose for each connection rather than for each request.
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DisableCompression: true, DisableKeepAlives: true}
+	session := bare.HTTP(transport, direct.URL, direct.Header, bare.Hooks{})
+	defer session.Close()
+	if session.Initialize(ctx, "2025-11-25"); session.ID == "" {
+		return nil
+	}
+	defer session.Delete(ctx)
+	accepted, refused, evidence := 0, 0, []string{"sent  initialize, and then ping after ping on its session"}
+	for range routingPings {
+		a := session.Do(ctx, bare.Request{Method: "ping"})
+		if a.Status == http.StatusNotFound || !a.OK() && a.Status != 0 && strings.Contains(strings.ToLower(a.Text), "session") {
+			refused++
+		} else if a.Status/100 == 2 {
+			accepted++
+		}
+		if len(evidence) <= 4 {
+			line := strings.TrimSpace(fmt.Sprintf("got   HTTP %d %s", a.Status, text.Line(s.set.Secrets.Scrub(a.Text), 80)))
+			if replica := a.Header.Get(journal.ReplicaHeader); replica != "" {
+				line += ", from replica " + text.Line(replica, 4)
+			}
+			evidence = append(evidence, line)
+		}
+	}
+	if refused == 0 {
+		return nil
+	}
+	return &MisroutedError{s.Title, analysis.Misrouted(accepted, refused, evidence)}
+}
