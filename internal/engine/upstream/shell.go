@@ -37,7 +37,7 @@ func runShell(ctx context.Context, script, dir string, env []string, args ...str
 	}
 	began := time.Now()
 	if err := cmd.Run(); err != nil {
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		if errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
 			err = fmt.Errorf("%w after %s", errTimedOut, time.Since(began).Round(time.Second))
 		}
 		words, _ := os.ReadFile(outputs[1].Name())
