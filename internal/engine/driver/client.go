@@ -49,7 +49,7 @@ func NewClient(plan Plan, servers []pool.Server) (Client, error) {
 }
 
 func poolOptions(plan Plan) pool.Options {
-	return pool.Options{IdleTTL: plan.IdleTTL, MaxEntries: plan.MaxEntries, TemporarySessions: true, Tasks: true,
+	return pool.Options{IdleTTL: plan.IdleTTL, MaxEntries: plan.MaxEntries, TemporarySessions: true, Tasks: true, OnEvent: plan.onEvent,
 		HandshakeTimeout: plan.Startup + time.Second, Client: mcp.Implementation{Name: "mcpquake", Version: "1"}}
 }
 

@@ -31,6 +31,9 @@ func (s *service) Discover(q Question, found *Discovery) error {
 	}
 	found.Protocol, found.Server = info.Protocol, strings.TrimSpace(info.Server.Name+" "+info.Server.Version)
 	_, found.Journeys = s.client().(*crowd)
+	if redirect := s.troubles.redirect.Swap(nil); redirect != nil {
+		found.Redirect = s.secrets.Scrub(*redirect)
+	}
 	found.Tools, err = json.Marshal(tools)
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/marker"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/loadgen"
+	"github.com/mcpquake/mcpquake/pool"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -18,6 +19,9 @@ import (
 
 // Plan sets a driver up.
 type Plan struct {
+	// onEvent is set within the driver, for its pools.
+	onEvent func(pool.Event)
+
 	// Origin is the zero of the journal's clock.
 	Origin  time.Time
 	Servers []Server
@@ -73,6 +77,8 @@ type Credential struct {
 type Discovery struct {
 	Protocol string
 	Server   string
+	// Redirect is set if each request is sent on to another path.
+	Redirect string
 	// Tools is a JSON array of mcp.Tool.
 	Tools json.RawMessage
 	// Journeys is false of a driver that cannot play the plan's.

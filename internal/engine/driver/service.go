@@ -72,6 +72,7 @@ type service struct {
 func (s *service) client() Client { return *s.current.Load() }
 
 func (s *service) Open(plan Plan, _ *None) error {
+	plan.onEvent = s.troubles.noteEvent
 	s.plan, s.grants, s.earlier = plan, map[[2]int]*grant{}, goleak.IgnoreCurrent()
 	s.outbox.clock = NewClock(plan.Origin)
 	s.secrets.Add(plan.Secrets...)

@@ -2,7 +2,9 @@ package driver
 
 import (
 	"errors"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/mcpquake/mcpquake/loadgen"
@@ -39,6 +41,8 @@ const (
 type troubles struct {
 	mu sync.Mutex
 	Trouble
+	// redirect describes the last temporary redirect that a pool has followed.
+	redirect atomic.Pointer[string]
 }
 
 // watch makes the pools of a server report here.
@@ -48,6 +52,12 @@ func (t *troubles) watch(upstream int, server *pool.Server) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.Exits = append(t.Exits, Exit{upstream, exit})
+	}
+}
+
+func (t *troubles) noteEvent(e pool.Event) {
+	if e.Kind == pool.EventRedirected && strings.HasPrefix(e.Detail, "HTTP 307") {
+		t.redirect.Store(new(e.Detail))
 	}
 }
 

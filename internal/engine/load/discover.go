@@ -108,6 +108,9 @@ func (g *Generator) describe(u *upstream.Server, found driver.Discovery) {
 	if u.Address != nil && u.Address.Scheme == "https" {
 		transport += "+tls"
 	}
+	if found.Redirect != "" {
+		g.notes = append(g.notes, fmt.Sprintf("The URL redirects each request (%s), and the latency includes that round trip. Give that path in the URL.", found.Redirect))
+	}
 	add(&w.Upstream, u.Title)
 	add(&w.Transport, transport)
 	add(&w.Protocol, text.Line(found.Protocol, 20))
