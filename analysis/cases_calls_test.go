@@ -37,6 +37,21 @@ func TestCasesOfEveryCallEnds(t *testing.T) {
 			p.call(1)
 			p.unanswered(p.nothing)
 		}},
+		{"the client hangs as soon as it has recovered, and the timeout is under the bound", results.Fail, stopped, func(p *player) {
+			p.given(func(s *Setup) { s.RecoverWithin = 5 * time.Second })
+			p.restart()
+			p.call(p.handshake())
+			p.unanswered(p.nothing)
+		}},
+		{"a call is overtaken in a client that keeps others waiting too", results.Skipped, unscheduled, func(p *player) {
+			other := p.start()
+			p.unanswered(func() {
+				p.wait(1500 * time.Millisecond)
+				p.call(1)
+				p.send(other, 1, journal.OK)
+				p.finish(other, journal.OK)
+			})
+		}},
 		{"a call queues behind one that the upstream has", results.Skipped, unscheduled, func(p *player) {
 			ahead := p.pending("")
 			p.unanswered(p.nothing)

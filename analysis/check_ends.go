@@ -80,7 +80,7 @@ func (l *ledger) abandoned(c *call) bool {
 	}
 	patience := max(l.grace(), (c.ended-c.started)/2)
 	// A call that met a fault may be waiting to try again.
-	if l.disturbed(c.upstream, c.started-noticing, c.ended) {
+	if l.disturbed(c.upstream, c.started, c.ended) {
 		patience = max(patience, l.bound(c.upstream))
 	}
 	return c.ignored >= patience && !slices.ContainsFunc(l.upstreams, func(u *upstream) bool {

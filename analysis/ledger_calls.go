@@ -59,6 +59,10 @@ func (l *ledger) enterCall(u *upstream, e *journal.Event) *call {
 		c.cancelled = e.At
 		l.cancelledInFlight += wasOnWire
 	case journal.Request:
+		// A client that is slow to take calls in, as one short of CPU is, need not take them in order.
+		if due := c.started + l.lead(); c.requests == 0 && e.At > due && c.outcome == "" && !l.disturbed(c.upstream, c.started, due) {
+			c.upstream.backlogged.add(c.started, e.At)
+		}
 		c.requests++
 		c.open++
 		c.sent = *e
@@ -116,13 +120,16 @@ func (l *ledger) openCall(u *upstream, e *journal.Event) *call {
 	return c
 }
 
+// lead is the head start that a call must have had, for a later one's success to show that it was passed over.
+func (l *ledger) lead() time.Duration { return max(l.grace(), l.Timeout/3) }
+
 func (l *ledger) endCall(c *call, e *journal.Event) {
 	c.ended, c.outcome, c.text, c.echo = e.At, e.Outcome, e.Text, e.Echo
 	c.upstream.inFlight--
 	c.user.inFlight--
 	c.upstream.drain.callEnded(c)
 	c.ignored = l.activity.idleFor(c)
-	c.overtaken = c.user.newestOK > max(c.started, c.reply.At)+max(l.grace(), l.Timeout/3) &&
+	c.overtaken = c.user.newestOK > max(c.started, c.reply.At)+l.lead() &&
 		!c.upstream.backlogged.overlaps(c.started, c.ended)
 	if c.outcome == journal.OK && !c.preliminary() {
 		c.user.newestOK = max(c.user.newestOK, c.started, 1)
