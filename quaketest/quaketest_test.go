@@ -77,6 +77,7 @@ var failures = []struct {
 	}, quiet, []string{"did not connect: no route"}},
 	{"unknown flag", connect, []string{"--url=http://127.0.0.1:1"}, []string{"unknown flag: --url", "--fault"}},
 	{"unknown fault", connect, []string{"--fault=kil"}, []string{"kil", "kill"}},
+	{"a fault that cannot be injected", connect, []string{"--fault=rotate-token", "--duration=500ms", "--concurrency=2"}, []string{"inconclusive recovers", "not injected"}},
 	{"upgrade", connect, []string{"--fault=upgrade"}, []string{"use restart"}},
 }
 

@@ -1,4 +1,4 @@
 // Package audittest tests the audit verb against gateways whose defects are known.
 //
-// Each case runs with one seed. MCPQUAKE_SEEDS=20 runs it with twenty.
+// Most of its tests replay recorded journals; see package recorded.
 package audittest

@@ -23,6 +23,8 @@ type gateway struct {
 	client           *http.Client
 	lastID           atomic.Int64
 	previous         atomic.Pointer[message]
+	// renewed counts the calls that were answered after the second handshake.
+	handshakes, renewed atomic.Int64
 
 	mu      sync.Mutex // held through a handshake
 	session string
@@ -85,9 +87,15 @@ func (g *gateway) answer(ctx context.Context, request message) (reply message, o
 	default:
 		return message{Error: map[string]any{"code": -32601, "message": "Method not found"}}, true
 	}
+	if g.defect == "deaf" && g.lastID.Load() > 50 || g.defect == "hangs-once-recovered" && g.renewed.Load() > 8 {
+		return reply, false
+	}
 	reply, err := g.call(ctx, request)
 	if err != nil {
 		return message{Error: map[string]any{"code": -32603, "message": err.Error()}}, ctx.Err() == nil && g.defect != "lose-calls"
+	}
+	if g.handshakes.Load() > 1 {
+		g.renewed.Add(1)
 	}
 	if g.defect == "cross-replies" && request.Method == "tools/call" {
 		if earlier := g.previous.Swap(new(reply)); earlier != nil && g.lastID.Load()%7 == 0 {
@@ -133,6 +141,7 @@ func (g *gateway) current(dead string) (string, error) {
 		return "", errors.New("handshake: " + err.Error())
 	}
 	g.session = session
+	g.handshakes.Add(1)
 	return session, nil
 }
 

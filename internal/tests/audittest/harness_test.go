@@ -2,17 +2,14 @@ package audittest
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -20,7 +17,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/cli"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
-	"github.com/mcpquake/mcpquake/internal/tests/turns"
+	"github.com/mcpquake/mcpquake/internal/tests/recorded"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -47,43 +44,39 @@ type example struct {
 	passes, fails string
 	// may names further checks that the defect may fail. No other may.
 	may string
-	// says is a part of the report.
-	says string
+	// unclear names the checks that must be inconclusive, and with them the run.
+	unclear string
+	// says is a part of what the checks say, and spoke the revision at the subject's front.
+	says, spoke string
+	// whole leaves the audit's probes in, unless it is being recorded.
+	whole bool
 }
 
-// Audits mostly wait, so more of them run at once than there are cores.
-const atOnce = 4
-
-var starved = regexp.MustCompile("this machine was too busy|if it is slow to start")
-
+// judge replays each example, or runs it if the runs are to be live.
 func judge(t *testing.T, examples []example) {
-	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("MCPQUAKE_SEEDS"), "1"))
-	if err != nil || seeds < 1 {
-		t.Fatalf("MCPQUAKE_SEEDS must be a positive number")
-	}
-	var running sync.WaitGroup
-	slots := make(chan struct{}, atOnce)
-	for seed := 1; seed <= seeds; seed++ {
+	t.Parallel()
+	for seed := 1; seed <= recorded.Seeds(t); seed++ {
 		for _, e := range examples {
-			slots <- struct{}{}
-			running.Go(func() {
-				defer func() { <-slots }()
-				t.Run(fmt.Sprintf("%s/seed=%d", e.name, seed), func(t *testing.T) { e.check(t, seed) })
+			t.Run(fmt.Sprintf("%s/seed=%d", e.name, seed), func(t *testing.T) {
+				t.Parallel()
+				if recorded.Live() {
+					recorded.Keep(t, e.name, e.checkLive(t, seed))
+				} else {
+					e.check(t, recorded.Replay(t, e.name))
+				}
 			})
 		}
 	}
-	running.Wait()
 }
 
-func (e example) check(t *testing.T, seed int) {
-	flags, command := append(strings.Fields(e.flags), "--seed", strconv.Itoa(seed)), commandOf(t, e.subject)
-	var code int
-	var stdout []byte
-	var screen string
-	turns.Try(t, false, func() bool {
-		code, stdout, screen = audit(t, flags, command...)
-		return e.undecided(code, stdout, screen)
-	})
+// checkLive returns the folder of the results.
+func (e example) checkLive(t *testing.T, seed int) string {
+	flags := append(strings.Fields(e.flags), "--seed", strconv.Itoa(seed), "--journal", "full")
+	if !e.whole || recorded.Recording() {
+		flags = append(flags, "--no-probes")
+	}
+	out := t.TempDir()
+	code, stdout, screen := audit(t, out, flags, commandOf(t, e.subject)...)
 	defer func() {
 		if t.Failed() {
 			t.Log(screen)
@@ -93,48 +86,47 @@ func (e example) check(t *testing.T, seed int) {
 	if err := json.Unmarshal(stdout, &result); err != nil || len(result.Arms) != 1 {
 		t.Fatalf("exit %d, with no result: %v", code, err)
 	}
-	if want := min(len(e.fails), 1); code != want {
-		t.Errorf("exit %d, want %d", code, want)
+	if code != result.Verdict.ExitCode() {
+		t.Errorf("the verdict is %s, with exit code %d", result.Verdict, code)
 	}
-	checks := map[string]results.Check{}
-	for _, check := range result.Arms[0].Checks {
-		checks[check.Name] = check
-		if e.falselyAccuses(check) {
-			t.Errorf("%s is a false accusation: %s", check.Name, check.Summary)
-		}
-	}
-	for _, name := range strings.Fields(e.passes) {
-		if check := checks[name]; check.Verdict != results.Pass {
-			t.Errorf("%s: %s, want a pass", name, check.Verdict)
-		}
-	}
-	for _, name := range strings.Fields(e.fails) {
-		if check := checks[name]; check.Verdict != results.Fail || len(check.Evidence) == 0 {
-			t.Errorf("%s: %s with %d lines of evidence, want a failure with some", name, check.Verdict, len(check.Evidence))
-		}
-	}
-	if !strings.Contains(string(stdout), e.says) {
-		t.Errorf("the result does not say %q", e.says)
+	e.check(t, &result)
+	recorded.RequireSameVerdicts(t, &result, out)
+	if e.spoke != "" && result.Workload.Protocol != e.spoke {
+		t.Errorf("the audit spoke %s, want %s", result.Workload.Protocol, e.spoke)
 	}
 	if !strings.Contains(result.Repeat, "--seed "+strconv.Itoa(seed)) {
 		t.Errorf("the command that repeats it lacks the seed: %s", result.Repeat)
 	}
+	return out
 }
 
-// undecided is true if the run blames the machine for a verdict that it lacks. A false accusation is never set aside.
-func (e example) undecided(code int, stdout []byte, screen string) bool {
-	var result results.Result
-	if code != 1 || json.Unmarshal(stdout, &result) != nil || len(result.Arms) != 1 {
-		return code == 3 && starved.MatchString(string(stdout)+screen)
+func (e example) check(t *testing.T, result *results.Result) {
+	want := results.Pass
+	if e.fails != "" {
+		want = results.Fail
+	} else if e.unclear != "" {
+		want = results.Inconclusive
 	}
-	checks := result.Arms[0].Checks
-	return !slices.ContainsFunc(checks, e.falselyAccuses) && slices.ContainsFunc(checks, func(c results.Check) bool {
-		return slices.Contains(strings.Fields(e.fails), c.Name) && starved.MatchString(c.Summary)
-	})
-}
-
-func (e example) falselyAccuses(c results.Check) bool {
-	return c.Verdict == results.Fail && !slices.Contains(strings.Fields(e.fails+" "+e.may), c.Name)
+	if result.Verdict != want {
+		t.Errorf("the verdict is %s (%s), want %s", result.Verdict, result.Reason, want)
+	}
+	checks := map[string]results.Check{}
+	for _, check := range result.Arms[0].Checks {
+		checks[check.Name] = check
+		if check.Verdict == results.Fail && !slices.Contains(strings.Fields(e.fails+" "+e.may), check.Name) {
+			t.Errorf("%s is a false accusation: %s", check.Name, check.Summary)
+		}
+	}
+	for verdict, names := range map[results.Verdict]string{results.Pass: e.passes, results.Fail: e.fails, results.Inconclusive: e.unclear} {
+		for _, name := range strings.Fields(names) {
+			if check := checks[name]; check.Verdict != verdict || verdict == results.Fail && len(check.Evidence) == 0 {
+				t.Errorf("%s is %s, %q, with %d lines of evidence; want %s", name, check.Verdict, check.Summary, len(check.Evidence), verdict)
+			}
+		}
+	}
+	if !strings.Contains(fmt.Sprint(result.Arms[0].Checks), e.says) {
+		t.Errorf("no check says %q", e.says)
+	}
 }
 
 func commandOf(t *testing.T, subject string) []string {
@@ -158,10 +150,10 @@ func needNode(t *testing.T) {
 	}
 }
 
-func audit(t *testing.T, flags []string, command ...string) (code int, stdout []byte, stderr string) {
+func audit(t *testing.T, out string, flags []string, command ...string) (code int, stdout []byte, stderr string) {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, os.Args[0], slices.Concat([]string{"audit", "--json", "--out", t.TempDir()}, flags, []string{"--"}, command)...)
+	cmd := exec.CommandContext(ctx, os.Args[0], slices.Concat([]string{"audit", "--json", "--out", out}, flags, []string{"--"}, command)...)
 	// Under -race each process would otherwise sleep for a second as it exits.
 	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
 	var screen bytes.Buffer

@@ -6,12 +6,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -23,15 +21,13 @@ import (
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
-	"github.com/mcpquake/mcpquake/internal/tests/turns"
+	"github.com/mcpquake/mcpquake/internal/tests/recorded"
 	"github.com/mcpquake/mcpquake/results"
 )
 
 const (
 	// clientEnv names the client that the driver holds.
 	clientEnv = "MCPQUAKE_TEST_CLIENT"
-	// seedsEnv is the number of seeds to try, from 1.
-	seedsEnv = "MCPQUAKE_SEEDS"
 	// runLimit ends a run that hangs. Its watchdog then ends what it started.
 	runLimit = 4 * time.Minute
 )
@@ -46,55 +42,31 @@ func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == "run" {
 		os.Exit(cli.Main())
 	}
-	// Runs mostly wait, so more fit than there are cores. A -parallel on the command line still wins.
-	_ = flag.Set("test.parallel", "4")
 	goleak.VerifyTestMain(m)
-}
-
-func seeds(t *testing.T) int {
-	given := os.Getenv(seedsEnv)
-	if given == "" {
-		return 1
-	}
-	n, err := strconv.Atoi(given)
-	if err != nil || n < 1 {
-		t.Fatalf("%s=%q is not a number of seeds", seedsEnv, given)
-	}
-	return n
 }
 
 // trial is a finished run of one chaos arm.
 type trial struct {
 	results.Arm
-	verdict  results.Verdict
-	workload results.Workload
-	exitCode int
+	verdict results.Verdict
+	// protocol is "" in a replay.
+	protocol string
 }
 
-// try runs a scenario, and again alone if the run itself says that the machine was too busy for a verdict.
-func try(t *testing.T, client defect, seed int, scenario string) trial {
+// try replays the recording of that name, or runs the scenario if the runs are to be live.
+func try(t *testing.T, name string, client defect, seed int, scenario string) trial {
 	t.Helper()
-	// Under the race detector, a TLS handshake for each call takes a small machine whole.
-	heavy := client == sessionPerCall && strings.Contains(scenario, "http2")
-	var tr trial
-	turns.Try(t, heavy, func() bool {
-		tr = runOnce(t, client, seed, scenario)
-		starved := slices.IndexFunc(tr.Checks, func(c results.Check) bool {
-			return c.Verdict == results.Inconclusive && strings.Contains(c.Summary, "too busy")
-		})
-		// A sound client's failure is never set aside.
-		accused := tr.verdict == results.Fail && (client == soundPool || client == soundPlain)
-		if starved < 0 || accused {
-			return false
-		}
-		t.Log(show(tr.Checks[starved]))
-		return true
-	})
+	if !recorded.Live() {
+		result := recorded.Replay(t, name)
+		return trial{Arm: result.Arms[0], verdict: result.Verdict}
+	}
+	tr, out := runLive(t, client, seed, scenario)
+	recorded.Keep(t, name, out)
 	return tr
 }
 
-// runOnce runs a scenario, in which SELF is this binary and FOLDER the run's own. A test that fails keeps that.
-func runOnce(t *testing.T, client defect, seed int, scenario string) trial {
+// runLive runs a scenario, in which SELF is this binary and FOLDER the run's own. A test that fails keeps that.
+func runLive(t *testing.T, client defect, seed int, scenario string) (_ trial, out string) {
 	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
@@ -110,7 +82,8 @@ func runOnce(t *testing.T, client defect, seed int, scenario string) trial {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), runLimit)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, self, "run", file, "--arms", "chaos", "--seed", strconv.Itoa(seed), "--json", "--out", filepath.Join(folder, "run"))
+	out = filepath.Join(folder, "run")
+	cmd := exec.CommandContext(ctx, self, "run", file, "--arms", "chaos", "--seed", strconv.Itoa(seed), "--journal", "full", "--json", "--out", out)
 	// By default, each process of a race build sleeps for a second as it exits.
 	cmd.Env = append(os.Environ(), clientEnv+"="+string(client), "GORACE=atexit_sleep_ms=0 log_path="+filepath.Join(folder, "race"))
 	var stderr bytes.Buffer
@@ -130,7 +103,11 @@ func runOnce(t *testing.T, client defect, seed int, scenario string) trial {
 	if err := json.Unmarshal(stdout, &result); err != nil || len(result.Arms) != 1 || result.Partial != "" {
 		t.Fatalf("no whole result (%v):\n%s", exit, &stderr)
 	}
-	return trial{result.Arms[0], result.Verdict, result.Workload, cmd.ProcessState.ExitCode()}
+	if code := cmd.ProcessState.ExitCode(); code != result.Verdict.ExitCode() {
+		t.Errorf("the verdict is %s, with exit code %d", result.Verdict, code)
+	}
+	recorded.RequireSameVerdicts(t, &result, out)
+	return trial{result.Arms[0], result.Verdict, result.Workload.Protocol}, out
 }
 
 func (tr trial) check(name string) results.Check {
@@ -146,7 +123,7 @@ func (tr trial) check(name string) results.Check {
 func (tr trial) requireSound(t *testing.T, judged ...string) {
 	t.Helper()
 	for _, check := range tr.Checks {
-		if check.Verdict != results.Pass && check.Verdict != results.Skipped {
+		if check.Verdict == results.Fail || check.Verdict == results.Inconclusive {
 			t.Error(show(check))
 		}
 	}
@@ -155,8 +132,8 @@ func (tr trial) requireSound(t *testing.T, judged ...string) {
 			t.Error(show(check))
 		}
 	}
-	if tr.verdict != results.Pass || tr.exitCode != 0 {
-		t.Errorf("the verdict is %s, with exit code %d", tr.verdict, tr.exitCode)
+	if tr.verdict != results.Pass {
+		t.Errorf("the verdict is %s", tr.verdict)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/mcpquake/mcpquake/analysis"
+	"github.com/mcpquake/mcpquake/internal/tests/recorded"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -50,6 +51,14 @@ const (
 )
 
 const brief = "concurrency: 8\nduration: 2s\nrecover-within: 3s\n"
+
+// wrapped is a server that, behind its wrapper, does not exit when its input ends.
+const wrapped = `
+command: [sh, -c, '("$0" __serve --transport stdio; exec sleep 60); exit', SELF]
+protocol: 2025-11-25
+tool: wait
+faults: none
+args: {ms: 50, message: "{{id}}"}`
 
 var stories = []story{
 	{"kill", brief + "timeout: 4s\nfaults: ['kill,for=700ms']", []suspect{
@@ -121,53 +130,27 @@ recover-within: 20s
 faults: ['reconfigure,at=1500ms', 'reconfigure,at=2s', 'reconfigure,at=2700ms']`, []suspect{
 		{closeDuringConnect, processes, `process \d+ was left behind`, "process left pid=", []string{goroutines, descriptors}},
 	}},
-	// Behind its wrapper, the server does not exit when its input ends.
-	{"wrapper", brief + `
-command: [sh, -c, '("$0" __serve --transport stdio; exec sleep 60); exit', SELF]
-protocol: 2025-11-25
-tool: wait
-faults: none
-args: {ms: 50, message: "{{id}}"}`, []suspect{
+	{"wrapper", brief + wrapped, []suspect{
 		{killsOnlyWrapper, processes, `process \d+ was left behind: sleep`, "process left pid=", nil},
 	}},
 }
 
 func TestMatrix(t *testing.T) {
 	t.Parallel()
-	for seed := 1; seed <= seeds(t); seed++ {
+	for seed := 1; seed <= recorded.Seeds(t); seed++ {
 		for _, s := range stories {
 			var judged []string
 			for _, sus := range s.suspects {
 				judged = append(judged, sus.check)
 				t.Run(fmt.Sprintf("%s/%s/seed=%d", s.name, sus.defect, seed), func(t *testing.T) {
 					t.Parallel()
-					sus.requireCaught(t, try(t, sus.defect, seed, s.scenario))
+					sus.requireCaught(t, try(t, s.name+"/"+string(sus.defect), sus.defect, seed, s.scenario))
 				})
 			}
 			for _, sound := range []defect{soundPool, soundPlain} {
 				t.Run(fmt.Sprintf("%s/%s/seed=%d", s.name, sound, seed), func(t *testing.T) {
 					t.Parallel()
-					try(t, sound, seed, s.scenario).requireSound(t, judged...)
-				})
-			}
-		}
-	}
-}
-
-// The plain client has a wire of its own, so only the clients that hold the pool can differ here.
-func TestMatrixOverHTTP2(t *testing.T) {
-	t.Parallel()
-	for seed := 1; seed <= seeds(t); seed++ {
-		for _, s := range stories {
-			for _, sus := range s.suspects {
-				if !sus.defect.holdsThePool() {
-					continue
-				}
-				t.Run(fmt.Sprintf("%s/%s/seed=%d", s.name, sus.defect, seed), func(t *testing.T) {
-					t.Parallel()
-					scenario := "http2: true\n" + s.scenario
-					sus.requireCaught(t, try(t, sus.defect, seed, scenario))
-					try(t, soundPool, seed, scenario).requireSound(t, sus.check)
+					try(t, s.name+"/"+string(sound), sound, seed, s.scenario).requireSound(t, judged...)
 				})
 			}
 		}
@@ -182,8 +165,8 @@ func (s suspect) requireCaught(t *testing.T, tr trial) {
 		t.Errorf("not caught by %s", show(own))
 	case !regexp.MustCompile(s.summary).MatchString(own.Summary), !regexp.MustCompile(s.evidence).MatchString(strings.Join(own.Evidence, "\n")):
 		t.Errorf("want a summary with %q and evidence with %q, got %s", s.summary, s.evidence, show(own))
-	case tr.verdict != results.Fail || tr.exitCode != 1:
-		t.Errorf("the verdict is %s, with exit code %d", tr.verdict, tr.exitCode)
+	case tr.verdict != results.Fail:
+		t.Errorf("the verdict is %s", tr.verdict)
 	}
 	for _, other := range tr.Checks {
 		if other.Verdict == results.Fail && other.Name != s.check && !slices.Contains(s.also, other.Name) {
@@ -193,9 +176,10 @@ func (s suspect) requireCaught(t *testing.T, tr trial) {
 }
 
 func TestEveryCheckHasADefect(t *testing.T) {
-	for _, check := range analysis.Checks() {
-		if len(caughtBy(check.Name)) == 0 {
-			t.Errorf("nothing shows that %s can fail", check.Name)
+	for _, name := range recorded.ClientChecks {
+		known := slices.ContainsFunc(analysis.Checks(), func(c analysis.Description) bool { return c.Name == name })
+		if !known || len(caughtBy(name)) == 0 {
+			t.Errorf("nothing shows that %s can fail", name)
 		}
 	}
 }

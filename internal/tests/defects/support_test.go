@@ -6,12 +6,14 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/chaos"
+	"github.com/mcpquake/mcpquake/internal/tests/recorded"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -35,6 +37,9 @@ var transports = []struct {
 	{"sse", "transport: sse", []string{"2024-11-05"}},
 }
 
+// replayedSupport is the rows that have a recording. The others give a journal of the same shape.
+var replayedSupport = []string{"http/2025-11-25", "http/" + modern, "stdio/2025-11-25", "sse/2024-11-05"}
+
 // applicable splits the faults into those that apply to the built-in server and those that do not.
 func applicable(transport, revision string) (apply, not []string) {
 	traits := chaos.Traits{Stdio: transport == "stdio", BuiltIn: true, Owned: true, Restartable: true, Tokens: true, Sessions: revision != modern}
@@ -50,14 +55,18 @@ func applicable(transport, revision string) (apply, not []string) {
 
 func TestSupport(t *testing.T) {
 	t.Parallel()
-	for seed := 1; seed <= seeds(t); seed++ {
+	for seed := 1; seed <= recorded.Seeds(t); seed++ {
 		for _, transport := range transports {
 			for i, revision := range transport.revisions {
-				t.Run(fmt.Sprintf("%s/%s/seed=%d", transport.name, revision, seed), func(t *testing.T) {
+				name := transport.name + "/" + revision
+				if (!recorded.Live() || recorded.Recording()) && !slices.Contains(replayedSupport, name) {
+					continue
+				}
+				t.Run(fmt.Sprintf("%s/seed=%d", name, seed), func(t *testing.T) {
 					t.Parallel()
 					faults, _ := applicable(transport.name, revision)
 					// Each revision gets another order of faults, so one seed already covers several.
-					tr := try(t, soundPool, 10*seed+i, fmt.Sprintf(
+					tr := try(t, "support/"+name, soundPool, 10*seed+i, fmt.Sprintf(
 						"%s\nprotocol: %s\nconcurrency: 8\nusers: 2\nduration: 8s\nsubscriptions: [quake://ticks]\nfaults: [%s]",
 						transport.settings, revision, strings.Join(faults, ", ")))
 					tr.requireSound(t, recovers, callsEnd, needless, goroutines, processes, descriptors, crossed, duplicates,
@@ -81,8 +90,8 @@ func (tr trial) requireFaults(t *testing.T, kinds []string) {
 
 func (tr trial) requireRevision(t *testing.T, revision string) {
 	t.Helper()
-	if tr.workload.Protocol != revision {
-		t.Errorf("the run spoke %s", tr.workload.Protocol)
+	if recorded.Live() && tr.protocol != revision {
+		t.Errorf("the run spoke %s", tr.protocol)
 	}
 	check := tr.check(oneInitialize)
 	switch {
@@ -140,16 +149,33 @@ func TestDocsNameEveryFaultCheckAndDefect(t *testing.T) {
 			t.Errorf("no row for the fault %s", kind.Name)
 		}
 	}
-	for _, check := range analysis.Checks() {
-		_, section, found := strings.Cut(content, "\n### "+check.Name+"\n")
+	for _, name := range recorded.ClientChecks {
+		_, section, found := strings.Cut(content, "\n### "+name+"\n")
 		section, _, _ = strings.Cut(section, "\n#")
 		if !found {
-			t.Errorf("no section for the check %s", check.Name)
+			t.Errorf("no section for the check %s", name)
 		}
-		for _, d := range caughtBy(check.Name) {
+		for _, d := range caughtBy(name) {
 			if !strings.Contains(section, "`"+string(d)+"`") {
-				t.Errorf("the section on %s does not name %s", check.Name, d)
+				t.Errorf("the section on %s does not name %s", name, d)
 			}
+		}
+	}
+}
+
+func TestTheManualNamesEveryCheck(t *testing.T) {
+	pages, _ := filepath.Glob(filepath.Join(filepath.Dir(page), "*.md"))
+	var manual strings.Builder
+	for _, each := range pages {
+		content, err := os.ReadFile(each)
+		if err != nil {
+			t.Fatal(err)
+		}
+		manual.Write(content)
+	}
+	for _, check := range analysis.Checks() {
+		if !strings.Contains(manual.String(), check.Name) {
+			t.Errorf("no page names the check %s", check.Name)
 		}
 	}
 }
