@@ -14,6 +14,8 @@ const byHost = journal.ReplacesEntry | journal.StopsClient
 type fault struct {
 	began, ended journal.Event
 	recovery     *float64
+	// nth counts the faults of its kind that have landed, up to this one.
+	nth int64
 	cost
 }
 
@@ -23,6 +25,7 @@ type faultLog struct {
 	active      map[int64]*fault
 	hit, missed faultCounts
 	firstMiss   journal.Event
+	landed      map[string]int64
 }
 
 const faultsKept = 10_000
@@ -31,6 +34,7 @@ func (l *ledger) enterFault(u *upstream, e *journal.Event) {
 	log := &l.faults
 	if log.active == nil {
 		log.active, log.hit, log.missed = map[int64]*fault{}, faultCounts{}, faultCounts{}
+		log.landed = map[string]int64{}
 	}
 	// A foreign client may drop the calls of a session that it has learnt is dead.
 	harsh := e.Effects.Has(journal.Disrupts) || l.Foreign && e.Effects.Has(journal.EndsSessions)
@@ -56,6 +60,8 @@ func (l *ledger) enterFault(u *upstream, e *journal.Event) {
 		}
 	} else {
 		log.hit[e.Effects]++
+		log.landed[e.Fault]++
+		f.nth = log.landed[e.Fault]
 	}
 	if e.Effects.Has(byHost) {
 		for _, each := range l.upstreams {
@@ -108,7 +114,7 @@ func (log *faultLog) unjudged(what string, effects journal.Effects) (results.Che
 func (log *faultLog) list(origin time.Duration) []results.Fault {
 	list := []results.Fault{}
 	for _, f := range log.kept {
-		entry := results.Fault{Kind: f.began.Fault, AtMS: millis(max(f.began.At-origin, 0)), RecoveryMS: f.recovery,
+		entry := results.Fault{Kind: f.began.Fault, Nth: f.nth, AtMS: millis(max(f.began.At-origin, 0)), RecoveryMS: f.recovery,
 			Missed: f.ended.Outcome == journal.Missed, Detail: f.ended.Text,
 			OutageMS: millis(f.outage), LostCalls: f.lostCalls, LostSessions: f.lostSessions}
 		if f.ended.Kind != "" {

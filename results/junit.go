@@ -50,11 +50,13 @@ type junitOutcome struct {
 // a run can be inconclusive although every check passed.
 func writeJUnit(w io.Writer, r *Result) error {
 	all := []Check{{Name: "verdict", Verdict: r.Verdict, Summary: r.outcome()}}
-	report := junitSuites{Name: text.Plain(r.title()), Suites: []junitSuite{r.junitSuite("mcpquake", all, 0)}}
+	// CI tools tell tests apart by their suite and name, across all the files of a job.
+	prefix := text.Plain(join(".", "mcpquake", r.Scenario))
+	report := junitSuites{Name: text.Plain(r.title()), Suites: []junitSuite{r.junitSuite(prefix, all, 0)}}
 	report.Suites[0].Output = r.breakdownText()
 	for _, arm := range r.Arms {
 		if len(arm.Checks) > 0 {
-			report.Suites = append(report.Suites, r.junitSuite("mcpquake."+text.Plain(arm.Name), arm.Checks, arm.DurationMS))
+			report.Suites = append(report.Suites, r.junitSuite(prefix+"."+text.Plain(arm.Name), arm.Checks, arm.DurationMS))
 			all = append(all, arm.Checks...)
 		}
 	}

@@ -27,7 +27,7 @@ func Merge(parts []*Result) (*Result, error) {
 		return nil, err
 	}
 	first := named[0]
-	merged := &Result{Format: Format, Seed: first.Seed, Verb: first.Verb, Version: first.Version, Repeat: first.Repeat,
+	merged := &Result{Format: Format, Seed: first.Seed, Verb: first.Verb, Version: first.Version, Scenario: first.Scenario, Repeat: first.Repeat,
 		Started: first.Started, Machine: first.Machine, Workload: first.Workload, Strict: first.Strict, Allow: first.Allow}
 	var ended time.Time
 	worst := first.Verdict

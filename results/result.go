@@ -51,6 +51,8 @@ type Result struct {
 	Allow   []string `json:"allow,omitempty"`
 	Verb    string   `json:"verb"`
 	Version string   `json:"version"`
+	// Scenario names what was run, and is the same whenever the same command is.
+	Scenario string `json:"scenario,omitempty"`
 	// Repeat is the command that runs this again, with no secret in it.
 	Repeat     string    `json:"repeat,omitempty"`
 	Started    time.Time `json:"started"`
@@ -205,6 +207,9 @@ type Fault struct {
 	LostCalls    int64 `json:"lost_calls"`
 	LostSessions int64 `json:"lost_sessions"`
 	Missed       bool  `json:"missed,omitempty"`
+	// Nth counts the faults of its kind that have landed, up to this one, also those that
+	// a long run no longer lists. It is 0 for one that missed or is under way.
+	Nth int64 `json:"nth,omitempty"`
 	// Detail is the proof that it happened, or why it did not.
 	Detail string `json:"detail,omitempty"`
 }

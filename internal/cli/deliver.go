@@ -39,6 +39,7 @@ func deliver(cmd *cobra.Command, sc *scenario.Scenario, do work) error {
 		}
 		return err
 	}
+	result.Scenario = nameOf(cmd, sc)
 	sc.Decide(result)
 	if result.Verdict == results.Pass && (interrupted || err != nil) {
 		if result.Partial = "interrupted"; !interrupted {

@@ -20,14 +20,18 @@ type exporter struct {
 	server  http.Server
 	serving sync.WaitGroup
 	latest  atomic.Pointer[[]prometheus.Metric]
+	// landed outlasts a snapshot, which lists only the latest faults.
+	landed map[faultSeries]int64
 }
+
+type faultSeries struct{ arm, kind string }
 
 func newExporter(address string) (*exporter, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve metrics: %w; choose another --metrics-addr", err)
 	}
-	e := &exporter{address: listener.Addr()}
+	e := &exporter{address: listener.Addr(), landed: map[faultSeries]int64{}}
 	e.update(&results.Result{})
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(e)
@@ -58,11 +62,18 @@ func (e *exporter) update(r *results.Result) {
 	for _, arm := range r.Arms {
 		p.calls(arm)
 		p.verdicts(arm)
+		for _, f := range arm.Faults {
+			series := faultSeries{arm.Name, f.Kind}
+			e.landed[series] = max(e.landed[series], f.Nth)
+		}
 		for _, series := range arm.Resources {
 			if n := len(series.Samples); n > 0 {
 				p.resources(series.Samples[n-1], prometheus.Labels{"arm": arm.Name, "who": series.Who})
 			}
 		}
+	}
+	for series, n := range e.landed {
+		p.counter("faults_total", "Faults that have landed.", n, prometheus.Labels{"arm": series.arm, "kind": series.kind})
 	}
 	e.latest.Store(&p.metrics)
 }
@@ -97,15 +108,6 @@ func (p *page) calls(arm results.Arm) {
 }
 
 func (p *page) verdicts(arm results.Arm) {
-	faults := map[string]int64{}
-	for _, f := range arm.Faults {
-		if !f.Missed {
-			faults[f.Kind]++
-		}
-	}
-	for kind, n := range faults {
-		p.counter("faults_total", "Faults that have landed.", n, prometheus.Labels{"arm": arm.Name, "kind": kind})
-	}
 	// A map, since an assertion may be given twice and a series may not.
 	failing := map[string]float64{}
 	for _, check := range arm.Checks {
