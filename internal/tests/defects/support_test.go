@@ -15,6 +15,7 @@ import (
 	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/tests/recorded"
 	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 var update = flag.Bool("update", false, "rewrite the support table in the docs")
@@ -44,6 +45,10 @@ var replayedSupport = []string{"http/2025-11-25", "http/" + modern, "stdio/2025-
 func applicable(transport, revision string) (apply, not []string) {
 	traits := chaos.Traits{Stdio: transport == "stdio", BuiltIn: true, Owned: true, Restartable: true, Tokens: true, Sessions: revision != modern}
 	for _, kind := range chaos.Kinds() {
+		// These take too long to share a run, and have tests of their own.
+		if (chaos.Spec{Kind: kind.Name}).Effects().Has(journal.Deploys | journal.CutsIdle) {
+			continue
+		}
 		if chaos.Obstacle(kind.Name, traits) == "" {
 			apply = append(apply, kind.Name)
 		} else {
