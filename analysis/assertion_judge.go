@@ -40,6 +40,8 @@ func (a Assertion) Judge(arm results.Arm) results.Check {
 		check.Verdict = results.Pass
 	case known && a.stallsExplain(arm, part, value):
 		check.Summary += ", but this machine kept mcpquake from running for " + text.Millis(arm.Generator.StalledMS)
+	case known && arm.Generator != nil && arm.Generator.Shortage != "":
+		check.Summary += ", but " + arm.Generator.Shortage
 	case known:
 		check.Verdict = results.Fail
 	}

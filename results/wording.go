@@ -160,7 +160,7 @@ func (r *Result) whyNoRatio() string {
 	for _, arm := range []*Arm{pooled, perCall} {
 		g := cmp.Or(arm.Generator, &Generator{})
 		if why := cmp.Or(g.Shortage, when(g.Late > 0, "the generator could not keep up"), arm.Unsteady); why != "" {
-			return arm.Name + ": " + why
+			return arm.Name + ", " + why
 		}
 	}
 	return ""
@@ -189,7 +189,7 @@ func (r *Result) bases() []string {
 		lines = append(lines, strings.Join(g.members, ", ")+": "+g.key)
 	}
 	if why := r.whyNoRatio(); why != "" {
-		lines = append(lines, "no ratio is shown for "+why)
+		lines = append(lines, "no ratio is shown: in "+why)
 	}
 	if thin {
 		lines = append(lines, absent+" means too few calls for that percentile")

@@ -48,7 +48,7 @@ func disagreement(turns []turn) string {
 			}
 		}
 		if high > drift*low && high-low > figure.noise {
-			return fmt.Sprintf("its turns disagree, with %s from %s to %s", figure.name, figure.show(low), figure.show(high))
+			return fmt.Sprintf("the turns disagree, with %s from %s to %s", figure.name, figure.show(low), figure.show(high))
 		}
 	}
 	return ""
