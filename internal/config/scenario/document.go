@@ -32,6 +32,7 @@ type document struct {
 	Idempotent at[bool]               `yaml:"idempotent"`
 	Resources  at[[]word]             `yaml:"resources" alias:"resource"`
 	Mix        at[[]at[operation]]    `yaml:"mix" doc:"requests, drawn by weight"`
+	Journeys   at[[]at[journey]]      `yaml:"journeys" alias:"journey" doc:"what agents do, each on a session of its own; rate, concurrency and calls then count agents"`
 	Subscribe  at[[]at[subscription]] `yaml:"subscriptions" alias:"subscribe"`
 	Users      at[users]              `yaml:"users"`
 

@@ -76,13 +76,16 @@ func (listing) choices() []string {
 
 func (v *listing) UnmarshalText(s []byte) error { return readKeyword(v, "list", s) }
 
+func (r request) kinds() []given {
+	return slices.DeleteFunc([]given{r.Tool, r.Resource, r.Prompt, r.List, r.Method}, func(g given) bool { return !g.Given() })
+}
+
 // operation checks that the keys describe one request. where is the entry that holds them.
 func (r request) operation(where given) (Operation, error) {
 	op := Operation{Name: strings.Join(strings.Fields(string(r.Name.Value)), " "), Idempotent: r.Idempotent.Value}
-	kinds := slices.DeleteFunc([]given{r.Tool, r.Resource, r.Prompt, r.List, r.Method}, func(g given) bool { return !g.Given() })
 	method := string(r.Method.Value)
 	switch {
-	case len(kinds) != 1:
+	case len(r.kinds()) != 1:
 		return op, where.Errorf("an entry is one call or one read; give it just one of tool, resource, prompt, list and method")
 	case r.Args.Given() && r.Resource.Given():
 		return op, r.Args.Errorf("reading a resource takes no arguments; remove them")
@@ -113,6 +116,12 @@ const Handshake = "initialize"
 func (s *Scenario) labels() (labels []string) {
 	for _, op := range s.Mix {
 		labels = append(labels, op.Label())
+	}
+	for _, j := range s.Journeys {
+		labels = append(labels, j.Name, Handshake)
+		for step := range j.Requests() {
+			labels = append(labels, step.Label())
+		}
 	}
 	return labels
 }

@@ -97,13 +97,13 @@ var options = []option{
 	{"subscribe", "URI", observes, callsGroup, "stay subscribed to this resource (repeatable)"},
 	{"users", "N", loads, callsGroup, "how many users call, each with a credential of their own"},
 
-	{"rate", "N", loads &^ capacity, loadGroup, "open loop: calls a second"},
+	{"rate", "N", loads &^ capacity, loadGroup, "open loop: calls a second; with journeys, new agents a second"},
 	{"arrivals", "NAME", loads, loadGroup, "how an open loop spaces calls: constant or poisson (default constant)"},
-	{"concurrency", "N", loads &^ capacity, loadGroup, "closed loop: calls in flight; with a rate, a cap on them"},
+	{"concurrency", "N", loads &^ capacity, loadGroup, "closed loop: calls in flight, or with journeys agents at once; with a rate, a cap on them"},
 	{"concurrency", "N", capacity, loadGroup, "a cap on calls in flight"},
 	{"duration", "D", observes, loadGroup, "how long each arm lasts, such as 30s or 8h"},
 	{"duration", "D", gate | capacity, loadGroup, "the whole time budget, such as 40s"},
-	{"calls", "N", run | audit, loadGroup, "stop each arm after this many calls instead"},
+	{"calls", "N", run | audit, loadGroup, "stop each arm after this many calls instead; with journeys, agents"},
 	{"warmup", "D", loads, loadGroup, "load that is not measured (default: at most 1s)"},
 	{"timeout", "D", connects, loadGroup, "the limit for each call (default 10s)"},
 	{"arms", "LIST", run, loadGroup, "of pooled, per-call, chaos and per-call-chaos (default: the first three)"},
@@ -145,4 +145,4 @@ var options = []option{
 }
 
 // fileOnly gives the verbs that use each key that has no flag.
-var fileOnly = map[string]verbs{"command": connects, "upstreams": run | soak | capacity, "mix": loads, "stages": observes}
+var fileOnly = map[string]verbs{"command": connects, "upstreams": run | soak | capacity, "mix": loads, "journeys": loads, "stages": observes}

@@ -24,6 +24,7 @@ type Scenario struct {
 	LoadAsked, ChosenLoad bool
 	// Mix is empty when the run should choose a read-only tool.
 	Mix           []Operation
+	Journeys      Journeys `json:",omitempty"`
 	Subscriptions []Subscription
 	// Users is 0 when not given.
 	Users int

@@ -93,6 +93,18 @@ func schemaOf(t reflect.Type) *schema {
 		return anyOf(keysOf(t, "kind"), &schema{Type: "string", Pattern: "^(" + strings.Join(faultKind("").choices(), "|") + ")(,|$)"})
 	case subscription:
 		return anyOf(keysOf(t, "resource"), plainText())
+	case pause:
+		return &schema{Type: "string", Pattern: `^[0-9.]+[a-zµ0-9. ]*$`}
+	case times:
+		return anyOf(upTo("integer", 0, maxRepeats), &schema{Type: "string", Pattern: `^[0-9]+\.\.[0-9]+$`})
+	case json.RawMessage:
+		return &schema{Types: []string{"object", "array", "string", "number", "boolean", "null"}}
+	case map[string]at[word]:
+		return &schema{Type: "object", AdditionalProperties: plainText()}
+	case sampling, root:
+		return anyOf(keysOf(t), plainText())
+	case roots:
+		return anyOf(keysOf(t), listOf(schemaOf(reflect.TypeFor[root]())))
 	case stage:
 		return keysOf(t, "duration")
 	}

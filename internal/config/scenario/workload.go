@@ -51,6 +51,7 @@ func (b *builder) operation(item at[operation]) error {
 	if len(b.Mix)+len(targets) > maxOperations {
 		return item.Errorf("over the limit of %s; use fewer", text.Count(maxOperations, "operation"))
 	}
+	b.noteStrayPlaceholders(op, item)
 	op.Weight = float64(item.Value.Weight.Or(1)) / float64(len(targets))
 	for _, op.Upstream = range targets {
 		b.Mix = append(b.Mix, op)

@@ -171,7 +171,10 @@ func (a *agent) failed(label string, err error) error {
 	if err == nil || errors.Is(err, loadgen.ErrCancelled) {
 		return err
 	}
-	return a.troubles.failed(a.scrubbed(fmt.Errorf("%s: %w", label, err)))
+	if label != scenario.Handshake || !errors.Is(err, pool.ErrHandshake) {
+		err = fmt.Errorf("%s: %w", label, err)
+	}
+	return a.troubles.failed(a.scrubbed(err))
 }
 
 // handshake is the call that opens an agent's session.

@@ -29,14 +29,18 @@ func descriptorShortage(sc *scenario.Scenario, inFlight int, tapped bool) string
 	if uint64(need) <= limit {
 		return ""
 	}
-	return fmt.Sprintf("%s calls in flight need about %s open files, and the limit is %s; run `ulimit -n %d` first, or lower the load",
-		text.Number(inFlight), text.Number(need), text.Number(int64(limit)), 2*need)
+	what := "calls in flight"
+	if len(sc.Journeys) > 0 {
+		what = "connections of agents"
+	}
+	return fmt.Sprintf("%s %s need about %s open files, and the limit is %s; run `ulimit -n %d` first, or lower the load",
+		text.Number(inFlight), what, text.Number(need), text.Number(int64(limit)), 2*need)
 }
 
 // RequireDescriptors refuses closed loops that could only fail for want of sockets.
 func RequireDescriptors(sc *scenario.Scenario, stages []loadgen.Stage, tapped bool) error {
 	for _, stage := range stages {
-		if advice := descriptorShortage(sc, stage.Concurrency, tapped); stage.Rate == 0 && advice != "" {
+		if advice := descriptorShortage(sc, Connections(sc, stage), tapped); stage.Rate == 0 && advice != "" {
 			return scenario.Usagef("%s", advice)
 		}
 	}

@@ -24,6 +24,10 @@ func (g *Generator) Discover(ctx context.Context, length upstream.CallLength) er
 	for _, u := range g.servers.Servers {
 		mix := slices.DeleteFunc(slices.Clone(sc.Mix), func(op scenario.Operation) bool { return op.Upstream != u.Index })
 		needsTools := len(sc.Mix) == 0 || slices.ContainsFunc(mix, func(op scenario.Operation) bool { return op.Tool != "" })
+		if len(sc.Journeys) > 0 {
+			mix = toolSteps(sc, u.Index)
+			needsTools = len(mix) > 0
+		}
 		title := u.Title
 		if sc.Audit != nil {
 			title = "the subject"
@@ -48,7 +52,11 @@ func (g *Generator) Discover(ctx context.Context, length upstream.CallLength) er
 		if err != nil {
 			return err
 		}
-		g.mix = append(g.mix, mix...)
+		if len(sc.Journeys) == 0 {
+			g.mix = append(g.mix, mix...)
+		} else if err := g.admitAgents(u, found); err != nil {
+			return err
+		}
 		g.describe(u, found)
 		u.Spoken = found.Protocol
 	}
@@ -123,7 +131,7 @@ func (g *Generator) describe(u *upstream.Server, found driver.Discovery) {
 }
 
 func (g *Generator) settleMix(u *upstream.Server, title string, mix []scenario.Operation, tools []mcp.Tool, length upstream.CallLength) (_ []scenario.Operation, err error) {
-	if len(g.servers.Scenario.Mix) == 0 {
+	if sc := g.servers.Scenario; len(sc.Mix) == 0 && len(sc.Journeys) == 0 {
 		var note string
 		if mix, note, err = u.ChooseCalls(title, tools, length); err != nil {
 			return nil, err

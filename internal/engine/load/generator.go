@@ -104,7 +104,8 @@ func PlanFor(servers *upstream.Set, arm string) driver.Plan {
 	sc := servers.Scenario
 	return driver.Plan{Origin: time.Now(), Users: servers.Users(), PerCall: arm == scenario.PerCall || arm == scenario.PerCallChaos,
 		Marker: marker.New(), Seed: sc.Seed + int64(max(sc.Shard.Index-1, 0))<<32, Timeout: sc.Timeout, Startup: servers.Startup(),
-		IdleTTL: sc.IdleTTL, MaxEntries: sc.MaxEntries, Secrets: servers.FixedSecrets}
+		IdleTTL: sc.IdleTTL, MaxEntries: sc.MaxEntries, Secrets: servers.FixedSecrets,
+		Journeys: journeysFor(servers), Shard: max(sc.Shard.Index-1, 0), Shards: sc.Shard.Count}
 }
 
 // Start starts a driver: the command's program if it names one, or else the scenario's. witness may be nil.
@@ -147,7 +148,7 @@ func (g *Generator) Call(command string, args, reply any) error {
 // Arm gives the sum of some slices the form in which it is saved.
 func (g *Generator) Arm(sum Slice) results.Arm {
 	arm := sum.Arm(g.name)
-	arm.Calling = describeMix(g.servers.Scenario, g.mix)
+	arm.Calling = describeMix(g.servers.Scenario, g.mix) + describeJourneys(g.servers.Scenario.Journeys)
 	return arm
 }
 

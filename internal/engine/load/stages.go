@@ -51,7 +51,7 @@ func Describe(sc *scenario.Scenario, stages []loadgen.Stage) results.Load {
 	if len(sc.Stages) > 0 {
 		var parts []string
 		for _, stage := range sc.Stages {
-			parts = append(parts, fmt.Sprintf("%s for %s", DescribeStage(loadgen.Stage{Rate: stage.Rate, Concurrency: stage.Concurrency}), stage.Duration))
+			parts = append(parts, fmt.Sprintf("%s for %s", describeStageOf(sc, loadgen.Stage{Rate: stage.Rate, Concurrency: stage.Concurrency}), stage.Duration))
 		}
 		load = results.Load{Stages: strings.Join(parts, ", ")}
 	}
@@ -72,12 +72,22 @@ func DescribeStage(stage loadgen.Stage) string {
 	return text.Number(stage.Concurrency) + " in flight"
 }
 
+func describeStageOf(sc *scenario.Scenario, stage loadgen.Stage) string {
+	switch {
+	case len(sc.Journeys) == 0:
+		return DescribeStage(stage)
+	case stage.Rate > 0:
+		return fmt.Sprintf("%.6g new agents/s", stage.Rate)
+	}
+	return text.Count(stage.Concurrency, "agent")
+}
+
 // Basis says under what load a figure was taken.
-func Basis(stages []loadgen.Stage) string {
+func Basis(sc *scenario.Scenario, stages []loadgen.Stage) string {
 	if len(stages) > 1 {
 		return "over " + text.Count(len(stages), "stage")
 	}
-	return "at " + DescribeStage(stages[0])
+	return "at " + describeStageOf(sc, stages[0])
 }
 
 // LengthOf is 0 for a number of calls at no set rate.

@@ -262,7 +262,7 @@ func (a *arm) close() error {
 
 func (a *arm) outcome(slice load.Slice) load.Outcome {
 	saved := a.generator.Arm(slice)
-	saved.LatencyBasis, saved.ThroughputBasis, saved.Load = load.Basis(a.stages), load.Basis(a.stages), load.Describe(a.sc, a.stages)
+	saved.LatencyBasis, saved.ThroughputBasis, saved.Load = load.Basis(a.sc, a.stages), load.Basis(a.sc, a.stages), load.Describe(a.sc, a.stages)
 	saved.Resources = a.sampler.list()
 	report := a.observer.Report()
 	a.observer.Look(func(s *observe.State) { saved.Wire = new(s.Wire()) })

@@ -8,6 +8,7 @@ import (
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -17,6 +18,8 @@ func (a *arm) policy() analysis.Policy {
 		return analysis.PerCall
 	case a.sc.Audit != nil:
 		return analysis.Policy(a.sc.Audit.Policy)
+	case len(a.sc.Journeys) > 0:
+		return analysis.PerClient
 	}
 	return analysis.Shared
 }
@@ -42,11 +45,12 @@ func (a *arm) setup() analysis.Setup {
 			setup.Subscribers += sub.Subscribers * setup.Users
 		}
 	}
-	setup.Planned, setup.CanRace = a.planned(), !slices.ContainsFunc(a.servers.Servers, a.handsOff)
+	setup.Agents = len(sc.Journeys) > 0
+	setup.Planned, setup.CanRace = a.planned(), !setup.Agents && !slices.ContainsFunc(a.servers.Servers, a.handsOff)
 	for _, stage := range a.stages {
 		perKey := float64(a.keys())
 		setup.CanRace = setup.CanRace && (stage.Rate/perKey >= 12 || stage.Rate == 0 && float64(stage.Concurrency)/perKey >= 4) && stage.Concurrency != 1
-		setup.LoadSockets = max(setup.LoadSockets, a.socketsPerCall()*max(stage.Concurrency, int(stage.Rate)))
+		setup.LoadSockets = max(setup.LoadSockets, a.socketsPerCall()*max(load.Connections(sc, stage), int(stage.Rate)))
 	}
 	return setup
 }
@@ -75,6 +79,6 @@ func (a *arm) keys() (n int) {
 }
 
 func (a *arm) mayCancel() bool {
-	return !a.plan.PerCall && (a.sc.Faults == nil && a.servers.Servers[0].Traits.Owned ||
+	return !a.plan.PerCall && len(a.sc.Journeys) == 0 && (a.sc.Faults == nil && a.servers.Servers[0].Traits.Owned ||
 		slices.ContainsFunc(a.sc.Faults, func(f scenario.Fault) bool { return chaos.Spec{Kind: f.Kind}.Effects().Has(journal.CancelsCalls) }))
 }

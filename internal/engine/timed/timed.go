@@ -138,7 +138,7 @@ func (c *comparison) warmUp(ctx context.Context, a *arm, stages []loadgen.Stage)
 	warm.Duration, warm.Calls = min(time.Second, load.LengthOf(stages)/5), 0
 	if c.sc.Warmup != nil {
 		warm.Duration = *c.sc.Warmup
-	} else if c.sc.Calls > 0 {
+	} else if c.sc.Calls > 0 || len(c.sc.Journeys) > 0 {
 		return nil
 	}
 	if warm.Duration == 0 {
@@ -157,7 +157,8 @@ func (c *comparison) warmUp(ctx context.Context, a *arm, stages []loadgen.Stage)
 // are few and long, as each ends by draining, which spares a stalled server the calls that would have come.
 func (c *comparison) alternate(ctx context.Context, all []*arm, stages []loadgen.Stage, sum func(*arm) *load.Slice) error {
 	rounds := 1
-	if length := load.LengthOf(stages); len(all) > 1 && len(stages) == 1 && (length >= time.Second || stages[0].Calls >= 100) {
+	// Agents take long to arrive and to leave, so they get one turn.
+	if length := load.LengthOf(stages); len(all) > 1 && len(c.sc.Journeys) == 0 && len(stages) == 1 && (length >= time.Second || stages[0].Calls >= 100) {
 		rounds = min(2*(1+int(length/(10*time.Second))), 10)
 	}
 	order := slices.Clone(all)
@@ -194,7 +195,7 @@ func (c *comparison) armOf(a *arm, stages []loadgen.Stage) results.Arm {
 	}
 	saved := a.Arm(whole)
 	saved.Unsteady = disagreement(a.turns)
-	saved.LatencyBasis, saved.ThroughputBasis = load.Basis(stages), load.Basis(stages)
+	saved.LatencyBasis, saved.ThroughputBasis = load.Basis(c.sc, stages), load.Basis(c.sc, stages)
 	if !c.loadIsOurs() {
 		saved.Load = load.Describe(c.sc, stages)
 		return saved
