@@ -13,92 +13,142 @@ import (
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
-// What each may leave behind, in bytes, without a warning and without a failure.
-const harmless, tolerable = 1_000, 50_000
-
 var sessionsAreFreedCheck = ofServer(definition{
 	name: "sessions-are-freed",
 	rule: "Memory and descriptors come back after deleted sessions, dropped streams and requests with no session.",
 	harm: "The process grows with every client that comes and goes, until it is killed or runs out of descriptors.",
 	fix:  "Drop a session from every table when it closes, close a stream's socket when its client has gone, and create nothing for a request that you refuse.",
 }, func(k *trail) results.Check {
-	verdict := results.Check{Verdict: results.Skipped, Summary: "too few sessions, streams and requests could be made to measure"}
-	var costs, leaks []string
+	said := map[results.Verdict][]string{}
+	var evidence []string
 	for _, kind := range []struct {
 		step journal.Step
 		noun string
 	}{{journal.DeletedSessions, "deleted session"}, {journal.DroppedStreams, "dropped stream"}, {journal.StrayRequests, "sessionless request"}} {
-		readings := k.all(kind.step)
-		cost, measured := costOf(readings)
-		if cost.descriptors >= 0.5 {
-			verdict.Verdict, leaks = results.Fail, append(leaks, "each "+kind.noun+" leaves a descriptor open")
-		} else if !measured {
-			continue
-		} else if costs = append(costs, size(cost.bytes)+" a "+kind.noun); cost.low >= harmless {
-			leaks = append(leaks, "each "+kind.noun+" leaves "+size(cost.bytes))
-			if cost.low >= tolerable {
-				verdict.Verdict = results.Fail
-			} else if verdict.Verdict != results.Fail {
-				verdict.Verdict = results.Warn
-			}
+		left := leftBy(k.all(kind.step))
+		if verdict, words := left.judge(kind.noun); verdict != "" {
+			said[verdict], evidence = append(said[verdict], words), append(evidence, left.lines()...)
 		}
-		verdict.Evidence = append(verdict.Evidence, cost.words(readings, measured)...)
 	}
-	if readings := k.all(journal.AbandonedSessions); len(readings) > 0 && readings[len(readings)-1].N > 0 {
-		from, to := readings[0], readings[len(readings)-1]
-		cost := size(float64(to.Probe.Bytes-from.Probe.Bytes) / float64(to.N))
-		costs = append(costs, cost+" an abandoned one")
-		verdict.Evidence = append(verdict.Evidence, fmt.Sprintf("sent  %s× %s", text.Number(to.N), to.Probe.Sent), "got   "+cost+" each; only a soak can tell whether they expire")
+	if left := leftBy(k.all(journal.AbandonedSessions)); left.last.N >= 100 {
+		each := size(slope(left.first, left.last))
+		said[results.Pass] = append(said[results.Pass], each+" an abandoned session")
+		evidence = append(evidence, left.lines()[0], "got   "+each+" each; only a soak can tell whether they expire")
 	}
-	if leaks != nil {
-		verdict.Summary = strings.Join(leaks, "; ")
-	} else if len(costs) > 0 {
-		verdict.Verdict, verdict.Summary = results.Pass, "no steady growth: "+strings.Join(costs, ", ")
+	verdict := results.Check{Evidence: evidence, Summary: strings.Join(slices.Concat(said[results.Fail], said[results.Warn]), "; ")}
+	switch {
+	case said[results.Fail] != nil:
+		verdict.Verdict = results.Fail
+	case said[results.Warn] != nil:
+		verdict.Verdict = results.Warn
+	case said[results.Skipped] != nil || said[results.Pass] == nil:
+		verdict.Verdict, verdict.Fix = results.Skipped, "--only sessions-are-freed goes on for longer"
+		verdict.Summary = strings.Join(append(said[results.Skipped], "too few were made to tell a leak from garbage"), "; ")
+	default:
+		verdict.Verdict, verdict.Summary = results.Pass, "no steady growth: "+strings.Join(said[results.Pass], ", ")
 	}
 	return verdict
 })
 
-// leftover is what each of many leaves behind. low and high are the least and the most that any stretch showed.
-type leftover struct{ bytes, low, high, descriptors float64 }
-
 const (
+	// harmless and tolerable are the bytes that each may leave without a warning, and without a failure.
+	harmless, tolerable = 1_000, 50_000
+	// stretches is into how many parts the readings after the first third are cut.
 	stretches = 4
-	// fewest is how many it takes to tell a leak from a heap that is finding its size.
-	fewest = 1000
+	// few is how many must be made to say anything of memory, and enough how many to be sure of it.
+	few, enough = 500, 2000
 )
 
-// costOf takes resident memory for a leak only if it grows in every stretch after the first third, as a heap that is warming up does not.
-func costOf(readings []journal.Event) (c leftover, measured bool) {
-	if len(readings) == 0 {
-		return c, false
-	}
-	first, last := readings[0], readings[len(readings)-1]
-	if last.N >= 100 {
-		c.descriptors = float64(last.Probe.Descriptors-first.Probe.Descriptors) / float64(last.N)
-	}
-	warm := slices.CompactFunc(slices.Clone(readings[len(readings)/3:]), func(a, b journal.Event) bool { return a.N == b.N })
-	if last.N < fewest || len(warm) <= stretches {
-		return c, false
-	}
-	slope := func(from, to journal.Event) float64 {
-		return float64(to.Probe.Bytes-from.Probe.Bytes) / float64(to.N-from.N)
-	}
-	c.bytes, c.low, c.high = slope(warm[0], warm[len(warm)-1]), math.Inf(1), math.Inf(-1)
-	for i := range stretches {
-		each := slope(warm[i*(len(warm)-1)/stretches], warm[(i+1)*(len(warm)-1)/stretches])
-		c.low, c.high = min(c.low, each), max(c.high, each)
-	}
-	return c, true
+// leftover is what each of many leaves behind, by the readings of one kind of churn.
+type leftover struct {
+	// warm is the reading a third of the way in.
+	first, warm, last journal.Event
+	// bytes is since warm; low and high are the least and the most that any stretch of that showed.
+	bytes, low, high float64
+	// even is true if nearly every reading grew alike, which a collected heap does not: it grows in jumps.
+	even bool
 }
 
-func (c leftover) words(readings []journal.Event, measured bool) []string {
-	first, last := readings[0], readings[len(readings)-1]
-	memory := ""
-	if measured {
-		memory = fmt.Sprintf("%s each (%s to %s), and ", size(c.bytes), size(c.low), size(c.high))
+func slope(from, to journal.Event) float64 {
+	return float64(to.Probe.Bytes-from.Probe.Bytes) / float64(to.N-from.N)
+}
+
+func leftBy(readings []journal.Event) (l leftover) {
+	if len(readings) == 0 {
+		return l
 	}
-	return []string{fmt.Sprintf("sent  %s× %s", text.Number(last.N), last.Probe.Sent),
-		fmt.Sprintf("got   %s%d descriptors where there were %d", memory, last.Probe.Descriptors, first.Probe.Descriptors)}
+	l.first, l.last = readings[0], readings[len(readings)-1]
+	warm := slices.CompactFunc(slices.Clone(readings[len(readings)/3:]), func(a, b journal.Event) bool { return a.N == b.N })
+	if l.last.N < few || len(warm) <= stretches {
+		return l
+	}
+	l.warm, l.bytes, l.low, l.high = warm[0], slope(warm[0], warm[len(warm)-1]), math.Inf(1), math.Inf(-1)
+	for i := range stretches {
+		each := slope(warm[i*(len(warm)-1)/stretches], warm[(i+1)*(len(warm)-1)/stretches])
+		l.low, l.high = min(l.low, each), max(l.high, each)
+	}
+	odd := 0
+	for i := range warm[1:] {
+		if math.Abs(slope(warm[i], warm[i+1])-l.bytes) > l.bytes/3 {
+			odd++
+		}
+	}
+	l.even = odd <= len(warm)/8
+	return l
+}
+
+func (l leftover) holdsDescriptors() bool {
+	return l.last.N >= 100 && 2*(l.last.Probe.Descriptors-l.first.Probe.Descriptors) >= l.last.N
+}
+
+// leaks is true of steady growth that garbage cannot explain. A collector may let
+// a process double before it runs, but does run in the course of many thousands.
+func (l leftover) leaks() bool {
+	if l.warm.Probe == nil || l.low < harmless {
+		return false
+	}
+	grown := float64(l.last.Probe.Bytes-l.warm.Probe.Bytes) / float64(l.warm.Probe.Bytes)
+	switch n := l.last.N; {
+	case l.even && n >= enough/2:
+		return grown > 0.1 && (l.bytes < tolerable || grown > 0.5)
+	case n >= 5*enough:
+		return grown > 0.5
+	}
+	return grown > 1 && (l.last.N >= enough || l.last.Probe.Bytes > 4*l.first.Probe.Bytes)
+}
+
+// Churned reports whether more of one kind of churn would add nothing to these readings.
+func Churned(readings []journal.Event) bool {
+	l := leftBy(readings)
+	return l.holdsDescriptors() && l.last.N >= 200 || l.leaks() || l.last.N >= enough && l.bytes < harmless/2
+}
+
+// judge gives no verdict for a kind that was not made at all.
+func (l leftover) judge(noun string) (results.Verdict, string) {
+	switch {
+	case l.holdsDescriptors():
+		return results.Fail, "each " + noun + " leaves a descriptor open"
+	case l.leaks() && l.bytes >= tolerable:
+		return results.Fail, "each " + noun + " leaves " + size(l.bytes)
+	case l.leaks():
+		return results.Warn, "each " + noun + " leaves " + size(l.bytes)
+	case l.last.N <= 2*stretches:
+		return "", ""
+	case l.warm.Probe == nil:
+		return results.Skipped, "only " + text.Count(l.last.N, noun)
+	case l.low >= harmless:
+		return results.Skipped, fmt.Sprintf("%s took %s each", text.Count(l.last.N, noun), size(l.bytes))
+	}
+	return results.Pass, size(l.bytes) + " a " + noun
+}
+
+func (l leftover) lines() []string {
+	memory := ""
+	if l.warm.Probe != nil {
+		memory = fmt.Sprintf("%s each (%s to %s); ", size(l.bytes), size(l.low), size(l.high))
+	}
+	return []string{fmt.Sprintf("sent  %s× %s", text.Number(l.last.N), l.last.Probe.Sent),
+		fmt.Sprintf("got   %s%d descriptors, from %d", memory, l.last.Probe.Descriptors, l.first.Probe.Descriptors)}
 }
 
 func size(bytes float64) string { return humanize.Bytes(uint64(max(bytes, 0))) }

@@ -103,8 +103,8 @@ func (s *screen) evidence(indent string, evidence []string) {
 		}
 		// Lines are often in columns, so a long one wraps under its last.
 		lead := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
-		if first, _, found := strings.Cut(line[len(lead):], "  "); found && len(first) < 20 {
-			lead += first + "  "
+		if first, rest, found := strings.Cut(line[len(lead):], "  "); found && len(first) < 20 {
+			lead = line[:len(line)-len(strings.TrimLeft(rest, " "))]
 		}
 		s.Hang(plain(line[len(lead):]), raw(indent+lead))
 	}

@@ -16,8 +16,10 @@ const (
 	churners = 4
 	// batch is how many of a kind come between two readings.
 	batch = 100
-	// The most that one kind may cost the machine.
-	mostBytes, mostDescriptors = 400 << 20, 250
+	// mostBytes is what one kind may cost the machine, and mostStreams keeps its ports from running out.
+	mostBytes, mostStreams = 500 << 20, 12_000
+	// churnBy is how long after the first probe the churn ends, so that an audit takes under a minute.
+	churnBy = 36 * time.Second
 )
 
 // churn does one thing thousands of times, reading what the server's processes hold as it goes.
@@ -49,16 +51,24 @@ func churn(a *attempt) error {
 		r.Header = http.Header{"Mcp-Session-Id": nil}
 		return a.do(c, r).Status != 0
 	}
-	a.repeat(journal.StrayRequests, a.light().Method+" with no session id", 6000, 6*time.Second, stray, nil)
-	a.dropStreams()
+	// Each kind gets its share of the time that those before it have left.
+	deadline := a.began.Add(churnBy)
+	if len(a.sc.Only) > 0 {
+		deadline = a.began.Add(3 * churnBy)
+	}
+	share := func(of time.Duration) time.Duration { return max(time.Until(deadline)/of, 2*time.Second) }
 	if c.ID != "" {
-		a.repeat(journal.DeletedSessions, "initialize, then DELETE", 6000, 12*time.Second, session(true), nil)
-		a.repeat(journal.AbandonedSessions, "initialize, and no DELETE", 600, 2*time.Second, session(false), nil)
+		a.repeat(journal.DeletedSessions, "initialize, then DELETE", share(2), session(true), nil)
+	}
+	a.dropStreams(share(2))
+	a.repeat(journal.StrayRequests, a.light().Method+" with no session id", share(1), stray, nil)
+	if c.ID != "" {
+		a.repeat(journal.AbandonedSessions, "initialize, and no DELETE", 2*time.Second, session(false), nil)
 	}
 	return nil
 }
 
-func (a *attempt) dropStreams() {
+func (a *attempt) dropStreams(length time.Duration) {
 	var clients []*client
 	for len(clients) < churners && a.revision != bare.Modern {
 		c, _, err := a.open(0)
@@ -77,13 +87,14 @@ func (a *attempt) dropStreams() {
 		release()
 		return
 	}
-	a.repeat(journal.DroppedStreams, "GET, then a drop of the stream", 4000, 6*time.Second, func(worker int) bool {
+	var dropped atomic.Int64
+	a.repeat(journal.DroppedStreams, "GET, then a drop of the stream", length, func(worker int) bool {
 		// The server may need a moment to notice the last drop.
 		for wait := time.Millisecond; wait < time.Second; wait *= 2 {
 			stream, answer := a.stream(clients[worker], "")
 			if stream != nil {
 				stream.Close()
-				return true
+				return dropped.Add(1) < mostStreams
 			}
 			if answer.Status != http.StatusConflict {
 				break
@@ -95,7 +106,7 @@ func (a *attempt) dropStreams() {
 }
 
 // repeat stops at the first failure. Its last reading comes after end, once sockets have had time to close.
-func (a *attempt) repeat(step journal.Step, sent string, most int64, length time.Duration, once func(worker int) bool, end func()) {
+func (a *attempt) repeat(step journal.Step, sent string, length time.Duration, once func(worker int) bool, end func()) {
 	pid := a.listener().PID()
 	var done atomic.Int64
 	var failed atomic.Bool
@@ -106,17 +117,18 @@ func (a *attempt) repeat(step journal.Step, sent string, most int64, length time
 		}
 		return usage
 	}
+	var readings []journal.Event
 	record := func(usage targets.Usage) {
 		if e := a.event(a.check, step, sent, bare.Answer{Outcome: journal.OK}); usage.RSS > 0 {
 			e.N, e.Probe.Bytes, e.Probe.Descriptors = done.Load(), usage.RSS, usage.Descriptors
+			readings = append(readings, e)
 			a.Record(e)
 		}
 	}
 	start := read()
 	record(start)
 	now := start
-	for began := time.Now(); done.Load() < most && time.Since(began) < length && !failed.Load() &&
-		now.RSS-start.RSS < mostBytes && now.Descriptors-start.Descriptors < mostDescriptors; record(now) {
+	for began := time.Now(); time.Since(began) < length && !failed.Load() && now.RSS-start.RSS < mostBytes && !a.Churned(readings); record(now) {
 		var workers sync.WaitGroup
 		for worker := range churners {
 			workers.Go(func() {

@@ -75,6 +75,8 @@ type Options struct {
 	Record func(journal.Event)
 	// Began hears of each probe, by the name of its check.
 	Began func(check string)
+	// Churned says when one kind of churn has gone on long enough.
+	Churned func(readings []journal.Event) bool
 }
 
 // Met is what was learnt of the server on the way.
@@ -96,6 +98,7 @@ type prober struct {
 	server    *upstream.Server
 	transport *http.Transport
 	marker    marker.Prefix
+	began     time.Time
 	calls     atomic.Int64
 	tools     []gjson.Result
 	// work is how much longer than a ping a call takes.
@@ -110,7 +113,7 @@ type prober struct {
 
 // Run makes the probes that the scenario's checks need. It fails only if the server cannot be met at all.
 func Run(ctx context.Context, opts Options) (Met, error) {
-	p := &prober{Options: opts, sc: opts.Set.Scenario, server: opts.Set.Servers[0], marker: marker.New()}
+	p := &prober{Options: opts, sc: opts.Set.Scenario, server: opts.Set.Servers[0], marker: marker.New(), began: time.Now()}
 	trust, err := driver.Trust(p.server.Spec.CACert)
 	if err != nil {
 		return Met{}, err
@@ -120,7 +123,6 @@ func Run(ctx context.Context, opts Options) (Met, error) {
 		DisableCompression: true, MaxIdleConnsPerHost: 16, IdleConnTimeout: 900 * time.Millisecond}
 	defer p.transport.CloseIdleConnections()
 	defer func() { p.release(p.main) }()
-	began := time.Now()
 	if err := p.attempt(ctx, answers, "").meet(); err != nil {
 		return p.Met, cmp.Or(ctx.Err(), err)
 	}
@@ -135,7 +137,7 @@ func Run(ctx context.Context, opts Options) (Met, error) {
 	}
 	p.runAll(ctx, beside...)
 	p.Began(proxyable)
-	if watching.Wait(); errors.Is(spoiled, errDisturbed) && time.Since(began) < 20*time.Second {
+	if watching.Wait(); errors.Is(spoiled, errDisturbed) && time.Since(p.began) < 20*time.Second {
 		p.runAll(ctx, quiet)
 	} else {
 		p.untried(spoiled, proxyable)
