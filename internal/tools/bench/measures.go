@@ -16,8 +16,6 @@ func measures(l *lab) []measure {
 		return contender{name, func() float64 { return take().microsPerCall() }}
 	}
 	rss, pss := func(c cost) float64 { return c.peak.rss }, func(c cost) float64 { return c.peak.pss }
-	// The driver's own CPU leaves out start-up and any warm-up.
-	driverCPU := func(c cost) float64 { return c.generator.CPUMicrosPerCall }
 	var all []measure
 	for _, replies := range []string{"json", "sse"} {
 		server := "-replies " + replies
@@ -64,8 +62,11 @@ func measures(l *lab) []measure {
 			measure{"CPU per call, " + pair.title, perCall, []contender{large.as("mcpquake", driverCPU), small.as(pair.smaller, driverCPU)}},
 			measure{"Memory (PSS), " + pair.title, "MiB", []contender{large.as("mcpquake", pss), small.as(pair.smaller, pss)}})
 	}
-	return all
+	return append(all, agentMeasures(l)...)
 }
+
+// driverCPU leaves out start-up and any warm-up.
+func driverCPU(c cost) float64 { return c.generator.CPUMicrosPerCall }
 
 func (l *lab) deep(server string, inFlight, rate int) func() cost {
 	delay := time.Duration(inFlight) * time.Second / time.Duration(rate)

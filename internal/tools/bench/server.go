@@ -9,6 +9,7 @@ import (
 	"flag"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"os"
 	"os/signal"
@@ -42,6 +43,8 @@ type server struct {
 	calls atomic.Int64
 	delay time.Duration
 	sse   bool
+	// streams makes it hold a GET stream open, rather than refuse it.
+	streams bool
 }
 
 func serve(args []string) error {
@@ -50,6 +53,7 @@ func serve(args []string) error {
 	address, certs, path := f.String("addr", "", ""), f.String("certs", "", ""), f.String("account", "", "")
 	stdio, h2, replies := f.Bool("stdio", false, ""), f.Bool("h2", false, ""), f.String("replies", "json", "")
 	f.DurationVar(&s.delay, "delay", 0, "")
+	f.BoolVar(&s.streams, "streams", false, "")
 	must(f.Parse(args))
 	s.sse = *replies == "sse"
 
@@ -99,6 +103,12 @@ func (s *server) serveHTTP1(c *fasthttp.RequestCtx) {
 	time.Sleep(delay)
 	c.Response.Header.Set("Mcp-Session-Id", "session")
 	switch {
+	case c.IsGet() && s.streams:
+		c.HijackSetNoResponse(true)
+		c.Hijack(func(conn net.Conn) {
+			_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n")
+			_, _ = conn.Read(make([]byte, 1))
+		})
 	case c.IsGet():
 		c.SetStatusCode(http.StatusMethodNotAllowed)
 	case len(reply) == 0:
