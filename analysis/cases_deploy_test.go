@@ -162,9 +162,10 @@ func TestSurvivesIdleCut(t *testing.T) {
 		verdict     results.Verdict
 		words       string
 	}{
-		"kept alive":        {1, func(*history) {}, results.Pass, "no connection was quiet"},
-		"a deaf subscriber": {1, func(h *history) { h.add(listener) }, results.Fail, "the server needed a keep-alive"},
-		"a deaf listener":   {0, func(h *history) { h.add(listener) }, results.Warn, "the server needed a keep-alive"},
+		"kept alive":          {1, func(*history) {}, results.Pass, "never quiet: 1"},
+		"nothing stayed open": {0, func(h *history) { h.add(journal.Event{Kind: journal.Reply, Method: "GET", Conn: 7}) }, results.Skipped, "--subscribe"},
+		"a deaf subscriber":   {1, func(h *history) { h.add(listener) }, results.Fail, "the server needed a keep-alive"},
+		"a deaf listener":     {0, func(h *history) { h.add(listener) }, results.Warn, "the server needed a keep-alive"},
 		"back in time": {1, func(h *history) {
 			h.add(listener)
 			h.add(journal.Event{Kind: journal.StreamOpened, Method: "GET"})
@@ -181,6 +182,7 @@ func TestSurvivesIdleCut(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := underLoad(deploying, func(s *Setup) { s.Subscribers = c.subscribers })
+			h.add(journal.Event{Kind: journal.StreamOpened, Method: "GET", Conn: 7})
 			h.add(journal.Event{Kind: journal.Updated, N: 1})
 			h.within(journal.CutsIdle, func() { c.story(h) })
 			h.call(1)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results"
@@ -18,7 +19,7 @@ var survivesIdleCutCheck = definition{
 	fix:     "Write a comment line to each open event stream, and progress for a slow call, more often than the balancer's idle limit.",
 	applies: func(s Setup) bool { return s.Planned.Has(journal.CutsIdle) && !s.Foreign },
 	new: func(l *ledger) check {
-		return &survivesIdleCut{base: base{ledger: l}, deaf: map[key]journal.Event{}, conns: map[[2]int64]bool{}}
+		return &survivesIdleCut{base: base{ledger: l}, deaf: map[key]journal.Event{}, conns: map[[2]int64]bool{}, open: map[[2]int64]time.Duration{}}
 	},
 }
 
@@ -27,21 +28,40 @@ type survivesIdleCut struct {
 	// deaf holds the silenced listening streams that have not been opened again.
 	deaf map[key]journal.Event
 	// conns holds each upstream's connections that were silenced between requests.
-	conns              map[[2]int64]bool
-	silenced, reopened int64
+	conns map[[2]int64]bool
+	// open holds when each connection's listening stream began.
+	open  map[[2]int64]time.Duration
+	began time.Duration
+	// spanned counts the streams and calls that were open all through a cut.
+	reopened, spanned int64
 }
 
 func (k *survivesIdleCut) observe(e *journal.Event, _ *call) {
 	conn := [2]int64{int64(e.Upstream), e.Conn}
 	switch {
 	case e.Kind == journal.Silenced:
-		k.silenced++
 		if listens(e) {
 			k.deaf[k.keyOf(e)] = *e
 		} else if e.Method == "" {
 			k.conns[conn] = true
 		}
+	case e.Kind == journal.FaultBegan && e.Effects.Has(journal.CutsIdle):
+		k.began = e.At
+	case e.Kind == journal.FaultEnded && e.Effects.Has(journal.CutsIdle):
+		for _, since := range k.open {
+			if since < k.began {
+				k.spanned++
+			}
+		}
+		for _, c := range k.calls {
+			if c.sent.At < k.began {
+				k.spanned += c.onWire()
+			}
+		}
+	case e.Kind == journal.Reply && listens(e):
+		delete(k.open, conn)
 	case e.Kind == journal.StreamOpened && listens(e):
+		k.open[conn] = e.At
 		if _, was := k.deaf[k.keyOf(e)]; was {
 			delete(k.deaf, k.keyOf(e))
 			k.reopened++
@@ -55,6 +75,12 @@ func (k *survivesIdleCut) observe(e *journal.Event, _ *call) {
 func (k *survivesIdleCut) callClosed(c *call) {
 	if c.failed() && slices.ContainsFunc(c.history, func(e journal.Event) bool { return e.Kind == journal.Silenced }) {
 		k.flag(fmt.Sprintf("the server needed a keep-alive: it sent nothing while it worked on call %d, and the reply never came", c.id), c.history...)
+	}
+}
+
+func (k *survivesIdleCut) sessionGone(s *session) {
+	if s.closed {
+		delete(k.deaf, s.key)
 	}
 }
 
@@ -84,8 +110,8 @@ func (k *survivesIdleCut) conclude() results.Check {
 		return inconclusive("the load ended before a dropped stream was due back")
 	case k.reopened > 0:
 		return pass("%s dropped, and opened again in time", text.Count(k.reopened, "quiet stream"))
-	case k.silenced > 0:
-		return pass("%s dropped, and not missed; no open stream was quiet", text.Count(k.silenced, "idle connection"))
+	case k.spanned > 0:
+		return pass("streams and calls that stayed open all through, and were never quiet: %s", text.Number(k.spanned))
 	}
-	return pass("no connection was quiet for long enough to be dropped")
+	return skipped("no stream or call stayed open for that long; add --subscribe, or call a slower tool")
 }

@@ -338,7 +338,7 @@ func (k *oneInitialize) tally() results.Check {
 	}
 	race := text.Count(k.raced, "call") + " raced for them"
 	if k.raced == 0 {
-		race = "the load is too light for calls to race"
+		race = "no calls raced for one"
 	}
 	summary := fmt.Sprintf("%s, %s, %s; %s in all, with each key's first", restarts,
 		text.Count(k.renewals, "initialize"), race, text.Count(k.wire.Initializes, "initialize"))

@@ -119,7 +119,7 @@ func TestAPassNeedsARaceIfTheLoadCouldHaveOne(t *testing.T) {
 	}{
 		{true, 3, results.Pass, "1 restart, 1 initialize, 3 calls raced"},
 		{true, 1, results.Inconclusive, "no two calls ever waited"},
-		{false, 1, results.Pass, "too light"},
+		{false, 1, results.Pass, "no calls raced"},
 	} {
 		h := underLoad(func(s *Setup) { s.CanRace = c.canRace })
 		h.restart()

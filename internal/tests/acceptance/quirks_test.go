@@ -118,7 +118,10 @@ func TestAServerThatIsNotOurs(t *testing.T) {
 	if arm := mcpquake(t, 0, "run", common...).result().Arms[0]; len(arm.Faults) > 0 {
 		t.Errorf("faults that nobody asked for: %+v", arm.Faults)
 	}
-	mcpquake(t, 3, "run", append(common, "--fault", "restart", "--restart-cmd", "true")...).says("missed")
+	// A command may drain and lose nothing, so the tap must add no outage of its own.
+	if arm := mcpquake(t, 0, "run", append(common, "--fault", "restart", "--restart-cmd", "sleep 0.5")...).result().Arms[0]; arm.Calls.Failed > 0 {
+		t.Errorf("a command that touched nothing lost calls: %+v", arm.Errors)
+	}
 
 	restart := fmt.Sprintf("old=$(cat %s); kill -9 $old; while grep -qs '^State:.[^Z]' /proc/$old/status; do :; done; sleep 0.3; %s", pidFile, start)
 	i := mcpquake(t, 0, "run", append(common, "--fault", "restart", "--restart-cmd", restart)...)

@@ -65,7 +65,7 @@ func Search(ctx context.Context, sc *scenario.Scenario, opts run.Options, genera
 	// A short budget goes to the search alone, unless the kill was asked for.
 	roomy := budget >= 20*time.Second
 	kills := canKill(sc) && (roomy || len(sc.Faults) > 0 || objectives[0].boundsRecovery())
-	sessions := roomy && sc.Upstreams[0].Owned() && len(sc.Upstreams) == 1
+	sessions := roomy && seen(sc.Upstreams[0]) && len(sc.Upstreams) == 1
 	if kills {
 		deadline = deadline.Add(-min(killTakes, budget/3))
 	}
@@ -89,6 +89,7 @@ func Search(ctx context.Context, sc *scenario.Scenario, opts run.Options, genera
 		return nil, err
 	}
 
+	result.Notes = append(result.Notes, balancing(sc, result.Workload)...)
 	first := searches[0]
 	var kill results.Arm
 	if err == nil && first.answer.MaxRatePerS > 0 {

@@ -13,10 +13,8 @@ func Judged(r *results.Result) *results.Result {
 	out.Arms, out.Notes = slices.Clone(r.Arms), slices.Clone(r.Notes)
 	for i := range out.Arms {
 		arm := &out.Arms[i]
-		// The runner is the observer: it is charted, but is no part of what is on trial.
-		subjects := slices.DeleteFunc(slices.Clone(arm.Resources), func(s results.Series) bool { return s.Who == "runner" })
 		arm.Checks = slices.Clone(arm.Checks)
-		for _, check := range []results.Check{trend.Descriptors(subjects), trend.Children(subjects), trend.Memory(subjects), trend.Latency(*arm)} {
+		for _, check := range append(trends(*arm), trend.Latency(*arm)) {
 			if at := slices.IndexFunc(arm.Checks, func(c results.Check) bool { return c.Name == check.Name }); at >= 0 {
 				arm.Checks[at] = fold(arm.Checks[at], check)
 			} else {
@@ -38,6 +36,8 @@ func fold(own, trend results.Check) results.Check {
 	case worse == 0:
 		own.Summary += "; " + trend.Summary
 		own.Evidence = slices.Concat(own.Evidence, trend.Evidence)
+	case trend.Verdict == results.Skipped && trend.Fix != "":
+		own.Summary += "; " + unmeasured
 	}
 	return own
 }

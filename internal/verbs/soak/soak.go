@@ -68,7 +68,12 @@ func blindSpots(r *results.Result) (notes []string) {
 		case arm.Wire == nil:
 			notes = append(notes, fmt.Sprintf("The %s arm is only timed. To watch its processes without faults, use the chaos arm with --fault none.", arm.Name))
 		case len(arm.Resources) > 0 && !slices.ContainsFunc(arm.Resources, func(s results.Series) bool { return s.Who == "upstream" }):
-			notes = append(notes, fmt.Sprintf("The upstream was not sampled in the %s arm, so its leaks were not looked for. Let mcpquake start it, or give --pprof-url.", arm.Name))
+			notes = append(notes, fmt.Sprintf("The server was not measured in the %s arm, so its leaks were not looked for. Let mcpquake start it, or give --metrics-url or --pid.", arm.Name))
+		}
+		for _, s := range arm.Resources {
+			if len(s.Gaps) > 0 {
+				notes = append(notes, gapsOf(s)+".")
+			}
 		}
 	}
 	return notes
