@@ -33,7 +33,12 @@ func Kill(pid int) (n int, err error) {
 // Terminate sends SIGTERM to pid and all its descendants, and kills whatever is
 // left after grace. forced reports whether anything was.
 func Terminate(pid int, grace time.Duration) (forced bool, err error) {
-	pids, err := signalTree(pid, sigTerm, sigCont) // a stopped process could not act on it
+	return TerminateAfter(func() {}, pid, grace)
+}
+
+// TerminateAfter is Terminate, with a step that comes just before the signal: finding the descendants can be slow.
+func TerminateAfter(step func(), pid int, grace time.Duration) (forced bool, err error) {
+	pids, err := signalTree(pid, step, sigTerm, sigCont) // a stopped process could not act on it
 	if err != nil {
 		return false, err
 	}
@@ -62,7 +67,7 @@ func Pause(pid int) error {
 
 // Resume undoes Pause. A tree that has ended since is no error.
 func Resume(pid int) error {
-	_, err := signalTree(pid, sigCont)
+	_, err := signalTree(pid, func() {}, sigCont)
 	return err
 }
 
@@ -80,7 +85,7 @@ func signallable(pid int) error {
 	return nil
 }
 
-func signalTree(root int, kinds ...signalKind) ([]int, error) {
+func signalTree(root int, before func(), kinds ...signalKind) ([]int, error) {
 	if err := signallable(root); err != nil {
 		return nil, err
 	}
@@ -89,6 +94,7 @@ func signalTree(root int, kinds ...signalKind) ([]int, error) {
 		return nil, err
 	}
 	pids := t.tree(root)
+	before()
 	for _, kind := range kinds {
 		err = errors.Join(err, signalAll(pids, kind))
 	}

@@ -111,13 +111,13 @@ func (s *Server) ReplicaName(i int) string {
 	return fmt.Sprintf("replica %d", i+1)
 }
 
-// enter puts r into rotation as the replica at i, and returns what was there.
-func (u *replicated) enter(i int, r *Replica) (*Replica, *balancer.Backend) {
+// enter puts r into rotation as the replica at i, and returns the backend that was there.
+func (u *replicated) enter(i int, r *Replica) *balancer.Backend {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	old, backend := u.replicas[i], u.backends[i]
+	old := u.backends[i]
 	u.replicas[i], u.backends[i] = r, u.balancer.Add(i+1, hostPort(r.Address))
-	return old, backend
+	return old
 }
 
 // oneAtATime gives each process fault the replica that got the latest request, so that it hits traffic.
@@ -175,23 +175,32 @@ func (p *oneAtATime) Deploy(ctx context.Context, grace time.Duration) (string, e
 		if err != nil {
 			return "", err
 		}
-		old, backend := p.enter(i, next)
-		p.retire(i, backend)
-		for _, pid := range old.pids(ctx, true) {
-			inFlight := backend.InFlight()
-			// An interrupted run does not sit out the grace.
-			impatient := context.AfterFunc(ctx, func() { _, _ = targets.Kill(pid) })
-			forced, err := targets.Terminate(pid, grace)
-			if impatient(); err != nil {
-				return "", err
-			}
-			old.keepStderr()
-			proof := fmt.Sprintf("pid %d got SIGTERM with %s in flight", pid, text.Count(inFlight, "call"))
-			if forced {
-				proof += ", and SIGKILL " + grace.String() + " later"
-			}
-			proofs = append(proofs, proof)
+		proof, err := p.replace(ctx, i, next, grace)
+		if err != nil {
+			return "", err
 		}
+		proofs = append(proofs, proof)
 	}
 	return strings.Join(proofs, "; "), nil
+}
+
+// replace gives next the place of the replica at i, and ends that one's process.
+func (p *oneAtATime) replace(ctx context.Context, i int, next *Replica, grace time.Duration) (proof string, err error) {
+	old := p.Replicas()[i]
+	defer old.keepStderr()
+	pids := old.pids(ctx, true)
+	if len(pids) == 0 {
+		return "", fmt.Errorf("%s is not running", p.replicated.server.ReplicaName(i))
+	}
+	// An interrupted run does not sit out the grace.
+	defer context.AfterFunc(ctx, func() { _, _ = targets.Kill(pids[0]) })()
+	forced, err := targets.TerminateAfter(func() {
+		backend := p.enter(i, next)
+		p.retire(i, backend)
+		proof = fmt.Sprintf("pid %d got SIGTERM with %s in flight", pids[0], text.Count(backend.InFlight(), "call"))
+	}, pids[0], grace)
+	if forced {
+		proof += ", and SIGKILL " + grace.String() + " later"
+	}
+	return proof, err
 }

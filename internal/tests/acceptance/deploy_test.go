@@ -40,7 +40,7 @@ func TestARollingDeployOfAServerThatDrains(t *testing.T) {
 
 func TestADeployWithTooShortAGraceLosesCalls(t *testing.T) {
 	t.Parallel()
-	arm := mcpquake(t, 1, "run", words(`--arms chaos --rate 30 --duration 1s --fault deploy,at=500ms,for=1ms --tool wait --args {"ms":500}`)...).result().Arms[0]
+	arm := mcpquake(t, 1, "run", words(`--arms chaos --rate 10 --duration 1s --fault deploy,at=500ms,for=1ms --tool wait --args {"ms":2000}`)...).result().Arms[0]
 	requireVerdict(t, arm, results.Fail, "deploy-loses-nothing")
 	if f := arm.Faults[0]; f.LostCalls == 0 || f.LostCalls != arm.Calls.Failed {
 		t.Errorf("%d calls failed, and the deploy is %+v", arm.Calls.Failed, f)

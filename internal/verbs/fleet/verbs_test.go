@@ -33,7 +33,7 @@ func TestASoakPublishesTheWholeFleetAsItGoes(t *testing.T) {
 	submitter.signal(t, syscall.SIGINT)
 	r := submitter.wantResult(t, 130)
 	checkNamed(t, r.Arms[0], "no-memory-growth")
-	if notes := strings.Join(r.Notes, "\n"); strings.Contains(notes, "was not sampled") {
+	if notes := strings.Join(r.Notes, "\n"); strings.Contains(notes, "was not measured") {
 		t.Errorf("the server was sampled, but: %s", notes)
 	}
 	l.wantNoStrays()
