@@ -96,13 +96,22 @@ func Rejudge(result *results.Result) {
 		for i, check := range arm.Checks {
 			if expr, ok := strings.CutPrefix(check.Name, assertionPrefix); ok {
 				if a, err := ParseAssertion(expr); err == nil {
-					arm.Checks[i] = a.JudgeIn(result, arm)
+					arm.Checks[i] = a.judgeWhole(result, arm)
 				} else {
 					arm.Checks[i] = results.Check{Name: check.Name, Verdict: results.Inconclusive, Summary: err.Error()}
 				}
 			}
 		}
 	}
+}
+
+// judgeWhole keeps load that went missing, as with a lost shard, from being blamed on the server.
+func (a Assertion) judgeWhole(result *results.Result, arm results.Arm) results.Check {
+	check := a.JudgeIn(result, arm)
+	if check.Verdict == results.Fail && a.metric == throughputMetric && result.Partial != "" {
+		check.Verdict, check.Summary = results.Inconclusive, check.Summary+", but some of the load is missing"
+	}
+	return check
 }
 
 func (a Assertion) measureLatency(arm results.Arm, unit string) (ms float64, known bool, summary string) {

@@ -54,3 +54,15 @@ func TestAStallDoubtsOnlyTheAssertionsThatItCanExplain(t *testing.T) {
 		}
 	}
 }
+
+func TestLoadThatWentMissingFailsNoThroughput(t *testing.T) {
+	for _, expr := range []string{"throughput>100", "pooled:throughput>100"} {
+		for partial, want := range map[string]results.Verdict{"": results.Fail, "1 of 2 shards missing": results.Inconclusive} {
+			result := results.Result{Partial: partial, Arms: []results.Arm{{Name: "pooled", ThroughputPerS: 60,
+				Calls: results.Calls{Scheduled: 60, OK: 60}, Checks: []results.Check{{Name: assertionPrefix + expr}}}}}
+			if Rejudge(&result); result.Arms[0].Checks[0].Verdict != want {
+				t.Errorf("%q: got %+v, want %s", partial, result.Arms[0].Checks[0], want)
+			}
+		}
+	}
+}

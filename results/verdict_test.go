@@ -1,6 +1,7 @@
 package results
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 )
@@ -59,5 +60,42 @@ func TestDecideAgainForgetsOnlyItsOwnReasons(t *testing.T) {
 	check.Verdict = Pass
 	if r.Decide(); r.Verdict != Inconclusive || r.Reason != "the driver died" {
 		t.Fatalf("lifting a failure lost the caller's reason: %s (%q)", r.Verdict, r.Reason)
+	}
+}
+
+func TestASavedResultKnowsWhoseReasonItHolds(t *testing.T) {
+	for _, c := range []struct {
+		given       string
+		saved, then Verdict
+	}{
+		{"", Inconclusive, Pass},
+		{"no clear answer from the fleet", Pass, Inconclusive},
+		{"the driver died", Fail, Inconclusive},
+	} {
+		r := typicalRun()
+		r.Verdict, r.Reason, r.arm("chaos").Checks[0].Verdict = Inconclusive, c.given, c.saved
+		r.Decide()
+		var saved bytes.Buffer
+		if err := Render(&saved, r, "json"); err != nil {
+			t.Fatal(err)
+		}
+		loaded, err := decode(saved.Bytes())
+		if err != nil {
+			t.Fatal(err)
+		}
+		loaded.arm("chaos").Checks[0].Verdict = Pass
+		if loaded.Decide(); loaded.Verdict != c.then || loaded.Reason != c.given {
+			t.Errorf("given %q, it is now %s (%q)", c.given, loaded.Verdict, loaded.Reason)
+		}
+	}
+}
+
+func TestAFaultThatMissedKeepsAServerFromPassing(t *testing.T) {
+	for missed, want := range map[bool]Verdict{false: Pass, true: Inconclusive} {
+		r := Result{Arms: []Arm{{Name: "chaos", Calls: Calls{Scheduled: 1, OK: 1}, Faults: []Fault{{Kind: "kill", Missed: missed}},
+			Checks: []Check{{Name: "server-answers", Verdict: Pass, Judges: Server}, {Name: "recovers", Verdict: Inconclusive, Judges: Client}}}}}
+		if r.Decide(); r.Verdict != want {
+			t.Errorf("missed %t: %s (%s), want %s", missed, r.Verdict, r.Reason, want)
+		}
 	}
 }

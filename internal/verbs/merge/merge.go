@@ -3,8 +3,6 @@
 package merge
 
 import (
-	"strings"
-
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -17,20 +15,6 @@ func Results(parts []*results.Result) (*results.Result, error) {
 		return nil, err
 	}
 	analysis.Rejudge(merged)
-	if merged.Partial != "" {
-		excuseThroughput(merged)
-	}
 	merged.Decide()
 	return merged, nil
-}
-
-// excuseThroughput keeps load that went missing from being blamed on the upstream.
-func excuseThroughput(r *results.Result) {
-	for _, arm := range r.Arms {
-		for i := range arm.Checks {
-			if c := &arm.Checks[i]; c.Verdict == results.Fail && strings.HasPrefix(strings.ToLower(c.Name), "assert throughput") {
-				c.Verdict, c.Summary = results.Inconclusive, c.Summary+", but some of the load is missing"
-			}
-		}
-	}
 }
