@@ -10,6 +10,7 @@ import (
 var verbs = []func() *cobra.Command{
 	runVerb,
 	initVerb,
+	recordVerb,
 	auditVerb,
 	contractVerb,
 	gateVerb,
