@@ -48,7 +48,7 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts Options) (*results.Res
 	if r.Ready == nil {
 		r.Ready = func(context.Context) error { return nil }
 	}
-	err := r.misrouted(r.runArms(ctx))
+	err := Misrouted(r.result, sc.Arms[0], r.runArms(ctx))
 	if len(r.result.Arms) == 0 && (scenario.IsUsage(err) || ctx.Err() == nil) {
 		return nil, err
 	}

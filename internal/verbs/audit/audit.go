@@ -29,7 +29,7 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 	}
 	result := load.NewResult(sc)
 	met, err := probeServer(ctx, sc, opts, result)
-	if len(result.Arms) == 0 {
+	if err = run.Misrouted(result, results.ProbesArm, err); len(result.Arms) == 0 {
 		return nil, err
 	}
 	if loaded := loadOf(sc, met); err == nil && loaded != nil {
@@ -76,6 +76,12 @@ func probeServer(ctx context.Context, sc *scenario.Scenario, opts run.Options, r
 	}})
 	bar.Done()
 	stop()
+	// Behind a balancer that scatters a session, whatever the probes found may be only that.
+	if !scenario.IsUsage(err) && (len(met.Revisions) == 0 || !server.Traits.Owned) {
+		if misrouted := server.Misrouted(ctx); misrouted != nil {
+			met, err = probe.Met{}, misrouted
+		}
+	}
 	ended := journal.Event{Kind: journal.ArmEnded, Outcome: journal.OK}
 	if err != nil {
 		ended.Outcome = journal.Cancelled
@@ -120,7 +126,7 @@ func watchStalls(observer *observe.Observer) (stop func()) {
 
 // loadOf is the scenario of the load that follows the probes, or nil if none should.
 func loadOf(sc *scenario.Scenario, met probe.Met) *scenario.Scenario {
-	if len(sc.Arms) == 0 || met.Usual == 0 && !sc.LoadAsked {
+	if len(sc.Arms) == 0 || len(met.Revisions) == 0 || met.Usual == 0 && !sc.LoadAsked {
 		return nil
 	}
 	loaded := *sc

@@ -16,7 +16,7 @@ func seen(u scenario.Upstream) bool { return u.Owned() || u.MetricsURL != "" || 
 func balancing(sc *scenario.Scenario, workload results.Workload) (notes []string) {
 	for _, u := range sc.Upstreams {
 		mayStick := !u.Owned() || u.Replicas > 1 && u.Balance != journal.RoundRobin
-		if mayStick && workload.Users <= 1 && sc.Arms[0] == scenario.Pooled {
+		if mayStick && workload.Users <= 1 && sc.Journeys == nil && sc.Arms[0] == scenario.Pooled {
 			notes = append(notes, "All the load was one user's. A sticky balancer sends all of it to one replica, and this is then one replica's capacity. Spread it with --users.")
 		}
 		if u.Replicas > 1 {
