@@ -178,6 +178,7 @@ func TestCasesOfRepliesUnchanged(t *testing.T) {
 		{"other structure", results.Fail, "other structuredContent", arrives(func(d *journal.Digest) { d.Structured++ })},
 		{"an error appears", results.Fail, "isError false", arrives(func(d *journal.Digest) { d.IsError = true })},
 		{"structure left out", results.Warn, "lost its structuredContent", arrives(func(d *journal.Digest) { d.Structured = 0 })},
+		{"words around the text", results.Warn, "gained content", arrives(func(d *journal.Digest) { d.Text, d.Wrapped = 5, true })},
 		{"a block added", results.Warn, "gained content", arrives(func(d *journal.Digest) { d.Blocks++ })},
 		{"the argument changed", results.Fail, "reached the server changed", func(g *behindGateway) {
 			g.put(journal.Event{Kind: journal.CallStarted, Call: 1, Digest: &journal.Digest{Text: 7}})

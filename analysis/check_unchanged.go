@@ -67,7 +67,7 @@ func (k *repliesUnchanged) compare(r *probeRun, c *probeCall, sent, got journal.
 	case got.Text != sent.Text && c.ended.Echo != 0 && c.ended.Echo != c.id():
 		// Whose it was decides how grave it is, and other checks say that.
 		k.warn(fmt.Sprintf("call %d got the reply to call %d", c.id(), c.ended.Echo), r.story(c)...)
-	case got.Text != sent.Text:
+	case got.Text != sent.Text && !got.Wrapped:
 		k.flag(fmt.Sprintf("%s was changed: the server sent %s of text, and the caller got %s others", about,
 			text.Count(sent.Bytes, "byte"), text.Number(got.Bytes)), r.story(c)...)
 	case got.IsError != sent.IsError:
@@ -76,7 +76,7 @@ func (k *repliesUnchanged) compare(r *probeRun, c *probeCall, sent, got journal.
 		k.warn(about+" lost its structuredContent", r.story(c)...)
 	case sent.Structured != 0 && got.Structured != sent.Structured:
 		k.flag(about+" arrived with other structuredContent", r.story(c)...)
-	case got.Blocks != sent.Blocks:
+	case got.Wrapped || got.Blocks != sent.Blocks:
 		k.warn(about+" gained content on its way", r.story(c)...)
 	default:
 		k.same++

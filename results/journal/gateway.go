@@ -64,6 +64,8 @@ type Digest struct {
 	// Structured is a hash of its structuredContent, or 0 if it has none.
 	Structured uint32 `json:"structured,omitempty"`
 	IsError    bool   `json:"is_error,omitempty"`
+	// Wrapped, at the front, is true if the text that the server sent is there whole, with more around it.
+	Wrapped bool `json:"wrapped,omitempty"`
 }
 
 func (d *Digest) String() string {

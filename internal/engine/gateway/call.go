@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"hash/crc32"
 	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -66,6 +68,9 @@ func (p *prober) call(ctx context.Context, c call) error {
 	result, err := client.Do(ctx, pool.Request{Method: toolsCall, Name: name, Params: encoded}, nil)
 	ended := journal.Event{Kind: journal.CallEnded, Call: e.Call, User: e.User, Upstream: e.Upstream,
 		Outcome: driver.OutcomeOf(ctx, err), Echo: p.marker.Find(result), Digest: digest(gjson.ParseBytes(result))}
+	if ended.Digest != nil {
+		ended.Digest.Wrapped = p.wraps(e.Call, gjson.GetBytes(result, "content.#.text").Array())
+	}
 	if err != nil {
 		ended.Text = p.servers.Secrets.Scrub(err.Error())
 	}
@@ -115,6 +120,13 @@ func (p *prober) callOf(user int, token int64) int64 {
 	return p.tokens[user][token-1]
 }
 
+func (p *prober) wraps(call int64, blocks []gjson.Result) bool {
+	p.mu.Lock()
+	sent, seen := p.texts[call]
+	p.mu.Unlock()
+	return seen && len(blocks) > 0 && blocks[0].Str != sent && slices.ContainsFunc(blocks, func(text gjson.Result) bool { return strings.Contains(text.Str, sent) })
+}
+
 // digest returns nil for anything but a tool's result.
 func digest(result gjson.Result) *journal.Digest {
 	content := result.Get("content")
@@ -140,6 +152,9 @@ func (p *prober) overhear(message []byte, record func(journal.Event)) {
 		record(e)
 	} else if e.Digest = digest(m.Get("result")); e.Digest != nil && e.Call != 0 {
 		e.Kind = journal.ServerReplied
+		p.mu.Lock()
+		p.texts[e.Call] = strings.Clone(m.Get("result.content.0.text").Str)
+		p.mu.Unlock()
 		record(e)
 	}
 }

@@ -100,6 +100,8 @@ type prober struct {
 	seen []journal.Event
 	// tokens holds the call of each user's progress tokens, which count from 1 as real clients' do.
 	tokens map[int][]int64
+	// texts holds what the server replied to each call of the current probe.
+	texts map[int64]string
 }
 
 // Run sends the probes that the scenario's checks need. An error is our own failure, never the subject's.
@@ -154,7 +156,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 func (p *prober) begin(name string, outcome journal.Outcome) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.seen = nil
+	p.seen, p.texts = nil, map[int64]string{}
 	p.Observer.Record(journal.Event{Kind: journal.ProbeBegan, Text: name, Outcome: outcome})
 }
 

@@ -64,7 +64,7 @@ func (p *prober) ready(ctx context.Context) error {
 
 func (p *prober) works(ctx context.Context, within time.Duration) (err error) {
 	for server := range p.taps {
-		until(ctx, within, func() bool {
+		until(ctx, min(within, p.patience), func() bool {
 			began := time.Now()
 			err = p.call(ctx, call{server: server, within: within})
 			p.usual = time.Since(began)

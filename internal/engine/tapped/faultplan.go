@@ -138,7 +138,9 @@ func (a *arm) specOf(f scenario.Fault, upstreams []int, duration time.Duration) 
 	}
 	// Each upstream gets its share of the default faults, as far as an audit's minute allows.
 	if a.sc.Faults == nil && !a.Sustained {
-		if spec.Count = len(upstreams); a.subject != nil {
+		if spec.Count = len(upstreams); a.subject != nil && spec.Effects().Has(journal.CancelsCalls) {
+			spec.Count = 1
+		} else if a.subject != nil {
 			spec.Count = min(spec.Count, 2)
 		}
 	}
