@@ -9,12 +9,16 @@ import (
 	"github.com/mcpquake/mcpquake/internal/engine/subject"
 	"github.com/mcpquake/mcpquake/pool"
 	"github.com/mcpquake/mcpquake/results/journal"
+	"github.com/mcpquake/mcpquake/targets/reference"
 )
 
 // overhead sends the direct calls through the tap too, so that only the subject differs.
 func (p *prober) overhead(ctx context.Context) error {
 	const warmUp, pairs, lasts = 5, 200, 1500 * time.Millisecond
 	server := p.behind[0]
+	if server.Protocol == reference.ModernOnly {
+		server.Protocol = ""
+	}
 	server.Env = append(slices.Clone(server.Env), p.servers.Keeper.Marker(subject.Owner))
 	clients, users, err := p.connect(server, 1, pool.Handlers{})
 	if err != nil {

@@ -48,6 +48,9 @@ func (g *Generator) Discover(ctx context.Context, length upstream.CallLength) er
 		if err := g.askUntil(ctx, ask, listed); err != nil {
 			return cmp.Or(ctx.Err(), g.misrouted(ctx, err.Error()), g.servers.Scrubbed(fmt.Errorf("%s: %w%s", title, err, hintFor(u, err))))
 		}
+		if sc.Audit != nil && len(sc.Mix) == 0 && !listed() {
+			return scenario.Usagef("the subject has no tool wait of %s, and did not come to list one in %s. %s", u.Title, g.servers.Startup(), upstream.ListTools(tools))
+		}
 		mix, err := g.settleMix(u, title, mix, tools, length)
 		if err != nil {
 			return err
