@@ -21,6 +21,8 @@ type Breakdown struct {
 	// Journeys counts whole journeys, of which one that was cut short is Cancelled.
 	Journeys   []Tally
 	PeakAgents int64
+	// Vanished counts the agents that left without a word. It is for whoever plays them to fill in.
+	Vanished int64
 }
 
 // Tally is the outcomes of one operation, or of one journey.
@@ -37,7 +39,7 @@ type Tally struct {
 // Add takes in the figures of a later run.
 func (b *Breakdown) Add(next Breakdown) {
 	b.Operations, b.Journeys = addByName(b.Operations, next.Operations), addByName(b.Journeys, next.Journeys)
-	b.PeakAgents = max(b.PeakAgents, next.PeakAgents)
+	b.PeakAgents, b.Vanished = max(b.PeakAgents, next.PeakAgents), b.Vanished+next.Vanished
 }
 
 func addByName(sums, more []Tally) []Tally {

@@ -27,8 +27,10 @@ type Operation struct {
 // Journeys is what became of an arm's agents: of all together, and of each journey's.
 type Journeys struct {
 	Journey
-	PeakAgents int64     `json:"peak_agents"`
-	ByName     []Journey `json:"by_name"`
+	PeakAgents int64 `json:"peak_agents"`
+	// Vanished counts the agents that were to leave with no DELETE.
+	Vanished int64     `json:"vanished"`
+	ByName   []Journey `json:"by_name"`
 }
 
 // Journey always adds up: Started = Completed + Failed + CutShort.
@@ -101,6 +103,7 @@ func (a *Arm) mergeOperations(part *Arm) (err error) {
 	if part.Journeys != nil {
 		a.Journeys = cmp.Or(a.Journeys, &Journeys{})
 		a.Journeys.PeakAgents += part.Journeys.PeakAgents
+		a.Journeys.Vanished += part.Journeys.Vanished
 		for _, j := range part.Journeys.ByName {
 			err = cmp.Or(err, a.Journeys.Add(j))
 		}

@@ -68,7 +68,8 @@ func (all *Journeys) words() string {
 	if all == nil {
 		return ""
 	}
-	return text.Count(all.Started, "agent") + ", at most " + text.Number(all.PeakAgents) + " at once"
+	return text.Count(all.Started, "agent") + ", at most " + text.Number(all.PeakAgents) + " at once" +
+		when(all.Vanished > 0, "; "+text.Number(all.Vanished)+" vanished")
 }
 
 func (s *screen) breakdowns(r *Result) {

@@ -42,7 +42,8 @@ func (d *dice) split() dice { return dice{*rand.NewPCG(d.Uint64(), d.Uint64())} 
 // playJourneys runs a load whose stages count agents.
 func (s *service) playJourneys(options loadgen.Options) loadgen.Totals {
 	options.Operations = s.script.labels
-	if s.plan.AgentsAreProcesses() {
+	// On stdio each agent is a process.
+	if slices.ContainsFunc(s.plan.Servers, func(server Server) bool { return len(server.Command) > 0 }) {
 		options.Stages = slices.Clone(options.Stages)
 		for i := range options.Stages {
 			if stage := &options.Stages[i]; stage.Concurrency > MaxChildren() || stage.Concurrency == 0 && stage.Rate > 0 {
@@ -50,12 +51,9 @@ func (s *service) playJourneys(options loadgen.Options) loadgen.Totals {
 			}
 		}
 	}
-	return loadgen.RunAgents(s.ctx, loadgen.Agents{Journeys: s.script.names(), Play: s.play, Ramp: s.script.ramp(), Grace: scenario.Grace}, options)
-}
-
-// AgentsAreProcesses reports whether a server is started for each agent, so that MaxChildren bounds them.
-func (p *Plan) AgentsAreProcesses() bool {
-	return len(p.Journeys) > 0 && slices.ContainsFunc(p.Servers, func(s Server) bool { return len(s.Command) > 0 })
+	totals := loadgen.RunAgents(s.ctx, loadgen.Agents{Journeys: s.script.names(), Play: s.play, Ramp: s.script.ramp(), Grace: scenario.Grace}, options)
+	totals.Vanished = s.script.vanished.Swap(0)
+	return totals
 }
 
 func (s *service) play(on *loadgen.Agent) (journeyIndex int, err error) {
@@ -64,13 +62,16 @@ func (s *service) play(on *loadgen.Agent) (journeyIndex int, err error) {
 	a.user = int((a.number - 1) % int64(s.plan.Users))
 	d := dice{*rand.NewPCG(uint64(s.plan.Seed), uint64(a.number))}
 	a.delays = d.split()
-	vanishes := d.draw() < a.journey.Vanish
+	vanishes := d.draw() < a.journey.Vanish && !a.crowd.shared
 
 	if a.member, err = a.crowd.join(a.user, a.handlers(a.journey.answers, 0), a.journey.Listen, vanishes); err != nil {
 		if errors.Is(err, pool.ErrClosed) {
 			err = loadgen.ErrCancelled
 		}
 		return a.journey.index, err
+	}
+	if vanishes {
+		s.script.vanished.Add(1)
 	}
 	a.announce(journal.AgentBegan, vanishes)
 	defer a.announce(journal.AgentLeft, vanishes)
@@ -90,7 +91,7 @@ func (s *service) play(on *loadgen.Agent) (journeyIndex int, err error) {
 func (a *agent) announce(kind journal.Kind, vanishes bool) {
 	for _, upstream := range a.journey.upstreams {
 		e := journal.Event{Kind: kind, Upstream: upstream, Agent: a.number, User: a.user}
-		if vanishes && !a.crowd.shared {
+		if vanishes {
 			e.N = 1
 		}
 		a.note(e)

@@ -6,6 +6,7 @@ import (
 	"sort"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -21,6 +22,8 @@ type script struct {
 	plan     *Plan
 	journeys []journey
 	labels   labels
+	// vanished counts through the current load.
+	vanished atomic.Int64
 
 	mu     sync.Mutex // guards the fields below
 	agents int64

@@ -17,7 +17,7 @@ func (s Slice) saveBreakdown(arm *results.Arm) {
 		}
 	}
 	if len(s.Journeys) > 0 {
-		arm.Journeys = &results.Journeys{PeakAgents: s.PeakAgents}
+		arm.Journeys = &results.Journeys{PeakAgents: s.PeakAgents, Vanished: s.Vanished}
 	}
 	for _, t := range s.Journeys {
 		_ = arm.Journeys.Add(results.Journey{Name: t.Name, Started: t.OK + t.Failed + t.Cancelled,
