@@ -120,7 +120,11 @@ func (l leftover) leaks() bool {
 // Churned reports whether more of one kind of churn would add nothing to these readings.
 func Churned(readings []journal.Event) bool {
 	l := leftBy(readings)
-	return l.holdsDescriptors() && l.last.N >= 200 || l.leaks() || l.last.N >= enough && l.bytes < harmless/2
+	if decided := l.leaks() || l.holdsDescriptors() && l.last.N >= 200; decided || l.warm.Probe == nil {
+		return decided
+	}
+	lately := readings[len(readings)-1-max(min(len(readings)/2, 10), len(readings)/4)]
+	return l.last.N >= enough && l.low < harmless && slope(lately, l.last) < harmless/2
 }
 
 // judge gives no verdict for a kind that was not made at all.

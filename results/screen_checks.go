@@ -37,20 +37,26 @@ func (s *screen) server(r *Result) {
 
 func (s *screen) checks(checks []Check) {
 	var skipped groups
+	idle := 0
 	for _, c := range checks {
 		switch {
 		case c.Verdict != Skipped:
 			s.Item(c.Verdict.mark(), bold(text.Line(c.Name, screenText)), plain(c.words()))
-		case c.Judges == Server:
-			// Only what the user can do about it is worth the room; the page has the reasons.
+		case c.Judges != Server || len(checks) <= 3:
+			skipped.add(c.words(), c.Name)
+		// Of many, only what the user can do something about is worth the room; the page has the rest.
+		case c.Fix != "":
 			skipped.add(c.Fix, c.Name)
 		default:
-			skipped.add(c.Summary, c.Name)
+			idle++
 		}
 	}
 	var reasons []string
 	for _, g := range skipped {
 		reasons = append(reasons, strings.Join(g.members, ", ")+when(g.key != "", " ("+text.Line(g.key, screenText)+")"))
+	}
+	if idle > 0 {
+		reasons = append(reasons, text.Count(idle, "check")+" with nothing to judge here")
 	}
 	if len(reasons) > 0 {
 		s.Hang(faint(strings.Join(reasons, "; ")), Skipped.mark())

@@ -43,6 +43,7 @@ func (v Verdict) found() bool { return v == Fail || v == Warn }
 func (r *Result) Decide() {
 	r.Obstacle, r.ownReason = r.obstacle(), ""
 	r.allow()
+	r.keepOnce()
 	failed := checkNames(having(r.checks(), Fail))
 	warned := checkNames(slices.DeleteFunc(having(r.checks(), Warn), func(c Check) bool { return c.Allowed || !r.Strict }))
 	if why := join("; ", when(failed != "", failed+" failed"), when(warned != "", warned+" warned, under --strict")); why != "" {
@@ -67,6 +68,24 @@ func (r *Result) allow() {
 			}
 		}
 	}
+}
+
+// keepOnce leaves an audit one verdict for each check of the server, of which both its arms judge some:
+// the worst. The probes word a finding best, and the load a pass.
+func (r *Result) keepOnce() {
+	if len(r.Arms) != 2 || r.Arms[0].Name != ProbesArm {
+		return
+	}
+	probes, load := &r.Arms[0], &r.Arms[1]
+	outranked := func(by []Check, ties func(Verdict) bool) func(Check) bool {
+		return func(c Check) bool {
+			return slices.ContainsFunc(by, func(other Check) bool {
+				return other.Name == c.Name && (other.Verdict.severity() > c.Verdict.severity() || other.Verdict == c.Verdict && ties(c.Verdict))
+			})
+		}
+	}
+	probes.Checks = slices.DeleteFunc(slices.Clone(probes.Checks), outranked(load.Checks, func(v Verdict) bool { return v == Pass }))
+	load.Checks = slices.DeleteFunc(slices.Clone(load.Checks), outranked(probes.Checks, func(Verdict) bool { return true }))
 }
 
 func (r *Result) checks() []Check {

@@ -67,3 +67,16 @@ func TestEveryViewShowsAWarningWithItsAdvice(t *testing.T) {
 		t.Errorf("a warning fails the job:\n%s", junit)
 	}
 }
+
+func TestAnAuditHasOneVerdictForEachCheck(t *testing.T) {
+	r := serverRun(Check{Name: "a", Verdict: Pass, Summary: "load"}, Check{Name: "b", Verdict: Skipped}, Check{Name: "c", Verdict: Fail, Summary: "load"})
+	r.Arms = append([]Arm{{Name: ProbesArm, Checks: []Check{{Name: "a", Verdict: Pass}, {Name: "b", Verdict: Warn, Summary: "probes"}, {Name: "c", Verdict: Pass}}}}, r.Arms...)
+	r.Decide()
+	var got []string
+	for _, c := range r.checks() {
+		got = append(got, c.Name+" "+c.Summary)
+	}
+	if want := "b probes, a load, c load"; strings.Join(got, ", ") != want {
+		t.Errorf("got %q, want %s", got, want)
+	}
+}

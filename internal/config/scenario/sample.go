@@ -210,7 +210,7 @@ func sampleString(s *jsonschema.Schema) string {
 			}
 		}
 	}
-	sample := "example"
+	sample := MadeUpText
 	sample += strings.Repeat("x", min(max(orZero(s.MinLength)-len(sample), 0), 1000))
 	if s.MaxLength != nil {
 		sample = sample[:min(max(*s.MaxLength, 0), len(sample))]
@@ -252,3 +252,6 @@ func matching(pattern *syntax.Regexp, repeats int) string {
 	}
 	return ""
 }
+
+// MadeUpText is the value of a string of which its schema says nothing more.
+const MadeUpText = "example"

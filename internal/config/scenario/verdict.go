@@ -54,7 +54,7 @@ func (sc *Scenario) Decide(r *results.Result) {
 func (sc *Scenario) Judging(setup analysis.Setup) analysis.Setup {
 	setup.Timeout, setup.ChosenLoad = sc.Timeout, sc.ChosenLoad
 	setup.Strict, setup.Allow, setup.Only = sc.Strict, sc.Allow, sc.Only
-	setup.MadeUpArgs = len(sc.Mix) == 0 || slices.ContainsFunc(sc.Mix, func(op Operation) bool { return op.Tool != "" && op.Args == nil })
+	setup.MadeUpArgs = len(sc.Mix) == 0 && len(sc.Journeys) == 0 || slices.ContainsFunc(sc.Mix, func(op Operation) bool { return op.Tool != "" && op.Args == nil })
 	if sc.ServerAudit {
 		setup.Audit = analysis.ServerAudit
 	}

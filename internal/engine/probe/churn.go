@@ -28,8 +28,8 @@ func churn(a *attempt) error {
 	switch {
 	case err != nil:
 		return err
-	case a.listener() == nil:
-		return errNotOurs
+	case a.listener() == nil && a.server.Watcher == nil:
+		return cannot{errNotOurs.why, "give its command after --, or add --pid or --metrics-url"}
 	}
 	session := func(end bool) func(int) bool {
 		return func(int) bool {
@@ -57,11 +57,11 @@ func churn(a *attempt) error {
 		deadline = a.began.Add(3 * churnBy)
 	}
 	share := func(of time.Duration) time.Duration { return max(time.Until(deadline)/of, 2*time.Second) }
+	a.repeat(journal.StrayRequests, a.light().Method+" with no session id", share(3), stray, nil)
 	if c.ID != "" {
-		a.repeat(journal.DeletedSessions, "initialize, then DELETE", share(2), session(true), nil)
+		a.repeat(journal.DeletedSessions, "initialize, then DELETE", share(3)*2, session(true), nil)
 	}
-	a.dropStreams(share(2))
-	a.repeat(journal.StrayRequests, a.light().Method+" with no session id", share(1), stray, nil)
+	a.dropStreams(share(1))
 	if c.ID != "" {
 		a.repeat(journal.AbandonedSessions, "initialize, and no DELETE", 2*time.Second, session(false), nil)
 	}
@@ -105,13 +105,20 @@ func (a *attempt) dropStreams(length time.Duration) {
 	}, release)
 }
 
+func (a *attempt) usage() (targets.Usage, error) {
+	if watcher := a.server.Watcher; watcher != nil {
+		reading, _, err := watcher.Read(a.ctx)
+		return reading.Usage, err
+	}
+	return targets.Measure(a.listener().PID())
+}
+
 // repeat stops at the first failure. Its last reading comes after end, once sockets have had time to close.
 func (a *attempt) repeat(step journal.Step, sent string, length time.Duration, once func(worker int) bool, end func()) {
-	pid := a.listener().PID()
 	var done atomic.Int64
 	var failed atomic.Bool
 	read := func() targets.Usage {
-		usage, err := targets.Measure(pid)
+		usage, err := a.usage()
 		if err != nil {
 			failed.Store(true)
 		}

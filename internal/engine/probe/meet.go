@@ -52,8 +52,23 @@ func (a *attempt) meet() error {
 		a.untried(errNoCall, answers)
 	}
 	a.work = max(a.Usual-idle.Took, 0)
+	a.mark()
 	a.survived()
 	return nil
+}
+
+// mark puts each call's marker where we made up a text, if the tool then repeats it. That is how crossed replies show.
+func (a *attempt) mark() {
+	plain := a.Call
+	marked := strings.ReplaceAll(string(plain.Args), `:"`+scenario.MadeUpText+`"`, `:"{{id}}"`)
+	if len(a.sc.Mix) > 0 || a.Usual == 0 || marked == string(plain.Args) {
+		return
+	}
+	a.Call.Args = json.RawMessage(marked)
+	c := a.call()
+	if answer := a.do(a.main, c.Request); !answer.OK() || !strings.Contains(answer.Result.Raw, c.marker) {
+		a.Call = plain
+	}
 }
 
 const (

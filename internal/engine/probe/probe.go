@@ -50,7 +50,7 @@ var (
 	}
 	quiet  = probe{[]string{proxyable}, quietStream, false}
 	beside = []probe{
-		{[]string{"replies-stay-apart", answers, staysUp, "clean-stdout"}, crowd, true},
+		{[]string{"replies-stay-apart", answers, staysUp}, crowd, true},
 		{[]string{"replies-stay-apart"}, resume, false},
 		{[]string{"listening-stream-works"}, listen, false},
 		{[]string{"deleted-session-ends", lostGets}, deleteSession, false},

@@ -133,11 +133,14 @@ func loadOf(sc *scenario.Scenario, met probe.Met) *scenario.Scenario {
 	loaded.Upstreams = slices.Clone(sc.Upstreams)
 	// This is what a client would settle on, and the server need not be asked again.
 	loaded.Upstreams[0].Protocol = met.Revisions[len(met.Revisions)-1]
-	if sc.ChosenLoad {
+	if len(sc.Mix) == 0 && len(sc.Journeys) == 0 && met.Usual > 0 {
+		loaded.Mix = []scenario.Operation{met.Call}
+	}
+	if sc.ChosenLoad && len(sc.Journeys) == 0 {
 		// Even a server that takes calls one at a time must be able to answer them all in time.
 		loaded.Concurrency = int(min(max(sc.Timeout*9/10/max(met.Usual, 1), 2), 32))
 	}
-	if sc.ChosenLoad && sc.Duration == 0 && sc.Calls == 0 && len(sc.Faults) == 0 {
+	if sc.ChosenLoad && sc.Duration == 0 && sc.Calls == 0 && len(sc.Faults) == 0 && len(sc.Journeys) == 0 {
 		const forP99 = 130
 		loaded.Duration = min(max(met.Usual*forP99/time.Duration(loaded.Concurrency), 3*time.Second), 10*time.Second)
 	}
