@@ -1,82 +1,64 @@
 // @ts-check
-// Shows the scorecard's failures with none of mcpquake: a toy server, and one experiment at a time.
+// Shows the scorecard's findings with none of mcpquake: a toy server, and one experiment at a time.
 //
-//   node scripts/scorecard-confirm.cjs COMMAND...
+//   node scripts/scorecard-confirm.cjs [--only PATTERN] [--template FILE] -- COMMAND...
 //
-// COMMAND has a stdio front. URL in it stands for the toy server.
+// COMMAND and FILE take an audit's placeholders for HTTP servers; one named b is a second toy.
+// The front is HTTP if they use {port}, and otherwise stdio.
 const { spawn } = require("node:child_process");
 const { once } = require("node:events");
+const fs = require("node:fs");
 const http = require("node:http");
+const os = require("node:os");
+const path = require("node:path");
 const readline = require("node:readline");
-const { json } = require("node:stream/consumers");
 const { setTimeout: sleep } = require("node:timers/promises");
+const { parseArgs } = require("node:util");
+const { Toy, revision } = require("./scorecard-toy.cjs");
 
-const revision = "2025-11-25";
 const patience = 10_000;
-const command = process.argv.slice(2);
-
-/** A server with sessions. The tool's name says how it answers. */
-class Toy {
-  /** @type {Set<unknown>} */
-  sessions = new Set();
-  /** @type {{method: string, id?: unknown, params?: any, session?: unknown}[]} */
-  seen = [];
-  connections = 0;
-  server = http.createServer((request, response) => this.serve(request, response).catch(() => response.destroy()));
-
-  /** @param {http.IncomingMessage} request @param {http.ServerResponse} response */
-  async serve(request, response) {
-    const session = request.headers["mcp-session-id"];
-    if (request.url !== "/mcp") return response.writeHead(404).end();
-    if (request.method === "GET") return response.writeHead(405).end();
-    const message = /** @type {any} */ (request.method === "POST" ? await json(request) : { method: request.method });
-    this.seen.push({ ...message, session });
-    const reply = (/** @type {object} */ body) =>
-      response.setHeader("content-type", "application/json").end(JSON.stringify({ jsonrpc: "2.0", id: message.id, ...body }));
-    if (message.method === "initialize") {
-      const id = String(this.seen.length);
-      await sleep(100);
-      this.sessions.add(id);
-      response.setHeader("mcp-session-id", id);
-      return reply({ result: { protocolVersion: revision, capabilities: { tools: {} }, serverInfo: { name: "toy", version: "1" } } });
-    }
-    if (!this.sessions.has(session)) return response.writeHead(session ? 404 : 400).end();
-    if (message.id === undefined) return response.writeHead(message.method === "DELETE" ? 200 : 202).end();
-    if (message.method !== "tools/call") return reply({ error: { code: -32601, message: "Method not found" } });
-    if (message.params.name === "cut") {
-      response.writeHead(200, { "content-type": "text/event-stream" }).flushHeaders();
-      await sleep(500);
-      return response.destroy();
-    }
-    await sleep({ slow: 2000, quick: 20 }[String(message.params.name)]);
-    return reply({ result: { content: [] } });
-  }
-
-  /** @param {string} method */
-  all(method) {
-    return this.seen.filter((message) => message.method === method);
-  }
-}
+const { values: flags, positionals: command } = parseArgs({ allowPositionals: true, options: { only: { type: "string" }, template: { type: "string" } } });
+const template = flags.template ? fs.readFileSync(flags.template, "utf8") : "";
 
 class Subject {
   lastID = 100;
   /** @type {Map<unknown, (outcome: string) => void>} */
   waiting = new Map();
+  /** Everything that it has sent, and when. @type {{method?: string, result?: any, at: number}[]} */
+  said = [];
+  /** @type {Record<string, string | string[]>} */
+  session = {};
+  /** @type {string[]} */
+  tools = [];
 
-  /** @param {string} url */
-  constructor(url) {
-    const [program, ...args] = command.map((word) => (word === "URL" ? url : word));
+  /** @param {(text: string) => string} fill */
+  constructor(fill) {
+    const [program, ...args] = command.map(fill);
+    this.front = [template, ...command].some((text) => text.includes("{port}")) && fill("http://127.0.0.1:{port}/mcp");
     this.child = spawn(program, args, { stdio: ["pipe", "pipe", "ignore"] });
     this.ended = once(this.child, "exit");
-    readline.createInterface(this.child.stdout).on("line", (line) => {
-      const reply = JSON.parse(line);
-      this.waiting.get(reply.id)?.(reply.error ? "an error" : "a result");
-    });
+    readline.createInterface(this.child.stdout).on("line", (line) => this.hear(line));
   }
 
-  /** @param {object} message */
+  /** @param {string} line */
+  hear(line) {
+    if (!line.startsWith("{")) return;
+    const message = JSON.parse(line);
+    this.said.push({ ...message, at: performance.now() });
+    if (!message.method) this.waiting.get(message.id)?.(message.error || message.result.isError ? "an error" : "a result");
+  }
+
+  /** @param {{id?: unknown, method: string, params?: object}} message */
   send(message) {
-    this.child.stdin.write(JSON.stringify({ jsonrpc: "2.0", ...message }) + "\n");
+    const body = JSON.stringify({ jsonrpc: "2.0", ...message });
+    if (!this.front) return void this.child.stdin.write(body + "\n");
+    const headers = { "content-type": "application/json", accept: "application/json, text/event-stream", ...this.session };
+    const fail = () => this.waiting.get(message.id)?.("an error");
+    const request = http.request(this.front, { method: "POST", headers }, (response) => {
+      if (response.headers["mcp-session-id"]) this.session = { "mcp-session-id": response.headers["mcp-session-id"] };
+      readline.createInterface(response).on("line", (line) => this.hear(line.replace(/^data: /, ""))).on("error", fail).on("close", fail);
+    });
+    request.on("error", fail).end(body);
   }
 
   /** @param {string} method @param {object} params @returns {Promise<string>} */
@@ -86,23 +68,31 @@ class Subject {
     return Promise.race([new Promise((resolve) => this.waiting.set(id, resolve)), sleep(within, `nothing in ${within / 1000} s`, { ref: false })]);
   }
 
-  /** @param {string} name */
-  call(name) {
-    return this.ask("tools/call", { name, arguments: {} });
+  /** Calls the first server's tool of that name. @param {string} name */
+  call(name, _meta = {}) {
+    return this.ask("tools/call", { name: this.tools.find((listed) => listed.endsWith(name)) ?? name, arguments: {}, _meta });
   }
 
   async open() {
-    await this.ask("initialize", { protocolVersion: revision, capabilities: {}, clientInfo: { name: "confirm", version: "1" } }, 60_000);
+    if (this.front) await sleep(2000);
+    await this.ask("initialize", { protocolVersion: revision, capabilities: { elicitation: {} }, clientInfo: { name: "confirm", version: "1" } }, 60_000);
     this.send({ method: "notifications/initialized" });
+    await this.ask("tools/list", {});
+    this.tools = this.said.filter((message) => message.result?.tools).at(-1)?.result.tools.map((/** @type {{name: string}} */ tool) => tool.name) ?? [];
     const outcome = await this.call("quick");
     if (outcome !== "a result") throw new Error(`the first call got ${outcome}`);
+  }
+
+  /** @param {string} method */
+  all(method) {
+    return this.said.filter((message) => message.method === method);
   }
 }
 
 /** @template T @param {number} length @param {(index: number) => Promise<T>} make */
 const together = (length, make) => Promise.all(Array.from({ length }, (_, index) => make(index)));
 
-/** @type {Record<string, (toy: Toy, subject: Subject) => Promise<string>>} */
+/** @type {Record<string, (toy: Toy, subject: Subject, neighbour: Toy) => Promise<string>>} */
 const experiments = {
   async "lost session"(toy, subject) {
     await subject.open();
@@ -145,24 +135,102 @@ const experiments = {
     await Promise.race([subject.ended, sleep(patience, undefined, { ref: false })]);
     return `DELETEs after its input ended: ${toy.all("DELETE").length}`;
   },
+  async handshakes(toy, subject) {
+    await subject.open();
+    toy.seen = [];
+    await subject.call("quick");
+    return `initializes for one call: ${toy.all("initialize").length}`;
+  },
+  async cookie(toy, subject) {
+    await subject.open();
+    return `the call came with ${toy.all("tools/call")[0].cookie ?? "no cookie"}`;
+  },
+  async progress(_toy, subject) {
+    await subject.open();
+    const began = performance.now();
+    await subject.call("progress", { progressToken: 1 });
+    return `reports sent at 0, 1 and 2 s came at: ${subject.all("notifications/progress").map(({ at }) => ((at - began) / 1000).toFixed(1)).join(", ") || "never"}`;
+  },
+  async question(_toy, subject) {
+    await subject.open();
+    await subject.call("elicit");
+    return `elicitations at the front: ${subject.all("elicitation/create").length}`;
+  },
+  async "tool error"(_toy, subject) {
+    await subject.open();
+    await subject.call("fail");
+    return `the result was ${JSON.stringify(subject.said.at(-1)?.result)}`;
+  },
+  async notices(toy, subject) {
+    await subject.open();
+    await sleep(1000);
+    toy.seen = [];
+    for (let i = 0; i < 30; i++) toy.announceChange();
+    await sleep(3000);
+    const declared = Boolean(subject.said.find((message) => message.result?.capabilities)?.result.capabilities.tools?.listChanged);
+    return `declared: ${declared}; of 30, ${subject.all("notifications/tools/list_changed").length} came; lists: ${toy.all("tools/list").length}`;
+  },
+  async "ending streams"(toy, subject) {
+    toy.endsStreams = true;
+    await subject.open();
+    await sleep(patience);
+    return `GETs in 10 s: ${toy.all("GET").length}`;
+  },
+  async refusal(toy, subject) {
+    await subject.open();
+    toy.seen = [];
+    toy.refuses = true;
+    await Promise.race([subject.call("quick"), sleep(1000)]);
+    return `requests in a second of 429s, for one call: ${toy.seen.length}`;
+  },
+  async depth(toy, subject) {
+    await subject.open();
+    toy.seen = [];
+    for (let sent = 0; sent < 600 && toy.all("tools/call").length === sent; sent += 20) {
+      for (let i = 0; i < 20; i++) subject.call("hold");
+      await sleep(250);
+    }
+    return `the server had ${toy.all("tools/call").length} calls at once`;
+  },
+  async "hung neighbour"(_toy, subject, neighbour) {
+    await subject.open();
+    neighbour.serve = () => new Promise(() => {});
+    return `a call to the other server got ${await subject.call("quick")}`;
+  },
 };
 
+/** @param {http.Server} server */
+async function listen(server) {
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return /** @type {import("node:net").AddressInfo} */ (server.address()).port;
+}
+
 async function main() {
-  for (const [name, experiment] of Object.entries(experiments)) {
-    const toy = new Toy();
-    await once(toy.server.listen(0, "127.0.0.1"), "listening");
-    const { port } = /** @type {import("node:net").AddressInfo} */ (toy.server.address());
-    const subject = new Subject(`http://127.0.0.1:${port}/mcp`);
-    console.log(`${name.padEnd(18)} ${await experiment(toy, subject).catch(String)}`);
-    subject.child.kill("SIGKILL");
+  for (const [name, experiment] of Object.entries(experiments).filter(([name]) => name.match(flags.only ?? ""))) {
+    const [toy, neighbour, spare] = [new Toy(), new Toy(), http.createServer()];
+    const [first, second, port] = await Promise.all([toy.server, neighbour.server, spare].map(listen));
+    spare.close();
+    const folder = fs.mkdtempSync(path.join(os.tmpdir(), "confirm-"));
+    const fill = (/** @type {string} */ text) =>
+      text
+        .replace(/\{upstream_url(:\w+)?\}/g, (_, name) => `http://127.0.0.1:${name === ":b" ? second : first}/mcp`)
+        .replaceAll("{upstream_host}:{upstream_port}", `127.0.0.1:${first}`)
+        .replaceAll("{port}", String(port))
+        .replaceAll("{config}", path.join(folder, "config"));
+    fs.writeFileSync(fill("{config}"), fill(template));
+    const subject = new Subject(fill);
+    console.log(`${name.padEnd(18)} ${await experiment(toy, subject, neighbour).catch(String)}`);
+    // A proxy that is killed would leave its workers.
+    subject.child.kill(subject.front ? "SIGTERM" : "SIGKILL");
     await subject.ended;
-    toy.server.close().closeAllConnections();
+    for (const { server } of [toy, neighbour]) server.close().closeAllConnections();
+    fs.rmSync(folder, { recursive: true });
   }
 }
 
-if (command.includes("URL")) {
+if (command.length > 0) {
   main();
 } else {
-  console.error("usage: node scripts/scorecard-confirm.cjs COMMAND..., with URL as one of its words");
+  console.error("usage: node scripts/scorecard-confirm.cjs [--only PATTERN] [--template FILE] -- COMMAND...");
   process.exitCode = 2;
 }
