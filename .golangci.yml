@@ -39,7 +39,7 @@ linters:
           allow:
             - github.com/mcpquake/mcpquake/targets
             - github.com/mcpquake/mcpquake/results/journal
-            - github.com/mcpquake/mcpquake/internal/base/marker
+            - github.com/mcpquake/mcpquake/internal/marker
           deny:
             - { pkg: github.com/mcpquake/mcpquake, desc: actors do not import each other }
         chaos:

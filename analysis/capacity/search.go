@@ -34,8 +34,8 @@ type Search struct {
 	Latency time.Duration
 	// Calls is how many a trial must make for the SLO to be judged.
 	Calls int64
-	// Agents makes the rates whole numbers of agents at once, and Latency the length of a
-	// journey. Agents wait for their replies, so what they are served shows no ceiling.
+	// Agents makes the rates whole numbers of agents at once, Calls a number of journeys, and Latency the
+	// length of one. Agents wait for their replies, so what they are served shows no ceiling.
 	Agents bool
 
 	budget time.Duration
@@ -105,7 +105,7 @@ func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float
 func (s *Search) enough(rate float64) time.Duration {
 	calls := float64(s.Calls) + 2.5*math.Sqrt(float64(s.Calls))
 	if s.Agents {
-		return seconds(calls / rate * s.Latency.Seconds())
+		return seconds((1 + calls/rate) * s.Latency.Seconds())
 	}
 	return seconds(calls / rate)
 }
@@ -119,8 +119,8 @@ func (s *Search) Needs(rate float64) time.Duration {
 // lengths are those of a trial that climbs, of one near the answer, and of one that confirms it.
 func (s *Search) lengths() (quick, near, long time.Duration) {
 	if s.Agents {
-		// By then all of them are there at once.
-		return max(s.budget/60, s.Latency), max(s.budget/40, s.Latency), max(s.budget/8, 2*s.Latency)
+		// They take one journey to arrive.
+		return max(s.budget/60, s.Latency*5/4), max(s.budget/40, s.Latency*5/4), max(s.budget/8, s.Latency*5/2)
 	}
 	return max(s.budget/50, 2*s.Latency), max(s.budget/24, 4*s.Latency), max(s.budget/6, 6*s.Latency)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -64,8 +65,18 @@ func deliver(cmd *cobra.Command, sc *scenario.Scenario, do work) error {
 		return &exit{results.Fail.ExitCode(), errors.Join(err, saveErr)}
 	case err != nil || saveErr != nil:
 		return errors.Join(err, saveErr)
+	case sc.Gate.ForgivesDoubt && measured(result):
+		// Only the verdict's own exit is forgiven, not a failure to print it.
+		if _, ok := errors.AsType[*exit](verdict); ok {
+			return nil
+		}
 	}
 	return verdict
+}
+
+// measured tells a doubt from a run that broke, or in which a side never answered.
+func measured(result *results.Result) bool {
+	return result.Partial == "" && !slices.ContainsFunc(result.Arms, func(arm results.Arm) bool { return arm.Calls.OK == 0 })
 }
 
 // Show prints a result and the folder that it is saved in, if any, and returns

@@ -20,8 +20,8 @@ mcpquake gate --url 'http://127.0.0.1:{port}/mcp' --margin 10% \
 
 # Two builds of the client, on the built-in server
 mcpquake gate --base-driver ./mcpquake-old --head-driver ./mcpquake`,
-		Long: "Both builds take turns under the same load, for 40s at most by default. " +
-			"The exit code is 0 if head is within the margin, 1 if it is surely slower, and 3 if the time ran out first.",
+		Long: "Both builds are started several times and make the same calls, for 40s at most by default. " +
+			"The exit code is 0 if head is within the margin, 1 if it is surely slower, and 3 if the time ran out first, unless --fail-on regression.",
 	}
 	Drive(cmd, gate.Run)
 	return cmd

@@ -14,7 +14,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/mcpquake/mcpquake/internal/base/marker"
+	"github.com/mcpquake/mcpquake/internal/marker"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 

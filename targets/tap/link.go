@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/mcpquake/mcpquake/internal/base/marker"
+	"github.com/mcpquake/mcpquake/internal/marker"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 

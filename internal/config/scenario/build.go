@@ -35,7 +35,7 @@ func (b *builder) build() error {
 	b.ServerAudit = b.verb == audit && b.document.auditsServer()
 	steps := []func() error{
 		b.settings, b.margins, b.monitoring, b.load, b.upstreams, b.journeys, b.mix, b.subscriptions,
-		b.arms, b.faults, b.observeSoak, b.deployCommands, b.faultsHaveAnArm, b.loadAfterProbes, b.shard, b.assertionsHaveASubject, b.journal,
+		b.arms, b.faults, b.observeSoak, b.deployCommands, b.faultsHaveAnArm, b.loadAfterProbes, b.shard, b.assertionsHaveASubject, b.agentsInJobs, b.journal,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -65,7 +65,7 @@ func (b *builder) settings() (err error) {
 
 func (b *builder) margins() error {
 	d := b.document
-	b.Gate.Margin = float64(d.Margin.Or(0.05))
+	b.Gate.Margin, b.Gate.ForgivesDoubt = float64(d.Margin.Or(0.05)), d.FailOn.Value == "regression"
 	if b.Gate.Margin == 1 {
 		// Taking 1 for 100% would let a build twice as slow through a gate meant to be strict.
 		if written, _ := d.Margin.Node.Scalar(); !strings.Contains(written, "%") {
@@ -75,7 +75,7 @@ func (b *builder) margins() error {
 	if b.verb != capacity {
 		return nil
 	}
-	b.Capacity = Capacity{SLO: asStrings(d.SLO.Value), PlanRate: float64(d.PlanRate.Value), Headroom: float64(d.Headroom.Or(0.3))}
+	b.Capacity = Capacity{SLO: asStrings(d.SLO.Value), PlanRate: float64(d.PlanRate.Value), PlanAgents: int(d.PlanAgents.Value), Headroom: float64(d.Headroom.Or(0.3))}
 	if len(b.Capacity.SLO) == 0 {
 		b.Capacity.SLO = []string{"p99<100ms", "errors<1%"}
 	}

@@ -55,8 +55,10 @@ type document struct {
 	Only          at[[]checkName] `yaml:"only"`
 
 	Margin      at[fraction]    `yaml:"margin"`
+	FailOn      at[failOn]      `yaml:"fail-on"`
 	SLO         at[[]assertion] `yaml:"slo"`
 	PlanRate    at[rate]        `yaml:"plan-rate"`
+	PlanAgents  at[total]       `yaml:"plan-agents"`
 	Headroom    at[fraction]    `yaml:"headroom"`
 	PprofURL    at[word]        `yaml:"pprof-url"`
 	MetricsAddr at[word]        `yaml:"metrics-addr"`

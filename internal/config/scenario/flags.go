@@ -240,7 +240,12 @@ func mask(flag, value string) string {
 		}
 	case "token-cmd":
 		return masked
-	case "base", "head", "setup-cmd", "restart-cmd", "deploy-cmd":
+	case "base", "head":
+		if isURL(value) {
+			return maskURL(value)
+		}
+		return secret.MaskCommand(value)
+	case "setup-cmd", "restart-cmd", "deploy-cmd":
 		return secret.MaskCommand(value)
 	case "url", "pprof-url", "metrics-url":
 		return maskURL(value)

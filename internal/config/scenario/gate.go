@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os/exec"
 	"path/filepath"
+	"strings"
 )
 
 func (b *builder) gate() error {
@@ -27,7 +28,9 @@ func (b *builder) gate() error {
 			return err
 		}
 		head = base
-		base.Command, head.Command = d.Base, d.Head
+		if err := cmp.Or(base.become(d.Base), head.become(d.Head)); err != nil {
+			return err
+		}
 	}
 	b.Upstreams = make([]Upstream, 1)
 	var errs [4]error
@@ -36,6 +39,52 @@ func (b *builder) gate() error {
 	b.Gate.BaseDriver, errs[2] = b.findProgram(d.BaseDriver)
 	b.Gate.HeadDriver, errs[3] = b.findProgram(d.HeadDriver)
 	return cmp.Or(errs[:]...)
+}
+
+func isURL(side string) bool {
+	return strings.HasPrefix(side, "http://") || strings.HasPrefix(side, "https://")
+}
+
+// become makes the server one side of a gate: a command, or the URL of one that is running.
+func (s *server) become(side at[command]) error {
+	if !isURL(side.Value.words[0]) {
+		s.Command = side
+		return nil
+	}
+	if drop(&s.URL); s.URL.Given() {
+		return s.URL.Errorf("--base or --head is a URL already; give both as URLs, or both as commands")
+	}
+	drop(&s.Env)
+	drop(&s.Dir)
+	return side.Node.Decode(&s.URL)
+}
+
+type failOn string
+
+func (failOn) choices() []string               { return []string{"doubt", "regression"} }
+func (v *failOn) UnmarshalText(s []byte) error { return readKeyword(v, "outcome", s) }
+
+// agentsInJobs settles what journeys mean to gate and capacity.
+func (b *builder) agentsInJobs() error {
+	d := b.document
+	switch agents := len(b.Journeys) > 0; {
+	case b.verb == gate && b.Journeys.Pauses() > 0 && b.Rate == 0 && d.Concurrency.Given() && !byFlag(d.Concurrency):
+		b.note(d.Concurrency, "not used, because a gate leaves out the agents' pauses; --concurrency sets how many it runs without them")
+		b.Concurrency = 0
+	case b.verb == capacity && !agents:
+		return refuse("only journeys have agents; add journeys to the scenario, or use --plan-rate", d.PlanAgents)
+	case b.verb == capacity && b.Poisson:
+		b.note(d.Arrivals, "not used, because a search with journeys keeps a number of agents at once")
+		b.Poisson = false
+	}
+	if b.verb == capacity && d.PlanAgents.Given() {
+		if byFlag(d.PlanRate) == byFlag(d.PlanAgents) && d.PlanRate.Given() {
+			return d.PlanAgents.Errorf("a plan is for agents or for a rate; remove this or plan-rate")
+		} else if byFlag(d.PlanRate) {
+			b.Capacity.PlanAgents = 0
+		}
+	}
+	return nil
 }
 
 // findProgram returns the absolute path of a build of mcpquake, or "" if none was named.

@@ -52,8 +52,8 @@ const (
 // options is in the order of the help. A name comes twice where it means
 // something else to another verb.
 var options = []option{
-	{"base", "CMD", gate, sidesGroup, "the old server, as one shell-quoted command"},
-	{"head", "CMD", gate, sidesGroup, "the new server, as one shell-quoted command"},
+	{"base", "CMD", gate, sidesGroup, "the old server: one shell-quoted command, or the URL of one that is running"},
+	{"head", "CMD", gate, sidesGroup, "the new server, likewise"},
 	{"base-driver", "FILE", gate, sidesGroup, "to gate the client instead: the old build of mcpquake"},
 	{"head-driver", "FILE", gate, sidesGroup, "the new build of mcpquake"},
 
@@ -100,7 +100,7 @@ var options = []option{
 	{"rate", "N", loads &^ capacity, loadGroup, "open loop: calls a second; with journeys, new agents a second"},
 	{"arrivals", "NAME", loads, loadGroup, "how an open loop spaces calls: constant or poisson (default constant)"},
 	{"concurrency", "N", loads &^ capacity, loadGroup, "closed loop: calls in flight, or with journeys agents at once; with a rate, a cap on them"},
-	{"concurrency", "N", capacity, loadGroup, "a cap on calls in flight"},
+	{"concurrency", "N", capacity, loadGroup, "a cap on calls in flight; with journeys, about how many agents to expect"},
 	{"duration", "D", observes, loadGroup, "how long each arm lasts, such as 30s or 8h"},
 	{"duration", "D", gate | capacity, loadGroup, "the whole time budget, such as 40s"},
 	{"calls", "N", run | audit, loadGroup, "stop each arm after this many calls instead; with journeys, agents"},
@@ -126,8 +126,10 @@ var options = []option{
 	{"only", "CHECK", audit, verdictGroup, "run what this check needs, and report it alone (repeatable)"},
 	{"recover-within", "D", observes | capacity, verdictGroup, "how soon calls must succeed after a fault (default 5s)"},
 	{"margin", "SHARE", gate | compare, verdictGroup, "the slowdown that is tolerated (default 5%)"},
+	{"fail-on", "WHAT", gate | compare, verdictGroup, "doubt, or regression to exit 0 when the verdict is inconclusive (default doubt)"},
 	{"slo", "EXPR", capacity, verdictGroup, "what must hold (repeatable; default 'p99<100ms' and 'errors<1%')"},
 	{"plan-rate", "N", capacity, verdictGroup, "say how many instances this many calls a second need"},
+	{"plan-agents", "N", capacity, verdictGroup, "with journeys: say how many instances this many agents at once need"},
 	{"headroom", "SHARE", capacity, verdictGroup, "what that plan leaves unused of each (default 30%)"},
 
 	{"pprof-url", "URL", soak, watchingGroup, "the server's /debug/pprof, for its heap and goroutines"},

@@ -188,6 +188,8 @@ type Gate struct {
 	HeadDriver string
 	// Margin is a fraction, and always set.
 	Margin float64
+	// ForgivesDoubt makes an inconclusive comparison exit 0.
+	ForgivesDoubt bool
 }
 
 // Soak holds what soak adds.
@@ -199,8 +201,9 @@ type Soak struct {
 // Capacity holds what capacity adds.
 type Capacity struct {
 	// SLO is always set for that verb.
-	SLO      []string
-	PlanRate float64
+	SLO        []string
+	PlanRate   float64
+	PlanAgents int
 	// Headroom is the fraction of each instance that a plan leaves unused.
 	Headroom float64
 }

@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/mcpquake/mcpquake/internal/base/marker"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/marker"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/pool"
 	"github.com/mcpquake/mcpquake/results/journal"

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcpquake/mcpquake/internal/base/marker"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
+	"github.com/mcpquake/mcpquake/internal/marker"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/results/journal"

@@ -28,6 +28,7 @@ type Rig interface {
 	Result() *results.Result
 	Arm(load.Slice) results.Arm
 	Slice(context.Context, ...loadgen.Stage) (load.Slice, error)
+	Usage() load.Usages
 	Close() error
 }
 
@@ -60,10 +61,11 @@ func Search(ctx context.Context, sc *scenario.Scenario, opts run.Options, genera
 			return nil, &scenario.UsageError{Message: err.Error()}
 		}
 	}
-	budget := cmp.Or(sc.Duration, defaultBudget*time.Duration(len(arms)))
+	budget := cmp.Or(sc.Duration, max(defaultBudget, journeysInBudget*sc.Journeys.Pauses())*time.Duration(len(arms)))
 	deadline := started.Add(budget)
-	// A short budget goes to the search alone, unless the kill was asked for.
-	roomy := budget >= 20*time.Second
+	// A short budget, or one for journeys, goes to the search alone, unless the kill was asked for.
+	agents := len(sc.Journeys) > 0
+	roomy := budget >= 20*time.Second && !agents
 	kills := canKill(sc) && (roomy || len(sc.Faults) > 0 || objectives[0].boundsRecovery())
 	sessions := roomy && seen(sc.Upstreams[0]) && len(sc.Upstreams) == 1
 	if kills {
@@ -98,7 +100,7 @@ func Search(ctx context.Context, sc *scenario.Scenario, opts run.Options, genera
 		}
 		if kills && err == nil {
 			kill, err = first.kill(ctx)
-		} else if canKill(sc) && !kills {
+		} else if canKill(sc) && !kills && !agents {
 			first.notes = append(first.notes, "Recovery and the cost of a session are measured with a --duration of 20s or more.")
 		}
 	}
@@ -120,7 +122,10 @@ func Search(ctx context.Context, sc *scenario.Scenario, opts run.Options, genera
 func (s *search) report(result *results.Result, kill results.Arm, first bool) {
 	answer, arm := s.answer, s.shown
 	answer.Arm, answer.SLO = s.arm, strings.Join(s.sc.Capacity.SLO, ", ")
-	if s.sc.Capacity.PlanRate > 0 {
+	answer.BoundsMS = s.objective.bounds()
+	if n := s.sc.Capacity.PlanAgents; n > 0 {
+		answer.Plan = model.PlanAgents(answer, n, s.sc.Capacity.Headroom)
+	} else if s.sc.Capacity.PlanRate > 0 {
 		answer.Plan = model.Plan(answer, s.sc.Capacity.PlanRate, s.sc.Capacity.Headroom)
 	}
 	result.Notes = append(result.Notes, s.notes...)

@@ -38,6 +38,10 @@ func bytesEach(bytes, n int64) *float64 {
 
 func (s *search) priceCalls(best load.Slice) {
 	s.answer.CPUMicrosPerCall = microsEach(best.UpstreamCPU, best.OK+best.Failed)
+	if s.inAgents() {
+		s.priceAgents()
+		return
+	}
 	// The trials that swamped the server show what it takes to hold calls.
 	var most load.Slice
 	for _, t := range s.trials {
@@ -108,7 +112,9 @@ func (s *search) kill(ctx context.Context) (results.Arm, error) {
 	sc.Rate, sc.Duration = s.answer.MaxRatePerS, killTakes/2
 	// The observer costs CPU too. Without a cap, the queue behind it would be what is measured.
 	sc.Concurrency = cmp.Or(sc.Concurrency, int(max(2*s.shown.PeakInFlight, 256)))
-	if len(sc.Mix) == 0 && len(sc.Upstreams) == 1 && sc.Upstreams[0].BuiltIn() {
+	if s.inAgents() {
+		sc.Rate, sc.Concurrency = 0, s.answer.MaxAgents
+	} else if len(sc.Mix) == 0 && len(sc.Upstreams) == 1 && sc.Upstreams[0].BuiltIn() {
 		// Left to itself, an observed arm would choose a slower call than the one that was measured.
 		sc.Mix = []scenario.Operation{{Tool: "echo", Weight: 1}}
 	}

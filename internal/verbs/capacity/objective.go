@@ -53,6 +53,17 @@ func (o objective) needs(like results.Arm) (calls int64) {
 	return calls
 }
 
+// bounds are those on the latency of all calls, in milliseconds.
+func (o objective) bounds() map[string]float64 {
+	bounds := map[string]float64{}
+	for _, a := range o.each {
+		if about("latency")(a) && a.Operation() == "" {
+			bounds[a.String()] = a.Bound()
+		}
+	}
+	return bounds
+}
+
 // unjudged says what a trial had too few calls for, or returns "".
 func (o objective) unjudged(arm results.Arm) string {
 	for _, a := range o.each {

@@ -33,6 +33,7 @@ type queue struct {
 
 func (q *queue) Result() *results.Result      { return load.NewResult(q.sc) }
 func (q *queue) Arm(s load.Slice) results.Arm { return s.Arm(scenario.Pooled) }
+func (q *queue) Usage() load.Usages           { return load.Usages{} }
 func (q *queue) Close() error                 { return nil }
 
 func (q *queue) Call(_ context.Context, n int64) error {

@@ -53,7 +53,12 @@ type trial struct {
 
 func (t trial) held() bool { return t.broke == "" }
 
-func (s *search) word(t trial) string { return text.Figure(t.RatePerS) + " calls/s" }
+func (s *search) word(t trial) string {
+	if s.inAgents() {
+		return text.Count(int(t.RatePerS), "agent")
+	}
+	return text.Figure(t.RatePerS) + " calls/s"
+}
 
 func (s *search) run(ctx context.Context, deadline time.Time) error {
 	began := time.Now()
@@ -65,27 +70,23 @@ func (s *search) run(ctx context.Context, deadline time.Time) error {
 		if s.sc.Warmup != nil {
 			warm.Duration = max(*s.sc.Warmup, time.Millisecond)
 		}
-		s.idle, err = rig.Slice(ctx, warm)
-
-		// At half the pace of one caller nothing queues, so the curve starts flat.
-		share := max(time.Until(deadline), time.Millisecond)
-		steps := model.NewSearch(s.idle.Throughput()/2, share)
-		if s.idle.OK > 0 {
-			steps.Latency, steps.Calls = time.Duration(s.idle.Latency.ValueAtQuantile(50)), s.objective.needs(rig.Arm(s.idle))
+		if s.idle, err = rig.Slice(ctx, warm); err != nil || s.idle.OK == 0 {
+			s.conclude(rig)
+			return err
 		}
-		for err == nil && s.idle.OK > 0 {
-			next, ok := steps.Next(time.Until(deadline))
-			if !ok {
+
+		share := max(time.Until(deadline), time.Millisecond)
+		steps := s.plan(share)
+		s.expect(steps, rig.Arm(s.idle))
+		for next, ok := steps.Next(share); ok; next, ok = steps.Next(time.Until(deadline)) {
+			var step results.Step
+			if step, err = s.try(ctx, rig, next); err != nil {
 				break
 			}
-			var step results.Step
-			if step, err = s.try(ctx, rig, next); err == nil {
-				steps.Record(next, step)
-				if step.Held {
-					steps.Calls = s.objective.needs(rig.Arm(s.trials[len(s.trials)-1].Slice))
-				}
-				bar.Update(progress.Status{Elapsed: time.Since(began), RatePerS: step.ThroughputPerS, P99MS: step.P99MS})
+			if steps.Record(next, step); step.Held {
+				s.expect(steps, rig.Arm(s.trials[len(s.trials)-1].Slice))
 			}
+			bar.Update(progress.Status{Elapsed: time.Since(began), RatePerS: step.ThroughputPerS, P99MS: step.P99MS})
 		}
 		if s.answer = steps.Answer(); s.answer.MaxRatePerS > 0 {
 			arms := time.Duration(len(s.sc.Arms))
@@ -96,29 +97,59 @@ func (s *search) run(ctx context.Context, deadline time.Time) error {
 	})
 }
 
-func (s *search) try(ctx context.Context, rig Rig, next model.Trial) (results.Step, error) {
+// plan starts from what the warm-up showed.
+func (s *search) plan(budget time.Duration) *model.Search {
+	if s.inAgents() {
+		steps := model.NewSearch(float64(cmp.Or((s.sc.Concurrency+3)/4, firstAgents)), budget)
+		steps.Agents, steps.Latency = true, s.journeyLength()
+		return steps
+	}
+	// At half the pace of one caller nothing queues, so the curve starts flat.
+	steps := model.NewSearch(s.idle.Throughput()/2, budget)
+	steps.Latency = time.Duration(s.idle.Latency.ValueAtQuantile(50))
+	return steps
+}
+
+// expect tells the search how many calls, or journeys, the SLO needs of a trial like this one.
+func (s *search) expect(steps *model.Search, like results.Arm) {
+	if steps.Calls = s.objective.needs(like); like.Journeys != nil {
+		steps.Calls = 1 + steps.Calls*like.Journeys.Started/max(like.Calls.Scheduled, 1)
+	}
+}
+
+func (s *search) try(ctx context.Context, rig Rig, next model.Trial) (_ results.Step, err error) {
+	t := trial{Trial: next}
 	before, _ := cpu.Times(false)
-	slice, err := rig.Slice(ctx, loadgen.Stage{Rate: next.RatePerS, Concurrency: s.sc.Concurrency, Duration: next.Length})
+	switch {
+	case !s.inAgents():
+		if t.Slice, err = rig.Slice(ctx, loadgen.Stage{Rate: next.RatePerS, Concurrency: s.sc.Concurrency, Duration: next.Length}); err == nil {
+			t.broke, t.limit = s.behind(next, t.Slice), s.capped(t.Slice)
+		}
+	case s.vanishes() && s.startsAnother():
+		err = s.withRig(ctx, s.sc, s.arm, func(fresh Rig) (err error) {
+			t, err = s.tryAgents(ctx, fresh, next)
+			return err
+		})
+	default:
+		t, err = s.tryAgents(ctx, rig, next)
+	}
 	if err != nil {
 		return results.Step{}, err
 	}
 	after, _ := cpu.Times(false)
 
-	arm := rig.Arm(slice)
-	t := trial{Trial: next, Slice: slice, broke: cmp.Or(s.objective.broken(arm), s.behind(next, slice)),
-		limit: cmp.Or(slice.Limit(), s.capped(slice), crowded(slice, before, after))}
+	arm := rig.Arm(t.Slice)
+	t.broke, t.limit = cmp.Or(s.objective.broken(arm), t.broke), cmp.Or(t.Limit(), t.limit, crowded(t.Slice, before, after))
 	s.trials = append(s.trials, t)
-	served := slice.Throughput()
-	if s.sc.Poisson && slice.Scheduled > 0 {
+	step := results.Step{RatePerS: next.RatePerS, ThroughputPerS: t.Throughput(), P50MS: arm.Latency.P50, P99MS: arm.Latency.P99,
+		ErrorShare: float64(t.Failed+t.Shed) / float64(max(t.Scheduled, 1)), Held: t.held()}
+	if s.inAgents() {
+		step.ThroughputPerS = steadyRate(t)
+	} else if kept := t.Throughput() * next.Length.Seconds() / float64(max(t.Scheduled, 1)); s.sc.Poisson && kept > 0.95 {
 		// Chance sent more or fewer than the rate, which says nothing of the server.
-		if kept := served * next.Length.Seconds() / float64(slice.Scheduled); kept > 0.95 {
-			served = kept * next.RatePerS
-		}
+		step.ThroughputPerS = kept * next.RatePerS
 	}
-	return results.Step{
-		RatePerS: next.RatePerS, ThroughputPerS: served, P50MS: arm.Latency.P50, P99MS: arm.Latency.P99,
-		ErrorShare: float64(slice.Failed+slice.Shed) / float64(max(slice.Scheduled, 1)), Held: t.held(),
-	}, nil
+	return step, nil
 }
 
 // behind notices a queue that grows, which would break any SLO in the end, however short the trial.
@@ -186,10 +217,17 @@ func (s *search) conclude(rig Rig) {
 		why := "the time ran out before that was confirmed; raise --duration"
 		if b := s.breaks; b.RatePerS > 0 && b.RatePerS <= highest.RatePerS {
 			why = fmt.Sprintf("a trial of %s for %s broke the SLO: %s", s.word(b), text.Duration(b.Length), b.broke)
-		} else if b.RatePerS > 0 && b.Failed == 0 && b.Throughput() < 1.03*highest.RatePerS {
+		} else if b.RatePerS > 0 && !s.inAgents() && b.Failed == 0 && b.Throughput() < 1.03*highest.RatePerS {
 			why = fmt.Sprintf("it served only %s calls/s when offered %s, so that rate is too near its limit to last", text.Figure(b.Throughput()), text.Figure(b.RatePerS))
 		}
 		s.note("In the %s arm %s held for %s, but %s.", s.arm, s.word(highest), text.Duration(highest.Length), why)
+	}
+
+	if s.inAgents() {
+		countAgents(a)
+	}
+	if s.vanishes() {
+		s.note("Some agents leave without closing their sessions. The server must also hold those until it expires them, which may be long after a trial's end.")
 	}
 
 	best := s.holds
@@ -203,6 +241,9 @@ func (s *search) conclude(rig Rig) {
 	s.shown = rig.Arm(best.Slice)
 	basis := "at " + s.word(best)
 	s.shown.Load.RatePerS, s.shown.LatencyBasis, s.shown.ThroughputBasis = best.RatePerS, basis, basis
+	if s.inAgents() {
+		s.shown.Load, s.shown.ThroughputPerS = results.Load{Concurrency: int(best.RatePerS)}, steadyRate(best)
+	}
 	if a.Confirmed = a.Confirmed && s.objective.unjudged(s.shown) == ""; a.MaxRatePerS > 0 {
 		s.priceCalls(best.Slice)
 	}

@@ -224,8 +224,8 @@ type fleetGenerator struct {
 
 func (r *fleetGenerator) Slice(ctx context.Context, stages ...loadgen.Stage) (load.Slice, error) {
 	h := r.searcher
-	if stages[0].Rate == 0 {
-		// A closed loop is a probe by a few callers, not load.
+	if last := stages[len(stages)-1]; last.Rate == 0 && (len(h.sc.Journeys) == 0 || last.Concurrency == 1) {
+		// A closed loop of calls, or a lone agent, is a probe and not load.
 		return r.Generator.Slice(ctx, stages...)
 	}
 	if !r.shared {

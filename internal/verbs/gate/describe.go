@@ -2,6 +2,7 @@ package gate
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -28,7 +29,10 @@ func (g *gate) describe() *results.Result {
 	case g.unseen && !g.broken:
 		note(result, "The server's process is not one that mcpquake can see, so its CPU is not compared and the builds only took turns, which is noisier.")
 	}
-	if g.starts < g.rounds {
+	if g.sc.Journeys.Pauses() > g.sides[0].sc.Journeys.Pauses() {
+		note(result, "The agents did not pause after their calls, so that the time went to measuring.")
+	}
+	if g.starts < g.rounds && g.sc.Upstreams[0].Owned() {
 		note(result, "Each build ran as %s, since starting and warming up takes %s. One lucky process can then decide; a --duration of 8 times that has them started in every round.",
 			text.Count(g.starts, "instance"), text.Duration(g.startTakes))
 	}
@@ -53,23 +57,39 @@ func (g *gate) armOf(s *side) results.Arm {
 	if g.sc.Poisson {
 		arm.Load.Arrivals = "poisson"
 	}
-	arm.LatencyBasis, arm.ThroughputBasis, arm.ThroughputPerS = g.turns.String(), g.turns.String(), s.turns.Throughput()
+	arm.LatencyBasis, arm.ThroughputBasis, arm.ThroughputPerS = g.word(g.turns), g.word(g.turns), s.turns.Throughput()
 	if g.parallel != nil {
-		arm.ThroughputBasis, arm.ThroughputPerS = g.parallel.String(), s.parallel.Throughput()
+		arm.ThroughputBasis, arm.ThroughputPerS = g.word(g.parallel), s.parallel.Throughput()
 	}
 	return arm
 }
 
 // method says under which load each metric was taken, since the figures differ with it.
 func (g *gate) method() string {
-	parts := []string{"The builds took turns " + g.turns.String()}
+	parts := []string{"The builds took turns " + g.word(g.turns)}
 	if g.shared != nil {
-		parts = []string{parts[0] + " for p50", "shared one CPU " + g.shared.String() + " each for cpu, throughput and p99"}
+		parts = []string{parts[0] + " for p50", "shared one CPU " + g.word(g.shared) + " each for cpu, throughput and p99"}
 	}
 	if g.parallel != nil {
-		parts = append(parts, "took turns "+g.parallel.String()+" for parallel-throughput")
+		parts = append(parts, "took turns "+g.word(g.parallel)+" for parallel-throughput")
+	}
+	if !g.sc.Upstreams[0].Owned() {
+		return strings.Join(parts, "; ") + ". A server that is given by its URL is not started again, so one lucky process can decide."
 	}
 	return fmt.Sprintf("%s. Each had %s.", strings.Join(parts, "; "), text.Count(g.starts, "start"))
+}
+
+// discountParallel takes back a pass for parallelism, if base computes and never had even one core to do it on.
+func (g *gate) discountParallel(outcome ab.Outcome) {
+	base := g.sides[0].parallel
+	cores := (base.UpstreamCPU + base.DriverCPU).Seconds() / base.Elapsed.Seconds()
+	i := slices.IndexFunc(outcome.Comparison.Metrics, func(d results.Difference) bool {
+		return d.Metric == "parallel-throughput" && d.Verdict == results.Pass
+	})
+	if i >= 0 && g.computes && (cores < 0.8 || runtime.NumCPU() == 1) {
+		outcome.Comparison.Metrics[i].Verdict, outcome.Checks[i].Verdict = results.Skipped, results.Skipped
+		outcome.Checks[i].Summary += fmt.Sprintf("; but base got only %.1f of a core, so work that no longer runs in parallel would not have shown", cores)
+	}
 }
 
 // doubt names what is in doubt, and what to do about it.

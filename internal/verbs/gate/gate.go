@@ -28,6 +28,7 @@ const (
 type gate struct {
 	sc      *scenario.Scenario
 	machine machine
+	folder  *results.Folder
 	random  *rand.Rand
 	sides   [2]*side
 
@@ -51,17 +52,17 @@ type gate struct {
 
 // Run compares the builds round after round, until the answer is certain or the budget is spent.
 func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
-	return runOn(ctx, thisMachine, sc, opts.Progress)
+	return runOn(ctx, thisMachine, sc, opts)
 }
 
-func runOn(ctx context.Context, m machine, sc *scenario.Scenario, display *progress.Display) (*results.Result, error) {
+func runOn(ctx context.Context, m machine, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
 	started, budget := time.Now(), cmp.Or(sc.Duration, defaultBudget)
 	if sc.Warmup != nil && *sc.Warmup > budget*3/8 {
 		return nil, scenario.Usagef("warming up both sides would take most of the budget of %s; raise --duration", budget)
 	}
-	g := &gate{sc: sc, machine: m, random: rand.New(rand.NewPCG(uint64(sc.Seed), 0)), sides: newSides(sc),
+	g := &gate{sc: sc, machine: m, folder: opts.Folder, random: rand.New(rand.NewPCG(uint64(sc.Seed), 0)), sides: newSides(sc),
 		deadline: started.Add(budget), budget: budget, span: min(budget/12, longestSpan)}
-	bar := display.Begin("gate", budget)
+	bar := opts.Progress.Begin("gate", budget)
 	defer bar.Done()
 
 	outcome, err := g.decide(ctx, func() {
@@ -83,6 +84,7 @@ func runOn(ctx context.Context, m machine, sc *scenario.Scenario, display *progr
 	case outcome.Verdict() == results.Inconclusive && min(g.sides[0].all.OK, g.sides[1].all.OK) > 0:
 		result.Verdict, result.Reason = results.Inconclusive, g.doubt(outcome)
 	}
+	g.discountParallel(outcome)
 	conclude(result, outcome)
 	return result, err
 }
@@ -194,7 +196,7 @@ func (g *gate) start(ctx context.Context) error {
 	if err := g.stop(); err != nil {
 		return err
 	}
-	if err := g.atOnce(func(_ int, s *side) error { return s.start(ctx, g.machine) }); err != nil {
+	if err := g.atOnce(func(_ int, s *side) error { return s.start(ctx, g.machine, g.folder) }); err != nil {
 		return err
 	}
 	g.starts++

@@ -3,8 +3,11 @@ package gate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/mcpquake/mcpquake/analysis/ab"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
@@ -12,6 +15,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
 	"github.com/mcpquake/mcpquake/targets"
 )
 
@@ -21,17 +25,18 @@ type build interface {
 	Arm(load.Slice) results.Arm
 	Slice(context.Context, ...loadgen.Stage) (load.Slice, error)
 	PIDs() []int
+	Crashes() []journal.Event
 	Close() error
 }
 
 // machine is where builds run.
 type machine struct {
-	start func(context.Context, *scenario.Scenario) (build, error)
+	start func(context.Context, *scenario.Scenario, upstream.Options) (build, error)
 	pin   func(turn int, pids ...int) (release func() error, err error)
 }
 
-var thisMachine = machine{pin: targets.Pin, start: func(ctx context.Context, sc *scenario.Scenario) (build, error) {
-	return load.Open(ctx, sc, sc.Arms[0], upstream.Options{})
+var thisMachine = machine{pin: targets.Pin, start: func(ctx context.Context, sc *scenario.Scenario, options upstream.Options) (build, error) {
+	return load.Open(ctx, sc, sc.Arms[0], options)
 }}
 
 // side is base or head, through all its starts.
@@ -46,14 +51,48 @@ type side struct {
 }
 
 func newSides(sc *scenario.Scenario) [2]*side {
-	base, head := *sc, *sc
+	base := *sc
+	base.Journeys = withoutPauses(sc.Journeys)
+	head := base
 	base.Driver = sc.Gate.BaseDriver
 	head.Upstreams, head.Driver = []scenario.Upstream{sc.Gate.Head}, sc.Gate.HeadDriver
 	return [2]*side{{name: sideNames[0], sc: &base}, {name: sideNames[1], sc: &head}}
 }
 
-func (s *side) start(ctx context.Context, m machine) error {
-	started, err := m.start(ctx, s.sc)
+// withoutPauses leaves only the steps that are nothing but a pause, which a later step may depend on.
+func withoutPauses(journeys scenario.Journeys) scenario.Journeys {
+	journeys = slices.Clone(journeys)
+	for i := range journeys {
+		journeys[i].Steps = hurried(journeys[i].Steps)
+	}
+	return journeys
+}
+
+func hurried(steps []scenario.Step) []scenario.Step {
+	steps = slices.Clone(steps)
+	for i := range steps {
+		if step := &steps[i]; step.Label() != "" || step.Parallel != nil {
+			step.Think, step.Parallel = scenario.Range[time.Duration]{}, hurried(step.Parallel)
+		}
+	}
+	return steps
+}
+
+// slice passes over a driver that gives up because every call fails: that is what the errors are compared for.
+func (s *side) slice(ctx context.Context, stage loadgen.Stage) (load.Slice, error) {
+	slice, err := s.Slice(ctx, stage)
+	switch {
+	case load.IsHalt(err) && len(s.Crashes()) == 0:
+		return slice, nil
+	case err == nil && (slice.Shortage != 0 || slice.Late > 0):
+		// Such errors are this machine's, and must not be held against a build.
+		return slice, errors.New(slice.Limit())
+	}
+	return slice, err
+}
+
+func (s *side) start(ctx context.Context, m machine, folder *results.Folder) error {
+	started, err := m.start(ctx, s.sc, upstream.Options{Folder: folder, Arms: s.name})
 	if err == nil {
 		s.build, s.running = started, true
 	}

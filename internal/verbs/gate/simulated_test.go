@@ -12,11 +12,13 @@ import (
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/hist"
-	"github.com/mcpquake/mcpquake/internal/base/progress"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
+	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 const ms = time.Millisecond
@@ -28,6 +30,8 @@ type model struct {
 	locked, spread bool
 	// hidden runs where its CPU cannot be read, and hangs lets every call time out.
 	hidden, hangs bool
+	// starved gets a quarter of one core.
+	starved bool
 	// last is the extra wait of the last of two operations.
 	last time.Duration
 	// luck is the extra CPU of every other start.
@@ -48,6 +52,7 @@ type simulated struct {
 
 func (b simulated) Result() *results.Result      { return load.NewResult(b.sc) }
 func (b simulated) Arm(s load.Slice) results.Arm { return s.Arm(scenario.Pooled) }
+func (b simulated) Crashes() []journal.Event     { return nil }
 func (b simulated) PIDs() []int                  { return nil }
 func (b simulated) Close() error                 { b.running.Add(-1); return nil }
 
@@ -59,6 +64,8 @@ func (b simulated) Slice(_ context.Context, stages ...loadgen.Stage) (s load.Sli
 	inFlight := time.Duration(max(stage.Concurrency, 1))
 	latency := max(b.wait+b.cpu, b.cpu*inFlight/cores)
 	switch {
+	case b.starved:
+		latency = 4 * b.cpu * inFlight
 	case b.locked:
 		latency = (b.wait + b.cpu) * inFlight
 	case b.spread:
@@ -103,6 +110,7 @@ func TestSimulatedGates(t *testing.T) {
 		"more CPU":         {base: waits, head: model{cpu: ms / 5, wait: 20*ms - ms/10}, want: "fail cpu", starts: 4},
 		"a longer wait":    {base: waits, head: model{cpu: ms / 10, wait: 24 * ms}, want: "fail p50 p99 throughput parallel-throughput", says: "at 8 in flight"},
 		"a lock":           {base: computes, head: model{cpu: 2 * ms, locked: true}, want: "fail parallel-throughput"},
+		"no core to spare": {base: model{cpu: ms, starved: true}, head: model{cpu: ms, starved: true, locked: true}, want: "pass", says: "would not have shown"},
 		"a serial call":    {base: model{cpu: 8 * ms, spread: true}, head: model{cpu: 8 * ms}, want: "fail p50"},
 		"one tool":         {base: computes, head: model{cpu: 2 * ms, last: ms}, sc: sc{Mix: []scenario.Operation{{Tool: "a"}, {Tool: "b"}}}, want: "fail b.p50"},
 		"a lucky start":    {base: computes, head: model{cpu: 2 * ms, luck: ms / 4}, want: "inconclusive", says: "is not enough to judge"},
@@ -119,7 +127,7 @@ func TestSimulatedGates(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var sim simulation
 				m := machine{
-					start: func(_ context.Context, sc *scenario.Scenario) (build, error) {
+					start: func(_ context.Context, sc *scenario.Scenario, _ upstream.Options) (build, error) {
 						i := len(sc.Upstreams[0].Name)
 						b := simulated{[]model{c.base, c.head}[i], &sim, sc}
 						b.cpu += b.luck * time.Duration(sim.starts[i].Add(1)%2)
@@ -136,7 +144,7 @@ func TestSimulatedGates(t *testing.T) {
 					},
 				}
 				c.sc.Upstreams, c.sc.Gate.Head.Name, c.sc.Gate.Margin = []scenario.Upstream{{}}, "h", cmp.Or(c.sc.Gate.Margin, 0.05)
-				got, err := runOn(t.Context(), m, &c.sc, (*progress.Display)(nil))
+				got, err := runOn(t.Context(), m, &c.sc, run.Options{})
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -146,9 +154,9 @@ func TestSimulatedGates(t *testing.T) {
 						verdict += " " + d.Metric
 					}
 				}
-				said, starts := fmt.Sprint(got.Reason, got.Notes), sim.starts[1].Load()
+				said, starts := fmt.Sprint(got.Reason, got.Notes, got.Arms[1].Checks), sim.starts[1].Load()
 				if verdict != c.want || !strings.Contains(said, c.says) || starts != cmp.Or(c.starts, starts) {
-					t.Errorf("%s after %d starts, saying %s\n%v", verdict, starts, said, got.Arms[1].Checks)
+					t.Errorf("%s after %d starts, saying %s", verdict, starts, said)
 				}
 				if budget := cmp.Or(c.sc.Duration, defaultBudget); got.DurationMS > 1100*budget.Seconds()+200 || sim.running.Load() != 0 || sim.pinned.Load() {
 					t.Errorf("after %v ms, %d builds are running", got.DurationMS, sim.running.Load())

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"runtime"
 	"slices"
 	"time"
 
-	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/loadgen"
 )
@@ -45,20 +45,18 @@ func (v *view) stage(length time.Duration) loadgen.Stage {
 	return loadgen.Stage{Concurrency: v.inFlight, Calls: int64(waves) * int64(v.inFlight), Duration: 3*length + time.Second}
 }
 
-func (v *view) String() string {
-	if v.rate > 0 {
-		return "at " + text.Figure(v.rate) + " calls/s"
-	}
-	return "at " + text.Number(v.inFlight) + " in flight"
+func (g *gate) word(v *view) string {
+	return load.Basis(g.sc, []loadgen.Stage{{Rate: v.rate, Concurrency: v.inFlight}})
 }
 
-// repeat takes pairs of about the given length until span is spent: at least one, if the budget allows.
+// repeat takes pairs of about the given length until span is spent: at least one, unless the budget is
+// spent and there is something to report.
 func (g *gate) repeat(ctx context.Context, v *view, length, span time.Duration, keep func([2]load.Slice)) error {
-	for end := time.Now().Add(span); time.Now().Before(g.deadline) || g.sides[0].all.Scheduled == 0; {
+	for end := time.Now().Add(span); time.Now().Before(g.deadline) || g.rounds == 1 && g.sides[0].turns.Wall == 0; {
 		began, stage := time.Now(), v.stage(min(length, max(time.Until(end), turn)))
 		var pair [2]load.Slice
 		err := v.pairing(func(i int, s *side) (err error) {
-			pair[i], err = s.Slice(ctx, stage)
+			pair[i], err = s.slice(ctx, stage)
 			return err
 		})
 		if err != nil {
@@ -104,7 +102,7 @@ func (g *gate) choose(ctx context.Context) error {
 	if sc.Rate > 0 {
 		return nil
 	}
-	idle := min(idleness(last[0]), idleness(last[1]))
+	idle := min(idleness(all[0]), idleness(all[1]))
 	if !g.unseen {
 		g.shared, g.computes = &view{pairing: g.atOnce, inFlight: turns.inFlight}, idle < waiting
 	}
@@ -120,9 +118,13 @@ func (g *gate) choose(ctx context.Context) error {
 	}
 
 	// More in flight is worth having for as long as either side serves more with it.
-	for gains := true; gains && g.warm.inFlight < mostInFlight && time.Now().Before(g.deadline); {
+	most := mostInFlight
+	if idle < waiting {
+		most = min(most, 4*runtime.NumCPU())
+	}
+	for gains := true; gains && g.warm.inFlight < most && time.Now().Before(g.deadline); {
 		before := last
-		g.warm.inFlight = min(4*g.warm.inFlight, mostInFlight)
+		g.warm.inFlight = min(4*g.warm.inFlight, most)
 		if err := try(g.warm); err != nil {
 			return err
 		}
@@ -137,11 +139,12 @@ func (g *gate) choose(ctx context.Context) error {
 	return nil
 }
 
-// idleness is how many times its CPU a call lasts, once it is its turn.
+// idleness is how many times its CPU a call lasts, once it is its turn. It goes by the quicker
+// calls, since the others may have waited for a neighbour.
 func idleness(s load.Slice) float64 {
 	if s.OK == 0 {
 		return 0
 	}
 	cpu := float64(max(s.UpstreamCPU+s.DriverCPU, 1)) / float64(s.OK)
-	return float64(s.Latency.ValueAtQuantile(50)) / cpu / float64(max(s.PeakInFlight, 1))
+	return float64(s.Latency.ValueAtQuantile(10)) / cpu / float64(max(s.PeakInFlight, 1))
 }
