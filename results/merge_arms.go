@@ -43,6 +43,10 @@ func mergeArm(name string, parts []part) (Arm, error) {
 		}
 		merged.PeakInFlight += s.PeakInFlight
 		merged.ThroughputPerS += s.ThroughputPerS
+		if s.Sessions != nil {
+			merged.Sessions = cmp.Or(merged.Sessions, &Sessions{})
+			merged.Sessions.Add(*s.Sessions)
+		}
 		if w := s.Wire; w != nil {
 			sum := cmp.Or(merged.Wire, &Wire{})
 			merged.Wire = &Wire{sum.Initializes + w.Initializes, sum.Connections + w.Connections, sum.Processes + w.Processes}

@@ -118,6 +118,7 @@ type Arm struct {
 	Histograms Histograms   `json:"histograms"`
 	Operations []Operation  `json:"operations,omitempty"`
 	Journeys   *Journeys    `json:"journeys,omitempty"`
+	Sessions   *Sessions    `json:"sessions,omitempty"`
 	Errors     []ErrorCount `json:"errors,omitempty"`
 	Generator  *Generator   `json:"generator,omitempty"`
 	Wire       *Wire        `json:"wire,omitempty"`

@@ -20,6 +20,7 @@ mcpquake soak --duration 8h --rate 100 --metrics-addr 127.0.0.1:9464 \
 # Meanwhile, or after a crash
 mcpquake report night --format markdown`,
 		Long: "By default it runs for 1m at 50 calls/s, or at 200 on the built-in server. " +
+			"An HTTP server that it starts, with no scenario file, also has sessions opened and ended beside the calls. " +
 			"Trends are judged after warm-up, within each process's lifetime; a run too short to tell is inconclusive.",
 	}
 	Drive(cmd, soak.Run)

@@ -134,6 +134,16 @@ func (i *Issuer) issue(g *grantState, token string) Grant {
 	return Grant{User: g.user, Number: g.number, Access: token, Refresh: refresh}
 }
 
+// Newest returns the access token that the user was given last, or "".
+func (i *Issuer) Newest(user int) string {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	if a := i.users[user]; a != nil {
+		return a.current.access
+	}
+	return ""
+}
+
 // Identify says whose access token this is, and whether to answer it with 401.
 func (i *Issuer) Identify(token string) (user, grant int, refused, known bool) {
 	i.mu.RLock()

@@ -21,6 +21,7 @@ type builder struct {
 	remote bool
 	// name is that of the file's only upstream.
 	name       string
+	fromFile   bool
 	toolInFile word
 	template   string
 }
@@ -35,7 +36,7 @@ func (b *builder) build() error {
 	b.ServerAudit = b.verb == audit && b.document.auditsServer()
 	steps := []func() error{
 		b.settings, b.margins, b.monitoring, b.load, b.upstreams, b.journeys, b.mix, b.subscriptions,
-		b.arms, b.faults, b.observeSoak, b.deployCommands, b.faultsHaveAnArm, b.loadAfterProbes, b.shard, b.assertionsHaveASubject, b.agentsInJobs, b.journal,
+		b.arms, b.faults, b.observeSoak, b.sessions, b.deployCommands, b.faultsHaveAnArm, b.loadAfterProbes, b.shard, b.assertionsHaveASubject, b.agentsInJobs, b.journal,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {

@@ -62,6 +62,8 @@ type document struct {
 	Headroom    at[fraction]    `yaml:"headroom"`
 	PprofURL    at[word]        `yaml:"pprof-url"`
 	MetricsAddr at[word]        `yaml:"metrics-addr"`
+	Churn       at[churn]       `yaml:"churn"`
+	SessionTTL  at[span]        `yaml:"session-ttl"`
 
 	IdleTTL    at[span]    `yaml:"idle-ttl"`
 	MaxEntries at[entries] `yaml:"max-entries"`

@@ -21,7 +21,7 @@ func (b *builder) readFile(name string) error {
 	if err := yamlfile.Decode(name, data, b.document); err != nil {
 		return err
 	}
-	b.toolInFile = b.document.Tool.Value
+	b.fromFile, b.toolInFile = true, b.document.Tool.Value
 	if err := b.liftOnlyUpstream(); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"iter"
+	"slices"
 	"time"
 )
 
@@ -92,6 +93,11 @@ func (j *Journey) Requests() iter.Seq[*Step] {
 			}
 		}
 	}
+}
+
+// Vanish reports whether any agent may leave with no DELETE.
+func (all Journeys) Vanish() bool {
+	return slices.ContainsFunc(all, func(j Journey) bool { return j.Vanish > 0 })
 }
 
 // Pauses is the mean time that an agent spends between its calls.

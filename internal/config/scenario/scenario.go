@@ -196,6 +196,11 @@ type Gate struct {
 type Soak struct {
 	PprofURL    string
 	MetricsAddr string
+	// Churn is the sessions a second beside the calls, of all shards together. ChosenChurn says that no user asked for any.
+	Churn       float64
+	ChosenChurn bool
+	// SessionTTL is 0 when not given.
+	SessionTTL time.Duration
 }
 
 // Capacity holds what capacity adds.

@@ -69,6 +69,8 @@ func schemaOf(t reflect.Type) *schema {
 		return upTo("integer", 1, maxCalls)
 	case rate:
 		return upTo("number", minRate, MaxRate)
+	case churn:
+		return upTo("number", 0, maxChurn)
 	case weight:
 		return upTo("number", 1.0/maxWeight, maxWeight)
 	case int64:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/churn"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/gateway"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
@@ -56,6 +57,7 @@ type arm struct {
 	// subject is nil unless a program is audited.
 	subject *subject.Subject
 	sampler sampler
+	churns  []*churn.Churn
 	// baseline is the driver's descriptors before its first call.
 	baseline int64
 	// notes are complete before the load begins.
@@ -83,6 +85,9 @@ func Run(ctx context.Context, sc *scenario.Scenario, name string, opts Options) 
 	outcome = a.generator.Outcome()
 	plan, err := a.faultPlan(ctx)
 	if err != nil {
+		return outcome, err
+	}
+	if err := a.prepareChurn(ctx); err != nil {
 		return outcome, err
 	}
 	follower, err := a.Follow(name, a.stages)
@@ -225,6 +230,9 @@ func (a *arm) runLoad(ctx context.Context, plan faultPlan) (load.Slice, error) {
 			fail(err)
 		}
 	})
+	for _, c := range a.churns {
+		helpers.Go(func() { c.Run(beside, a.sc.Soak.Churn/float64(max(a.sc.Shard.Count, 1))) })
+	}
 	if a.subject != nil {
 		helpers.Go(func() { a.subject.Watch(beside, func() { _ = a.generator.Call("Stop", nil, nil) }) })
 	}
@@ -263,7 +271,7 @@ func (a *arm) close() error {
 func (a *arm) outcome(slice load.Slice) load.Outcome {
 	saved := a.generator.Arm(slice)
 	saved.LatencyBasis, saved.ThroughputBasis, saved.Load = load.Basis(a.sc, a.stages), load.Basis(a.sc, a.stages), load.Describe(a.sc, a.stages)
-	saved.Resources = a.sampler.list()
+	saved.Resources, saved.Sessions = a.sampler.list(), a.sessions()
 	report := a.observer.Report()
 	a.observer.Look(func(s *observe.State) { saved.Wire = new(s.Wire()) })
 	saved.Wire.Processes += a.servers.BorrowedProcesses()

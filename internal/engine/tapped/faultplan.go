@@ -42,6 +42,9 @@ func defaultFaults(sc *scenario.Scenario) []scenario.Fault {
 		}
 	case !slices.ContainsFunc(sc.Upstreams, scenario.Upstream.Owned):
 		return nil
+	case sc.Soak.SessionTTL > 0:
+		// A restart would forget the sessions that the server is to expire.
+		kinds = []string{"rotate-token", "cancel"}
 	}
 	var faults []scenario.Fault
 	for _, kind := range kinds {

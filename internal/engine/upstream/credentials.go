@@ -166,6 +166,17 @@ func (c *Credentials) Current() []driver.Credential {
 	return slices.Clone(c.grants)
 }
 
+// Newest is the latest token of the nth user, wrapping round, also if a client has refreshed it; or "".
+func (c *Credentials) Newest(n int) string {
+	switch {
+	case c == nil:
+		return ""
+	case c.Issuer == nil:
+		return c.Current()[0].Access
+	}
+	return c.Issuer.Newest(n % len(c.grants))
+}
+
 // Renewable reports whether there is an Issuer.
 func (c *Credentials) Renewable() bool { return c != nil && c.Issuer != nil }
 

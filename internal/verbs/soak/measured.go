@@ -23,9 +23,9 @@ func trends(arm results.Arm) []results.Check {
 	// A page of metrics tells nothing of child processes.
 	trees := slices.DeleteFunc(slices.Clone(subjects), func(s results.Series) bool { return s.Source == "--metrics-url" })
 	return []results.Check{
-		measured(trend.Descriptors(subjects), subjects, arm, func(s results.Sample) bool { return s.Descriptors > 0 }),
-		measured(trend.Children(trees), trees, arm, func(s results.Sample) bool { return s.Threads > 0 }),
-		measured(trend.Memory(subjects), subjects, arm, func(s results.Sample) bool { return s.RSSBytes > 0 }),
+		measured(pastExpiry(trend.Descriptors, subjects, arm.Sessions), subjects, arm, func(s results.Sample) bool { return s.Descriptors > 0 }),
+		measured(pastExpiry(trend.Children, trees, arm.Sessions), trees, arm, func(s results.Sample) bool { return s.Threads > 0 }),
+		measured(pastExpiry(trend.Memory, subjects, arm.Sessions), subjects, arm, func(s results.Sample) bool { return s.RSSBytes > 0 }),
 	}
 }
 
@@ -37,7 +37,7 @@ func measured(check results.Check, series []results.Series, arm results.Arm, see
 	if check.Verdict != results.Pass {
 		return check
 	}
-	servers := slices.DeleteFunc(slices.Clone(series), func(s results.Series) bool { return !strings.HasPrefix(s.Who, "upstream") })
+	servers := slices.DeleteFunc(slices.Clone(series), func(s results.Series) bool { return !isServer(s) })
 	for _, s := range servers {
 		if n := len(s.Gaps); n > 0 && (unread(s) > arm.DurationMS/4 || len(s.Samples) == 0 || s.Samples[len(s.Samples)-1].AtMS < 0.9*arm.DurationMS-2000) {
 			check.Verdict, check.Summary = results.Inconclusive, gapsOf(s)

@@ -70,6 +70,7 @@ func blindSpots(r *results.Result) (notes []string) {
 		case len(arm.Resources) > 0 && !slices.ContainsFunc(arm.Resources, func(s results.Series) bool { return s.Who == "upstream" }):
 			notes = append(notes, fmt.Sprintf("The server was not measured in the %s arm, so its leaks were not looked for. Let mcpquake start it, or give --metrics-url or --pid.", arm.Name))
 		}
+		notes = append(notes, sessionNotes(arm)...)
 		for _, s := range arm.Resources {
 			if len(s.Gaps) > 0 {
 				notes = append(notes, gapsOf(s)+".")
