@@ -3,7 +3,6 @@
 package defects
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,10 +17,8 @@ import (
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
-var update = flag.Bool("update", false, "rewrite the support table in the docs")
-
 const (
-	page   = "../../../docs/faults-and-checks.md"
+	manual = "../../../docs"
 	modern = "2026-07-28"
 )
 
@@ -41,8 +38,8 @@ var transports = []struct {
 // replayedSupport is the rows that have a recording. The others give a journal of the same shape.
 var replayedSupport = []string{"http/2025-11-25", "http/" + modern, "stdio/2025-11-25", "sse/2024-11-05"}
 
-// applicable splits the faults into those that apply to the built-in server and those that do not.
-func applicable(transport, revision string) (apply, not []string) {
+// applicable is the faults that apply to the built-in server.
+func applicable(transport, revision string) (apply []string) {
 	traits := chaos.Traits{Stdio: transport == "stdio", BuiltIn: true, Owned: true, Restartable: true, Tokens: true, Sessions: revision != modern}
 	for _, kind := range chaos.Kinds() {
 		// These take too long to share a run, and have tests of their own.
@@ -51,11 +48,9 @@ func applicable(transport, revision string) (apply, not []string) {
 		}
 		if chaos.Obstacle(kind.Name, traits) == "" {
 			apply = append(apply, kind.Name)
-		} else {
-			not = append(not, kind.Name)
 		}
 	}
-	return apply, not
+	return apply
 }
 
 func TestSupport(t *testing.T) {
@@ -69,7 +64,7 @@ func TestSupport(t *testing.T) {
 				}
 				t.Run(fmt.Sprintf("%s/seed=%d", name, seed), func(t *testing.T) {
 					t.Parallel()
-					faults, _ := applicable(transport.name, revision)
+					faults := applicable(transport.name, revision)
 					// Each revision gets another order of faults, so one seed already covers several.
 					tr := try(t, "support/"+name, soundPool, 10*seed+i, fmt.Sprintf(
 						"%s\nprotocol: %s\nconcurrency: 8\nusers: 2\nduration: 8s\nsubscriptions: [quake://ticks]\nfaults: [%s]",
@@ -107,55 +102,24 @@ func (tr trial) requireRevision(t *testing.T, revision string) {
 	}
 }
 
-func supportTable() string {
-	table := "| Transport | Revision | Faults passed | Faults that do not apply |\n|---|---|---|---|\n"
-	for _, transport := range transports {
-		for _, revision := range transport.revisions {
-			apply, not := applicable(transport.name, revision)
-			absent := "none"
-			if not != nil {
-				absent = "`" + strings.Join(not, "`, `") + "`"
-			}
-			table += fmt.Sprintf("| %s | %s | %d | %s |\n", transport.name, revision, len(apply), absent)
-		}
-	}
-	return table
-}
-
-func readPage(t *testing.T) string {
+func readPage(t *testing.T, name string) string {
 	t.Helper()
-	content, err := os.ReadFile(page)
+	content, err := os.ReadFile(filepath.Join(manual, name))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return string(content)
 }
 
-func TestDocsHoldTheSupportTable(t *testing.T) {
-	const begin, end = "<!-- support table -->\n", "<!-- end of support table -->"
-	before, rest, _ := strings.Cut(readPage(t), begin)
-	table, after, found := strings.Cut(rest, end)
-	switch {
-	case !found:
-		t.Fatalf("%s lacks the table's markers", page)
-	case *update:
-		if err := os.WriteFile(page, []byte(before+begin+supportTable()+end+after), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	case table != supportTable():
-		t.Errorf("%s is stale; run: go test ./internal/tests/defects -run TestDocs -update", page)
-	}
-}
-
 func TestDocsNameEveryFaultCheckAndDefect(t *testing.T) {
-	content := readPage(t)
+	faults, checks := readPage(t, "faults-and-checks.md"), readPage(t, "client-checks.md")
 	for _, kind := range chaos.Kinds() {
-		if !strings.Contains(content, "\n| `"+kind.Name+"` |") {
+		if !strings.Contains(faults, "\n| `"+kind.Name+"` |") {
 			t.Errorf("no row for the fault %s", kind.Name)
 		}
 	}
 	for _, name := range recorded.ClientChecks {
-		_, section, found := strings.Cut(content, "\n### "+name+"\n")
+		_, section, found := strings.Cut(checks, "\n### "+name+"\n")
 		section, _, _ = strings.Cut(section, "\n#")
 		if !found {
 			t.Errorf("no section for the check %s", name)
@@ -168,19 +132,11 @@ func TestDocsNameEveryFaultCheckAndDefect(t *testing.T) {
 	}
 }
 
-func TestTheManualNamesEveryCheck(t *testing.T) {
-	pages, _ := filepath.Glob(filepath.Join(filepath.Dir(page), "*.md"))
-	var manual strings.Builder
-	for _, each := range pages {
-		content, err := os.ReadFile(each)
-		if err != nil {
-			t.Fatal(err)
-		}
-		manual.Write(content)
-	}
+func TestTheManualSaysWhatToDoAboutEveryCheck(t *testing.T) {
+	findings := readPage(t, "findings.md")
 	for _, check := range analysis.Checks() {
-		if !strings.Contains(manual.String(), check.Name) {
-			t.Errorf("no page names the check %s", check.Name)
+		if !strings.Contains(findings, "\n| `"+check.Name+"` |") {
+			t.Errorf("no row for the check %s", check.Name)
 		}
 	}
 }
