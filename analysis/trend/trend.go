@@ -72,24 +72,29 @@ func Descriptors(series []results.Series) results.Check {
 // withoutConnections takes the descriptors that the driver has added off the upstream's.
 // They are the two ends of the driver's connections, which come and go with the
 // calls in flight, and which are not the upstream's fault if they pile up.
+// They end with the upstream's process, so the driver's count takes that one's lifetimes.
 func withoutConnections(all []results.Series) []results.Series {
-	added, fewest := map[float64]int64{}, int64(math.MaxInt64)
+	added, lifetimes, fewest := map[float64]int64{}, map[float64]int{}, int64(math.MaxInt64)
 	for _, series := range all {
 		for _, s := range series.Samples {
-			if series.Who == "driver" {
+			switch series.Who {
+			case "driver":
 				added[s.AtMS], fewest = s.Descriptors, min(fewest, s.Descriptors)
+			case "upstream":
+				lifetimes[s.AtMS] = s.Lifetime
 			}
 		}
 	}
 	all = slices.Clone(all)
 	for i, series := range all {
-		if series.Who != "upstream" {
-			continue
-		}
 		all[i].Samples = slices.Clone(series.Samples)
+		lifetime := 0
 		for j, s := range series.Samples {
-			if n, ok := added[s.AtMS]; ok && s.Descriptors > 0 {
+			if n, ok := added[s.AtMS]; series.Who == "upstream" && ok && s.Descriptors > 0 {
 				all[i].Samples[j].Descriptors = max(s.Descriptors-(n-fewest), 1)
+			} else if series.Who == "driver" {
+				lifetime = max(lifetime, lifetimes[s.AtMS])
+				all[i].Samples[j].Lifetime = lifetime
 			}
 		}
 	}

@@ -114,6 +114,19 @@ func TestConnectionsNeitherHideNorFakeAnUpstreamLeak(t *testing.T) {
 	}
 }
 
+func TestConnectionsThatEachOutageLeavesAreNoLeak(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	burst := func(t float64) float64 { return 15 + 80*math.Floor(t/21) }
+	driver, server := sampled(random, 60, 1e9, burst), sampled(random, 60, 1e9, burst)
+	driver[0].Who = "driver"
+	for i := range server[0].Samples {
+		server[0].Samples[i].Lifetime = i / 21
+	}
+	if got := Descriptors(append(driver, server...)); got.Verdict != results.Pass {
+		t.Errorf("%+v", got)
+	}
+}
+
 func TestLatency(t *testing.T) {
 	for name, c := range map[string]struct {
 		life  float64

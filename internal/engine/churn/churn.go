@@ -19,8 +19,11 @@ import (
 	"github.com/mcpquake/mcpquake/results"
 )
 
-// withSessions is the newest revision that has them. A server may speak it beside a later one.
-const withSessions = "2025-11-25"
+const (
+	// withSessions is the newest revision that has them. A server may speak it beside a later one.
+	withSessions = "2025-11-25"
+	atOnce = 4
+)
 
 // Churn is the sessions of one server.
 type Churn struct {
@@ -53,19 +56,32 @@ func New(ctx context.Context, u *upstream.Server, timeout time.Duration, abandon
 	return c, nil
 }
 
-// Run takes one session at a time until ctx ends, so a slow server gets fewer and no queue builds up.
+// Run begins up to perSecond sessions a second, until ctx ends. A slow server gets fewer, so no queue builds up.
 func (c *Churn) Run(ctx context.Context, perSecond float64) {
 	ticker := time.NewTicker(time.Duration(float64(time.Second) / perSecond))
 	defer ticker.Stop()
-	for n := 0; ctx.Err() == nil; n++ {
-		select {
-		case <-ctx.Done():
-		case <-ticker.C:
-			// The last session is ended properly, too.
-			left, err := c.session(context.WithoutCancel(ctx), n/2, c.abandons && n%2 == 1)
-			c.count(left, err)
-		}
+	var begun atomic.Int64
+	var clients sync.WaitGroup
+	for range atOnce {
+		clients.Go(func() {
+			for await(ctx, ticker.C) {
+				n, began := int(begun.Add(1)), time.Now()
+				// The last sessions are ended properly, too.
+				c.count(c.session(context.WithoutCancel(ctx), n/2, c.abandons && n%2 == 0))
+				// The server gets as long again for the calls.
+				await(ctx, time.After(time.Since(began)))
+			}
+		})
 	}
+	clients.Wait()
+}
+
+func await(ctx context.Context, c <-chan time.Time) (came bool) {
+	select {
+	case <-ctx.Done():
+	case <-c:
+	}
+	return ctx.Err() == nil
 }
 
 func (c *Churn) count(left bool, err error) {

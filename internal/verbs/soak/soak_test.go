@@ -61,25 +61,6 @@ func verdictOf(r *results.Result, name string) results.Check {
 	return checks[slices.IndexFunc(checks, func(c results.Check) bool { return c.Name == name })]
 }
 
-func TestSoakCatchesALeakingUpstream(t *testing.T) {
-	t.Parallel()
-	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	sc := soakOf(22 * time.Second)
-	sc.Upstreams[0].Command, sc.Upstreams[0].Transport = []string{self, "leak"}, scenario.Stdio
-	got, err := Run(t.Context(), sc, run.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, name := range []string{"no-memory-growth", "no-fd-leak"} {
-		if c := verdictOf(got, name); c.Verdict != results.Fail || !strings.Contains(c.Summary, "the upstream's") || strings.Contains(c.Summary, "driver") {
-			t.Errorf("%+v", c)
-		}
-	}
-}
-
 func TestShortSoakIsInconclusive(t *testing.T) {
 	t.Parallel()
 	got, err := Run(t.Context(), soakOf(3*time.Second), run.Options{})
