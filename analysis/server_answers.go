@@ -155,6 +155,8 @@ func (k *serverAnswers) callClosed(c *call) {
 	late := c.outcome == journal.TimedOut
 	// A call that never left, or whose result the wire shows, failed in the client.
 	clients := c.failed() && (c.requests == 0 || c.reply.Outcome == journal.OK || c.reply.Text == journal.Injected)
+	// So did one that waited there for most of its timeout.
+	clients = clients || late && c.ended-c.sent.At < k.Timeout/2
 	if c.history[0].Text == journal.ToBeRefused || c.cancelled != 0 || c.outcome == journal.Cancelled || clients || k.faulted.overlaps(c.started, c.ended) || late && k.starved(c.started, c.ended) {
 		return
 	}

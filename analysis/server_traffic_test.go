@@ -87,6 +87,16 @@ func TestChecksOfAServersTraffic(t *testing.T) {
 			}
 		}
 	}
+	timingOut := func(queued time.Duration) func(*history) {
+		return func(h *history) {
+			h.call(1)
+			call := h.start()
+			h.wait(queued)
+			h.add(journal.Event{Kind: journal.Request, Method: "tools/call", Call: call, Session: 1, RPC: uint32(call)})
+			h.wait(2*time.Second - queued)
+			h.finish(call, journal.TimedOut)
+		}
+	}
 	nothing := func(*history) {}
 
 	for _, c := range []struct {
@@ -105,6 +115,8 @@ func TestChecksOfAServersTraffic(t *testing.T) {
 		{"server-answers", "no call", onStdio, skips, nothing},
 		{"server-answers", "1%", ofUser, passes, failing(1, 200)},
 		{"server-answers", "2%", ofUser, fails, failing(2, 200)},
+		{"server-answers", "a timeout", ofUser, fails, timingOut(0)},
+		{"server-answers", "a timeout spent in the client", ofUser, passes, timingOut(1900 * time.Millisecond)},
 		{"server-answers", "asserted", func(s *Setup) { ofUser(s); s.ErrorsAsserted = []string{""} }, skips, failing(9, 200)},
 		{"server-answers", "429 at our load", func(s *Setup) { ofUser(s); s.ChosenLoad = true }, results.Inconclusive, failing(9, 429)},
 		{"server-answers", "429 at the user's", ofUser, fails, failing(9, 429)},

@@ -13,7 +13,7 @@ func auditVerb() *cobra.Command {
 		Example: `# Your stdio server
 mcpquake audit -- node server.js
 
-# Your HTTP server; without a command, one that is running gets the probes alone
+# Your HTTP server; with no command, a running one gets the probes alone
 mcpquake audit --url 'http://127.0.0.1:{port}/mcp' --env 'PORT={port}' \
   -- node server.js
 

@@ -43,7 +43,7 @@ func TestReportAndMerge(t *testing.T) {
 	}{
 		{"report shards/1", 0, "FAIL  assert throughput>700 failed"},
 		{"report shards/1/result.json --format JUnit", 0, "<failure"},
-		{"report shards/1 --format csv --arm per-call", 0, "commonest_error\nper-call,"},
+		{"report shards/1 --format csv --arm per-call", 0, "journey\nper-call,"},
 		{"report shards/1 --format csv --arm chaos", 2, "pooled"},
 		{"report shards/1 --arm pooled", 2, "--arm goes with"},
 		{"report shards/1 --format pdf", 2, "markdown"},

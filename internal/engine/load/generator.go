@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,7 +35,9 @@ type Generator struct {
 	notes        []string
 	clientClosed bool
 	triedRouting bool
-	witness      Witness
+	// spawns is true if each call starts a server process of its own.
+	spawns  bool
+	witness Witness
 
 	// polling is held through a poll, and guards the fields below.
 	polling  sync.Mutex
@@ -111,6 +114,7 @@ func PlanFor(servers *upstream.Set, arm string) driver.Plan {
 // Start starts a driver: the command's program if it names one, or else the scenario's. witness may be nil.
 func Start(servers *upstream.Set, arm string, plan driver.Plan, command targets.Command, witness Witness) (g *Generator, err error) {
 	g = &Generator{servers: servers, name: arm, witness: witness}
+	g.spawns = plan.PerCall && slices.ContainsFunc(plan.Servers, func(s driver.Server) bool { return s.URL == "" })
 	if command.Argv == nil {
 		command.Argv = []string{cmp.Or(servers.Scenario.Driver, servers.Self), DriverRole}
 	}
@@ -192,6 +196,7 @@ func (g *Generator) run(ctx context.Context, stages []loadgen.Stage, hold bool) 
 	slice.Wall, slice.DriverRSS, slice.UpstreamRSS = wall, after.Driver.RSS, after.Upstream.RSS
 	slice.DriverCPU, slice.UpstreamCPU = max(after.Driver.CPU-before.Driver.CPU, 0), max(after.Upstream.CPU-before.Upstream.CPU, 0)
 	slice.addDeployment(before, after)
+	slice.Queued = g.spawns && slice.PeakInFlight > int64(driver.MaxChildren())
 	for words := range slice.Errors {
 		err = cmp.Or(g.misrouted(ctx, words), err)
 	}

@@ -33,6 +33,8 @@ func (s Slice) Limit() string {
 	switch {
 	case s.Late > 0:
 		return "the generator could not send that fast, and shed " + text.Count(s.Late, "late call")
+	case s.Queued:
+		return fmt.Sprintf("calls waited in the generator, which runs at most %d stdio servers at once", driver.MaxChildren())
 	case ours+theirs >= saturated && ours > theirs:
 		return fmt.Sprintf("the generator took %.0f%% of this machine's CPU, so it was the limit", 100*ours)
 	case ours+theirs >= saturated:

@@ -24,6 +24,8 @@ type Slice struct {
 	Stalled time.Duration
 	// Shortage is what this machine ran out of, if anything.
 	Shortage driver.Shortage
+	// Queued is true if calls waited for their turn to start a server.
+	Queued bool
 	// DriverCPU and UpstreamCPU were spent during it. The upstream's is 0 if its process is not ours.
 	DriverCPU, UpstreamCPU time.Duration
 	// DriverRSS and UpstreamRSS are in bytes, at its end; in a sum, the largest.
@@ -74,6 +76,7 @@ func (s *Slice) Add(next Slice) {
 	s.Wall += next.Wall
 	s.Stalled += next.Stalled
 	s.Shortage = cmp.Or(s.Shortage, next.Shortage)
+	s.Queued = s.Queued || next.Queued
 	s.DriverCPU += next.DriverCPU
 	s.UpstreamCPU += next.UpstreamCPU
 	s.Elsewhere, s.Replicas = s.Elsewhere || next.Elsewhere, results.AddReplicas(s.Replicas, next.Replicas)

@@ -34,7 +34,8 @@ case $1 in
   run) brief=(--duration 1s --timeout 30s --recover-within 30s) ;;
   soak) brief=(--duration 60s) ;;
 esac
-[[ $1 == run && $* != *--rate* && $* != *--concurrency* ]] && brief+=(--rate 60)
+# Only a closed loop waits until each check has had enough calls.
+[[ $1 == run && $* != *--rate* && $* != *--concurrency* ]] && brief+=(--concurrency 4)
 while [[ $# -gt 0 && $1 != -- ]]; do words+=("$1"); shift; done
 output=$("$SELF" mcpquake "${words[@]}" "${brief[@]}" "$@" 2>&1)
 code=$?
@@ -133,19 +134,16 @@ func runBlocks(t *testing.T, long bool) {
 func readersFolder(t *testing.T, node string) string {
 	home := t.TempDir()
 	examples, _ := filepath.Abs("../../../examples")
-	contract, err := os.ReadFile(filepath.Join(examples, "contracts", "built-in.yaml"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	page, _ := os.ReadFile("../../../docs/contracts.md")
+	_, contract, _ := strings.Cut(string(page), "```yaml\n")
+	contract, _, _ = strings.Cut(contract, "```")
 	goTool, _ := exec.LookPath("go")
 	const server = `exec "$SELF" mcpquake serve --transport stdio`
 	for name, content := range map[string]string{
 		"mcpquake":      shortened,
 		"node":          "#!/bin/sh\ncase $1 in *server.js) " + server + ";; esac\nexec " + node + ` "$@"`,
 		"go":            "#!/bin/sh\n" + `exec ` + goTool + ` -C ` + filepath.Dir(examples) + ` build -race -trimpath -o "$PWD/$3" "$4"`,
-		"old":           "#!/bin/sh\n" + server,
-		"new":           "#!/bin/sh\n" + server,
-		"contract.yaml": string(contract),
+		"contract.yaml": contract,
 	} {
 		if err := os.WriteFile(filepath.Join(home, name), []byte(content), 0o700); err != nil {
 			t.Fatal(err)

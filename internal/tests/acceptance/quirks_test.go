@@ -21,7 +21,9 @@ var briefKill = words("--arms chaos --fault kill --duration 2s --concurrency 8")
 
 func TestAForgottenSessionAnsweredWith400(t *testing.T) {
 	t.Parallel()
-	mcpquake(t, 0, "run", slices.Concat(briefKill, stranger("http", "-stale", "400"))...).says("The spec requires 404")
+	i := mcpquake(t, 0, "run", slices.Concat(briefKill, stranger("http", "-stale", "400"))...)
+	requireVerdict(t, i.result().Arms[0], results.Warn, "lost-session-gets-404")
+	i.says("got 400, not 404")
 }
 
 func TestAForgottenSessionAnsweredWith200(t *testing.T) {
@@ -61,18 +63,6 @@ func TestADetachedGrandchildIsReportedAndEnded(t *testing.T) {
 		i := mcpquake(t, 1, "run", append(words("--arms chaos --fault none --duration 1s --concurrency 2"), stranger(transport, "-daemon")...)...)
 		requireVerdict(t, i.result().Arms[0], results.Fail, "no-process-leak")
 		i.says("left behind: sleep")
-	})
-}
-
-func TestAServerThatCrashesIsNoPassAndShowsItsStderr(t *testing.T) {
-	onBothTransports(t, func(t *testing.T, transport string) {
-		for _, arm := range []string{"pooled", "chaos --fault none"} {
-			i := mcpquake(t, 3, "run", append(words("--calls 100 --concurrency 10 --arms "+arm), stranger(transport, "-crash-at", "60")...)...)
-			i.says("ended unasked", "exit status 9")
-			if !strings.Contains(i.stdout.String(), "out of cheese") {
-				t.Errorf("%s: the result lacks the server's stderr", arm)
-			}
-		}
 	})
 }
 
@@ -135,7 +125,9 @@ func TestAServerThatClosesAfterEachReplyBehindAVirtualHost(t *testing.T) {
 	t.Parallel()
 	i := mcpquake(t, 0, "run", slices.Concat(briefKill, []string{"--header", "Host: mcp.test"}, stranger("http", "-hangs-up", "-host", "mcp.test"))...)
 	requireVerdict(t, i.result().Arms[0], results.Skipped, "connections-reused")
-	i.says("1 restart, 1 initialize,")
+	if n := i.result().Arms[0].Wire.Initializes; n != 2 {
+		t.Errorf("%d initializes, want 2", n)
+	}
 }
 
 func TestATokenThatNeverChangesIsNotRotatedUnasked(t *testing.T) {

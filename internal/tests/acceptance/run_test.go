@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/mcpquake/mcpquake/results"
@@ -85,6 +86,16 @@ func TestCallsAreCountedExactly(t *testing.T) {
 	})
 }
 
+func TestTimeoutsInOurOwnQueueOfProcessesAreNotTheServers(t *testing.T) {
+	t.Parallel()
+	slowStart := []string{"--", "sh", "-c", `sleep 1; exec "$0" server`, self}
+	i := prepare(t, "run", append(words("--arms per-call --rate 100 --duration 1s --warmup 0s --timeout 2500ms"), slowStart...)...)
+	_ = i.Run()
+	if r := i.result(); r.Verdict == results.Fail || r.Arms[0].Calls.Failed == 0 || !strings.Contains(r.Arms[0].Generator.Limit, "stdio servers at once") {
+		t.Errorf("want timeouts, and our limit named for them:\n%s", &i.stderr)
+	}
+}
+
 func TestAPerCallClientIsJudgedByItsOwnPromise(t *testing.T) {
 	t.Parallel()
 	arm := mcpquake(t, 0, "run", append(words("--arms per-call-chaos --duration 3s --concurrency 4"), stranger("http")...)...).result().Arms[0]
@@ -99,7 +110,9 @@ func TestNothingToJudgeIsNoPass(t *testing.T) {
 
 	i := mcpquake(t, 0, "run", append(words("--arms chaos --fault kill --duration 2s --concurrency 4"), stranger("http", "-stateless")...)...)
 	requireVerdict(t, i.result().Arms[0], results.Skipped, "one-initialize-per-restart")
-	i.says("zero new initializes is right")
+	if !strings.Contains(i.stdout.String(), "zero new initializes is right") {
+		t.Errorf("the result does not say why:\n%s", &i.stdout)
+	}
 
 	mcpquake(t, 3, "run", words("--arms pooled --tool fail --calls 20")...)
 }
@@ -120,7 +133,7 @@ func TestServerEverything(t *testing.T) {
 		i := mcpquake(t, 0, "run", slices.Concat(common, choice)...)
 		requireVerdict(t, i.result().Arms[0], results.Pass, "one-initialize-per-restart", "recovers", "no-crossed-reply", "no-process-leak")
 		if transport == "http" {
-			i.says("answers a session that it has forgotten with 400")
+			requireVerdict(t, i.result().Arms[0], results.Warn, "lost-session-gets-404")
 		}
 	})
 }

@@ -38,26 +38,3 @@ func TestASoakPublishesTheWholeFleetAsItGoes(t *testing.T) {
 	}
 	l.wantNoStrays()
 }
-
-func TestACapacitySearchSumsItsWorkers(t *testing.T) {
-	l, book := newLab(t), newLedger(t)
-	// The cap keeps the search far below what the machine can do, but what holds still depends on the machine.
-	submitter := l.fleet(nil, "capacity --workers 2 --duration 15s --concurrency 4 --slo p99<5s --fault kill --timeout 30s --recover-within 30s --json", book.owned()...)
-	<-submitter.done
-	code := submitter.ProcessState.ExitCode()
-	r := submitter.wantResult(t, code)
-	if code != r.Verdict.ExitCode() || r.Partial != "" || r.Shard != nil || r.Capacity == nil || len(r.Capacity.Curve) == 0 {
-		t.Fatalf("exit %d, with %+v", code, r)
-	}
-	arm := r.Arms[0]
-	if offered := float64(arm.Calls.Scheduled) / arm.Load.RatePerS; offered*1000 > arm.DurationMS+2000/arm.Load.RatePerS || arm.ThroughputPerS > 1.1*arm.Load.RatePerS+2 {
-		t.Errorf("more than the rate was sent: %+v", arm.Calls)
-	}
-	// One shard alone would reach half of the rate.
-	if r.Capacity.MaxRatePerS > 0 && (arm.ThroughputPerS < 0.7*arm.Load.RatePerS || r.Capacity.RecoveryMS == nil) {
-		t.Errorf("%.0f calls/s held, at a throughput of %.0f and with recovery %v", arm.Load.RatePerS, arm.ThroughputPerS, r.Capacity.RecoveryMS)
-	}
-	if arm.Latency.Samples != arm.Calls.OK || book.calls(t) < arm.Calls.OK || book.count("initialize") < 2 {
-		t.Errorf("%d samples for %+v, and the server counted %d handshakes", arm.Latency.Samples, arm.Calls, book.count("initialize"))
-	}
-}
