@@ -52,10 +52,17 @@ func TestEachAgentShakesHandsOnce(t *testing.T) {
 		verdict results.Verdict
 		words   string
 	}{
-		"renews":        {func(h *crowd, a, _ int64) { h.restart(); renew(h, a) }, results.Pass, "1 lost session renewed"},
-		"leaves":        {func(h *crowd, _, _ int64) { h.restart() }, results.Skipped, "no agent went on"},
-		"rotates":       {func(h *crowd, a, s int64) { renew(h, a); h.add(journal.Event{Kind: journal.Rotated}); h.delete(s) }, results.Skipped, "no restart"},
-		"reconnects":    {func(h *crowd, a, s int64) { h.delete(s); renew(h, a) }, results.Fail, "agent 1 used 2 sessions"},
+		"renews":     {func(h *crowd, a, _ int64) { h.restart(); renew(h, a) }, results.Pass, "1 lost session renewed"},
+		"leaves":     {func(h *crowd, _, _ int64) { h.restart() }, results.Skipped, "no agent went on"},
+		"rotates":    {func(h *crowd, a, s int64) { renew(h, a); h.add(journal.Event{Kind: journal.Rotated}); h.delete(s) }, results.Skipped, "no restart"},
+		"reconnects": {func(h *crowd, a, s int64) { h.delete(s); renew(h, a) }, results.Fail, "agent 1 used 2 sessions"},
+		"loses the next before a call": {func(h *crowd, a, _ int64) {
+			h.restart()
+			next := h.handshake()
+			h.restart()
+			h.step(a, next, 0)
+			renew(h, a)
+		}, results.Pass, "2 lost sessions renewed"},
 		"renews twice":  {func(h *crowd, a, _ int64) { h.restart(); renew(h, a); renew(h, a) }, results.Fail, "had cause for 2"},
 		"stampedes too": {func(h *crowd, a, _ int64) { h.restart(); h.handshake(); renew(h, a) }, results.Fail, "1 handshake completed that no agent"},
 	} {

@@ -50,10 +50,9 @@ func (k *oneInitializeEach) observe(e *journal.Event, _ *call) {
 func (k *oneInitializeEach) sessionGone(s *session) {
 	// A stdio server that dies unasked behind a foreign program was killed by that program.
 	lost := s.lost && (s.faulted || !k.Foreign || !k.upstreams[s.key.upstream].Stdio)
-	switch {
-	case s.agent != nil && (lost || s.closed && s.idleFor >= k.IdleTTL && k.Foreign):
-		s.agent.causes++
-	case s.agent == nil && (lost || s.retired || s.closed && k.tokensChanged()):
+	// Its agent may be named only later, by a call that finds it gone.
+	s.replaceable = lost || s.closed && s.idleFor >= k.IdleTTL && k.Foreign
+	if s.agent == nil && (lost || s.retired || s.closed && k.tokensChanged()) {
 		k.excused++
 	}
 }
@@ -64,6 +63,11 @@ func (k *oneInitializeEach) tokensChanged() bool {
 
 func (k *oneInitializeEach) settle(a *agent) {
 	n := len(a.sessions)
+	for _, s := range a.sessions {
+		if s.replaceable {
+			a.causes++
+		}
+	}
 	k.used, k.excused = k.used+int64(n), k.excused+int64(a.broken)
 	switch {
 	case n == 0:

@@ -34,6 +34,8 @@ type session struct {
 	// agent is the one whose call came on it first. abandoned is true if that one left it open on purpose.
 	agent     *agent
 	abandoned bool
+	// replaceable is true if the way that it went gives its agent cause for another.
+	replaceable bool
 }
 
 func (s *session) gone() bool { return s.lost || s.closed }
