@@ -83,7 +83,7 @@ func (c *controller) strike(ctx context.Context, due slot, reached bool, seed ui
 	in := c.aim(kind, due, seed)
 	if !reached {
 		kind.inject = func(context.Context, *injection) (string, error) {
-			return "", missed("the load had ended; give more --calls, or a --duration")
+			return "", missed("the load had ended; if nothing cut it short, give more --calls, or a --duration")
 		}
 	}
 	if err := c.inject(ctx, kind, in); err != nil || !reached {

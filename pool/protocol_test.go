@@ -35,6 +35,31 @@ func TestToolsOwnErrorIsNotTakenForALostSession(t *testing.T) {
 	})
 }
 
+func TestRefusalsThatComeAndGoAreNoLostSession(t *testing.T) {
+	refuse := respond(400, envelope("$id", `"error":{"code":-32000,"message":"the payment session has expired"}`))
+	for name, alsoRefused := range map[string]func(r *rig, ping int64) bool{
+		"a later ping is accepted": func(_ *rig, ping int64) bool { return ping < 3 },
+		"another call is accepted": func(r *rig, ping int64) bool { return ping > 1 || r.call() == nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			each(t, slices.Concat(bothWires, legacySSE[:1]), pool.Options{}, func(t *testing.T, r *rig) {
+				r.mustCall()
+				var pings, runs atomic.Int64
+				r.intercept(func(w http.ResponseWriter, req *http.Request, m seen) bool {
+					refused := m.param("name") == "pay" && runs.Add(1) > 0 || m.method == "ping" && alsoRefused(r, pings.Add(1))
+					if refused {
+						refuse(w, req, m)
+					}
+					return refused
+				})
+				mentions(t, echo(r.ctx, r.client, "pay", "hi"), "payment")
+				equal(t, "runs", runs.Load(), 1)
+				equal(t, "sessions lost", r.events(pool.EventSessionLost), 0)
+			})
+		})
+	}
+}
+
 func TestLostSessionIsRenewedHoweverItIsRefused(t *testing.T) {
 	each(t, bothWires, pool.Options{}, func(t *testing.T, r *rig) {
 		for i, status := range []int{400, 404} {

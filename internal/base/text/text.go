@@ -14,12 +14,14 @@ import (
 // Number groups digits: 1,840.
 func Number[N int | int64](n N) string { return humanize.Comma(int64(n)) }
 
-// Count puts a number before a noun whose plural ends in s or es: "3 restarts".
+// Count puts a number before a noun with a regular plural: "3 restarts".
 func Count[N int | int64](n N, noun string) string {
 	switch {
 	case n == 1:
 	case strings.HasSuffix(noun, "s") || strings.HasSuffix(noun, "sh"):
 		noun += "es"
+	case strings.HasSuffix(noun, "y") && !strings.HasSuffix(noun, "ey") && !strings.HasSuffix(noun, "oy") && !strings.HasSuffix(noun, "ay"):
+		noun = strings.TrimSuffix(noun, "y") + "ies"
 	default:
 		noun += "s"
 	}

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/mark3labs/mcp-go/mcp"
+
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
@@ -43,28 +45,57 @@ func (s *Server) Misrouted(ctx context.Context) error {
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DisableCompression: true, DisableKeepAlives: true}
 	session := bare.HTTP(transport, direct.URL, direct.Header, bare.Hooks{})
 	defer session.Close()
-	if session.Initialize(ctx, "2025-11-25"); session.ID == "" {
+	accepted, refused, evidence := pingNewSession(ctx, session, s.set.Secrets.Scrub)
+	if refused == 0 {
 		return nil
 	}
+	return &MisroutedError{s.Title, analysis.Misrouted(accepted, refused, evidence)}
+}
+
+// pingNewSession opens the session, and counts the pings that are accepted and those told that it is unknown.
+func pingNewSession(ctx context.Context, session *bare.Session, scrub func(string) string) (accepted, refused int, evidence []string) {
+	if session.Initialize(ctx, "2025-11-25"); session.ID == "" {
+		return 0, 0, nil
+	}
 	defer session.Delete(ctx)
-	accepted, refused, evidence := 0, 0, []string{"sent  initialize, and then ping after ping on its session"}
+	own := session.ID
+	session.ID = unissued(own)
+	unknown := refusalOf(session.Do(ctx, bare.Request{Method: "ping"}), session.ID)
+	session.ID = own
+	evidence = []string{"sent  initialize, and then ping after ping on its session"}
 	for range routingPings {
 		a := session.Do(ctx, bare.Request{Method: "ping"})
-		if a.Status == http.StatusNotFound || !a.OK() && a.Status != 0 && strings.Contains(strings.ToLower(a.Text), "session") {
+		// Without a 404, only the words that an unknown session gets tell its refusal from a tool's.
+		if a.Status == http.StatusNotFound && a.Code != mcp.METHOD_NOT_FOUND || unknown != "" && refusalOf(a, own) == unknown {
 			refused++
 		} else if a.Status/100 == 2 {
 			accepted++
 		}
 		if len(evidence) <= 4 {
-			line := strings.TrimSpace(fmt.Sprintf("got   HTTP %d %s", a.Status, text.Line(s.set.Secrets.Scrub(a.Text), 80)))
+			line := strings.TrimSpace(fmt.Sprintf("got   HTTP %d %s", a.Status, text.Line(scrub(a.Text), 80)))
 			if replica := a.Header.Get(journal.ReplicaHeader); replica != "" {
 				line += ", from replica " + text.Line(replica, 4)
 			}
 			evidence = append(evidence, line)
 		}
 	}
-	if refused == 0 {
-		return nil
+	return accepted, refused, evidence
+}
+
+// unissued returns an id of the same form, which no replica knows.
+func unissued(id string) string {
+	last := "0"
+	if strings.HasSuffix(id, last) {
+		last = "1"
 	}
-	return &MisroutedError{s.Title, analysis.Misrouted(accepted, refused, evidence)}
+	return id[:len(id)-1] + last
+}
+
+// refusalOf describes an answer that refuses a session, whichever it was, or returns "" for any other.
+func refusalOf(a bare.Answer, id string) string {
+	words := strings.ToLower(strings.ReplaceAll(a.Text, id, ""))
+	if a.OK() || a.Status == 0 || !strings.Contains(words, "session") {
+		return ""
+	}
+	return fmt.Sprint(a.Status, a.Code, words)
 }

@@ -46,6 +46,8 @@ type link struct {
 	header   *Header                // the endpoint's, and the user's
 	target   atomic.Pointer[string] // where the endpoint is, after permanent redirects
 	jar      atomic.Pointer[cookiejar.Jar]
+	// doubts counts the 400s that may have been about the session, and dispelled those that a later success has answered.
+	doubts, dispelled atomic.Int64
 
 	// stop ends the calls; cleanups ends the cancellations that follow them.
 	stop, cleanups        context.Context
@@ -126,6 +128,7 @@ func (l *link) do(ctx context.Context, x *exchange, auth Auth) (httpx.Response, 
 		x.token, x.cookies = value, l.cookies(x.Target)
 		x.add("Authorization", value)
 		x.add("Cookie", x.cookies)
+		doubts := l.doubts.Load()
 		resp, sent, err := l.endpoint.client.Do(ctx, &x.Request)
 		x.Header = x.Header[:fields]
 		if err != nil {
@@ -134,6 +137,7 @@ func (l *link) do(ctx context.Context, x *exchange, auth Auth) (httpx.Response, 
 		l.keepCookies(x.Target, resp)
 		switch status := resp.Status(); {
 		case status < http.StatusMultipleChoices:
+			l.accepted(doubts)
 			return resp, nil
 		case status == http.StatusUnauthorized && unauthorized == nil:
 			unauthorized = l.refusal(x, resp)

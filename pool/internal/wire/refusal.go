@@ -18,7 +18,10 @@ import (
 	"github.com/mcpquake/mcpquake/pool/internal/rpc"
 )
 
-const maxRefusal = 16 << 10 // bytes read of an error's body
+const (
+	maxRefusal    = 16 << 10 // bytes read of an error's body
+	confirmations = 3        // probes that must be refused before a 400 ends a session
+)
 
 var (
 	scopeParam     = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(?:^|[ ,])scope *= *(?:"([^"]*)"|([^ ,]+))`) })
@@ -77,19 +80,33 @@ func (f *Failure) code() int {
 
 // sessionIsOver reports whether f refuses the session, so that the request did
 // not run. The protocol says that with 404. Some servers say it with 400, as a
-// tool may about its "checkout session": that counts only if probe, a request
-// that runs no tool, is refused as well.
-func (f *Failure) sessionIsOver(ctx context.Context, hasSession bool, probe func(context.Context) *Failure) bool {
-	certain := func(f *Failure) bool {
-		return hasSession && f.Status == http.StatusNotFound || f.Status == http.StatusBadRequest && f.code() == rpc.CodeUnsupportedVersion
-	}
-	if certain(f) || !f.mentionsSession() {
-		return certain(f)
+// tool may about its "checkout session". A session that is over stays so, and
+// refuses everything alike: a 400 counts only if each probe, a request that runs
+// no tool, gets the same, and no request that was sent meanwhile is accepted.
+func (l *link) sessionIsOver(ctx context.Context, f *Failure, hasSession bool, probe func(context.Context) *Failure) bool {
+	if hasSession && f.Status == http.StatusNotFound || f.Status == http.StatusBadRequest && f.code() == rpc.CodeUnsupportedVersion {
+		return true
+	} else if !f.mentionsSession() {
+		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
-	second := probe(ctx)
-	over := second != nil && (certain(second) || second.mentionsSession()) && second.code() != rpc.CodeMethodNotFound
-	f.MayHaveRun = !over
-	return over
+	doubt := l.doubts.Add(1)
+	for range confirmations {
+		again := probe(ctx)
+		if again == nil || !again.mentionsSession() || again.code() != f.code() || f.code() == rpc.CodeMethodNotFound || l.dispelled.Load() >= doubt {
+			f.MayHaveRun = true
+			return false
+		}
+	}
+	return true
+}
+
+// accepted notes a success of a request that was sent after that many doubts.
+func (l *link) accepted(doubts int64) {
+	for {
+		if known := l.dispelled.Load(); known >= doubts || l.dispelled.CompareAndSwap(known, doubts) {
+			return
+		}
+	}
 }

@@ -136,7 +136,7 @@ func (w *SSE) deliver(ctx context.Context, x *exchange, auth Auth) *Failure {
 		resp.Release()
 		return nil
 	}
-	if f.sessionIsOver(ctx, true, func(ctx context.Context) *Failure { return w.probe(ctx, auth) }) {
+	if w.sessionIsOver(ctx, f, true, func(ctx context.Context) *Failure { return w.probe(ctx, auth) }) {
 		f.Stale = true
 		w.lose(f.Err)
 	} else if f.Status == 0 && !f.MayHaveRun && w.stop.Err() != nil {

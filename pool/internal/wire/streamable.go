@@ -112,7 +112,7 @@ func (w *Streamable) checkSession(ctx context.Context, auth Auth, f *Failure) {
 	s := w.session.Load()
 	// A server that now speaks only 2026-07-28 misses that revision's headers.
 	newEra := !Modern(s.version) && f.Status == http.StatusBadRequest && f.code() == rpc.CodeHeaderMismatch
-	if !newEra && !f.sessionIsOver(ctx, s.id != "", func(ctx context.Context) *Failure { return w.probe(ctx, auth) }) {
+	if !newEra && !w.sessionIsOver(ctx, f, s.id != "", func(ctx context.Context) *Failure { return w.probe(ctx, auth) }) {
 		return
 	}
 	f.Stale = true
