@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -208,6 +209,8 @@ func (o *Outcome) add(e estimate, verdict results.Verdict, remark string) {
 		summary += fmt.Sprintf(" (%s to %s)", m.wordChange(*d.Low), m.wordChange(*d.High))
 		if verdict == results.Inconclusive {
 			summary += "; the interval spans the margin"
+		} else if verdict == results.Pass && slower+e.worse > m.allowed(1, o.Comparison.Margin) {
+			summary += "; held loosely, to " + strings.TrimPrefix(m.wordChange(math.Abs(m.fraction(e.reach(o.Comparison.Margin)))), "+")
 		}
 	}
 	o.Comparison.Metrics = append(o.Comparison.Metrics, d)

@@ -149,10 +149,8 @@ func (r *Rounds) judge(last bool) Outcome {
 			if remark = "; more time is unlikely to settle it"; needs > 0 {
 				remark = "; it needs about " + needs.String()
 			}
-			// What has too few calls, and shows no sign of being slower, does not hold up the rest.
-			thin := k.operation != "" || k.metric == p99 && t.mean.fewestCalls() <= thinTail*int64(len(t.samples))
-			if thin && r.rounds >= fewestRounds && (e.lacks != "" || e.slowdown() <= min(e.worse, e.reach(r.margin))) {
-				verdict, remark = results.Skipped, "; too few calls to judge"+remark
+			if why := r.excuse(t, e); why != "" {
+				verdict, remark = results.Skipped, "; "+why+remark
 			} else {
 				o.Needs, hopeless = max(o.Needs, needs), hopeless || needs == 0
 			}
@@ -163,6 +161,20 @@ func (r *Rounds) judge(last bool) Outcome {
 		o.Needs = 0
 	}
 	return o
+}
+
+// excuse says why a metric in doubt does not hold up the rest, or returns "". It must show no sign of being
+// slower. Throughput is never excused, since whatever slows the calls at large shows in it too.
+func (r *Rounds) excuse(t trend, e estimate) string {
+	thin := t.operation != "" || t.metric == p99 && t.mean.fewestCalls() <= thinTail*int64(len(t.samples))
+	switch {
+	case r.rounds < fewestRounds || !e.loose || e.metric == throughput:
+	case e.lacks != "" && thin:
+		return "too few calls to judge"
+	case e.lacks == "" && e.slowdown() <= min(e.worse, e.reach(r.margin)):
+		return "too noisy to judge"
+	}
+	return ""
 }
 
 // trend is what one metric's samples show.
@@ -237,8 +249,10 @@ func (r *Rounds) forecast(t trend) time.Duration {
 	if len(t.samples) < t.fewest {
 		return timeFor(2 * t.fewest)
 	}
+	// A change that noise alone can explain is unlikely to stay as it is, so a narrow interval is enough for it.
+	chance := t.slowdown() <= t.after(len(t.samples)).worse
 	for n := len(t.samples) + 1; n <= farthest*len(t.samples); n += 1 + n/10 {
-		if t.after(n).judge(r.margin, false) != results.Inconclusive {
+		if e := t.after(n); e.judge(r.margin, false) != results.Inconclusive || chance && e.worse <= e.reach(r.margin)/2 {
 			return timeFor(n)
 		}
 	}

@@ -186,6 +186,39 @@ func TestRoundsErrorRates(t *testing.T) {
 	}
 }
 
+// The figures are those of a gate on two cores that ten other programs wanted.
+func TestANoisyViewDoesNotHoldUpTheRest(t *testing.T) {
+	noisy := []float64{0.7, 1.4, 1.1, 0.75, 1.5, 1.05}
+	for _, c := range []struct {
+		metric metric
+		slower float64
+		want   string
+	}{
+		{p50, 1, "p50:skipped"},
+		{parallel, 1, "parallel-throughput:skipped"},
+		{p50, 1.3, "p50:inconclusive"},
+		{throughput, 1, "throughput:inconclusive"},
+		{cpu, 1, "cpu:inconclusive"},
+	} {
+		r := NewRounds(0.05, "cpu")
+		for i, change := range noisy {
+			r.Add(build{}.round(1000))
+			if value := &r.series[key{"", c.metric}][i].value; c.metric.isRate() {
+				value[1] /= change * c.slower
+			} else {
+				value[1] *= change * c.slower
+			}
+		}
+		o := r.Finish()
+		if got := unpassed(t, o); got != c.want || (o.Verdict() == results.Pass) != strings.HasSuffix(got, "skipped") {
+			t.Errorf("%s: %s, want %s", o.Verdict(), got, c.want)
+		}
+		if said := fmt.Sprint(o.Checks); !strings.Contains(said, "it needs about") && c.metric != cpu {
+			t.Errorf("no time is named: %s", said)
+		}
+	}
+}
+
 func TestDoubtSaysHowLongItNeeds(t *testing.T) {
 	m := machine{Rand: rand.New(rand.NewPCG(1, 1)), spread: 0.07}
 	var doubts, settled int

@@ -79,16 +79,18 @@ func (g *gate) method() string {
 	return fmt.Sprintf("%s. Each had %s.", strings.Join(parts, "; "), text.Count(g.starts, "start"))
 }
 
-// discountParallel takes back a pass for parallelism, if base computes and never had even one core to do it on.
+// discountParallel takes back a pass for parallelism, if base computes and hardly had more than one core to do it on.
 func (g *gate) discountParallel(outcome ab.Outcome) {
 	base := g.sides[0].parallel
 	cores := (base.UpstreamCPU + base.DriverCPU).Seconds() / base.Elapsed.Seconds()
+	// A quota leaves CPUs idle that base cannot have, so it must also have filled most of one.
+	starved := cores < 0.8 || cores+g.idle.Seconds()/g.idleOver.Seconds() < 1.3 || runtime.NumCPU() == 1
 	i := slices.IndexFunc(outcome.Comparison.Metrics, func(d results.Difference) bool {
 		return d.Metric == "parallel-throughput" && d.Verdict == results.Pass
 	})
-	if i >= 0 && g.computes && (cores < 0.8 || runtime.NumCPU() == 1) {
+	if i >= 0 && g.computes && starved {
 		outcome.Comparison.Metrics[i].Verdict, outcome.Checks[i].Verdict = results.Skipped, results.Skipped
-		outcome.Checks[i].Summary += fmt.Sprintf("; but base got only %.1f of a core, so work that no longer runs in parallel would not have shown", cores)
+		outcome.Checks[i].Summary += fmt.Sprintf("; but this machine gave base only %.1f cores, so work that no longer runs in parallel would not have shown", cores)
 	}
 }
 

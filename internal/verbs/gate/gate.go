@@ -44,6 +44,8 @@ type gate struct {
 	turnsFitOneCPU bool
 	// unpinned is why the builds could not be held to one CPU.
 	unpinned error
+	// idle is the CPU time that nobody wanted, in the idleOver that the parallel view took.
+	idle, idleOver time.Duration
 
 	rounds, starts int
 	// startTakes includes the warm-up.
@@ -61,7 +63,7 @@ func runOn(ctx context.Context, m machine, sc *scenario.Scenario, opts run.Optio
 		return nil, scenario.Usagef("warming up both sides would take most of the budget of %s; raise --duration", budget)
 	}
 	g := &gate{sc: sc, machine: m, folder: opts.Folder, random: rand.New(rand.NewPCG(uint64(sc.Seed), 0)), sides: newSides(sc),
-		deadline: started.Add(budget), budget: budget, span: min(budget/12, longestSpan)}
+		deadline: started.Add(budget), budget: budget, span: min(budget/20, longestSpan)}
 	bar := opts.Progress.Begin("gate", budget)
 	defer bar.Done()
 
@@ -140,15 +142,17 @@ func (g *gate) round(ctx context.Context) (round ab.Round, err error) {
 	left := g.span
 	if g.parallel != nil {
 		left -= g.span / 4
+		idle, began := g.machine.idle(), time.Now()
 		if err := g.repeat(ctx, g.parallel, turn, g.span/4, keep(&round.Parallel, func(s *side) *load.Slice { return &s.parallel })); err != nil {
 			return round, err
 		}
+		g.idle, g.idleOver = g.idle+g.machine.idle()-idle, g.idleOver+time.Since(began)
 	}
-	// The metric that is held tightly gets the more time.
+	// The metric that is held tightly gets the more time, unless several operations have to share the turns.
 	together := time.Duration(0)
 	if g.shared != nil {
-		if together = g.span / 4; g.computes {
-			together = g.span * 9 / 20
+		if together = g.span / 4; g.computes && len(g.sc.Mix) < 2 && len(g.sc.Journeys) == 0 {
+			together = g.span * 2 / 5
 		}
 	}
 	length := turn
@@ -209,7 +213,7 @@ func (g *gate) start(ctx context.Context) error {
 			return err
 		}
 	}
-	warmup := g.span / 5
+	warmup := g.span * 3 / 10
 	if g.sc.Warmup != nil {
 		warmup = *g.sc.Warmup
 	}

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shirou/gopsutil/v4/cpu"
+
 	"github.com/mcpquake/mcpquake/analysis/ab"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
@@ -33,9 +35,19 @@ type build interface {
 type machine struct {
 	start func(context.Context, *scenario.Scenario, upstream.Options) (build, error)
 	pin   func(turn int, pids ...int) (release func() error, err error)
+	// idle is the time that its CPUs have stood idle, together.
+	idle func() time.Duration
 }
 
-var thisMachine = machine{pin: targets.Pin, start: func(ctx context.Context, sc *scenario.Scenario, options upstream.Options) (build, error) {
+func idleTime() time.Duration {
+	times, _ := cpu.Times(false)
+	if len(times) == 0 {
+		return 0
+	}
+	return time.Duration((times[0].Idle + times[0].Iowait) * float64(time.Second))
+}
+
+var thisMachine = machine{pin: targets.Pin, idle: idleTime, start: func(ctx context.Context, sc *scenario.Scenario, options upstream.Options) (build, error) {
 	return load.Open(ctx, sc, sc.Arms[0], options)
 }}
 

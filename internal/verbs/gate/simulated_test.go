@@ -101,6 +101,7 @@ func TestSimulatedGates(t *testing.T) {
 		base, head model
 		sc         sc
 		cannotPin  bool
+		idleCores  int
 		// want is the verdict, and the metrics that failed.
 		want, says string
 		starts     int64
@@ -111,6 +112,8 @@ func TestSimulatedGates(t *testing.T) {
 		"a longer wait":    {base: waits, head: model{cpu: ms / 10, wait: 24 * ms}, want: "fail p50 p99 throughput parallel-throughput", says: "at 8 in flight"},
 		"a lock":           {base: computes, head: model{cpu: 2 * ms, locked: true}, want: "fail parallel-throughput"},
 		"no core to spare": {base: model{cpu: ms, starved: true}, head: model{cpu: ms, starved: true, locked: true}, want: "pass", says: "would not have shown"},
+		"no second core":   {base: model{cpu: ms, locked: true}, head: computes, sc: sc{Gate: scenario.Gate{Margin: 1.5}}, want: "pass", says: "gave base only 1.0 cores"},
+		"a single thread":  {base: model{cpu: ms, locked: true}, head: model{cpu: ms, locked: true}, idleCores: 3, want: "pass", says: "no-worse-parallel-throughput  pass"},
 		"a serial call":    {base: model{cpu: 8 * ms, spread: true}, head: model{cpu: 8 * ms}, want: "fail p50"},
 		"one tool":         {base: computes, head: model{cpu: 2 * ms, last: ms}, sc: sc{Mix: []scenario.Operation{{Tool: "a"}, {Tool: "b"}}}, want: "fail b.p50"},
 		"a lucky start":    {base: computes, head: model{cpu: 2 * ms, luck: ms / 4}, want: "inconclusive", says: "is not enough to judge"},
@@ -126,7 +129,9 @@ func TestSimulatedGates(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var sim simulation
+				began := time.Now()
 				m := machine{
+					idle: func() time.Duration { return time.Since(began) * time.Duration(c.idleCores) },
 					start: func(_ context.Context, sc *scenario.Scenario, _ upstream.Options) (build, error) {
 						i := len(sc.Upstreams[0].Name)
 						b := simulated{[]model{c.base, c.head}[i], &sim, sc}
