@@ -45,12 +45,12 @@ func (b *base) found() (failures, warnings *finding) { return &b.finding, &b.war
 func (l *ledger) hamperedBy() string { return l.hampered }
 
 // flag notes a violation, with the events that show it.
-func (b *base) flag(what string, events ...journal.Event) { b.finding.add(b.ledger, what, events) }
+func (b *base) flag(what string, events ...journal.Event) { b.add(b.ledger, what, events) }
 
 // flagSlow notes a violation that rests on something not having happened in
 // [from, to]. It is only a doubt if stalls of our own turn out to explain it.
 func (b *base) flagSlow(from, to time.Duration, what string, events ...journal.Event) {
-	b.finding.addSlow(b.ledger, window{span{from, to}, (to - from) / 4}, what, events)
+	b.addSlow(b.ledger, window{span{from, to}, (to - from) / 4}, what, events)
 }
 
 // overdue reports whether more than allowed has passed since from, the stalls so far not counted.
@@ -61,7 +61,7 @@ func (l *ledger) overdue(from, allowed time.Duration) bool {
 // flagOverdue is flagSlow for a deadline that overdue has already put off.
 func (b *base) flagOverdue(from time.Duration, what string, events ...journal.Event) {
 	known := b.stalls.within(from, b.now)
-	b.finding.addSlow(b.ledger, window{span{from, b.now}, known + (b.now-from-known)/4}, what, events)
+	b.addSlow(b.ledger, window{span{from, b.now}, known + (b.now-from-known)/4}, what, events)
 }
 
 // warn and warnSlow are flag and flagSlow for a finding that fails no run.

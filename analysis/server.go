@@ -3,7 +3,6 @@ package analysis
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -142,8 +141,7 @@ func got(e journal.Event) string {
 // turnedAway is true of a refusal that is about who asks, or how often, or that a proxy gives in the server's place.
 func turnedAway(e journal.Event) bool {
 	switch e.Status {
-	case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests,
-		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+	case 401, 403, 429, 502, 503, 504:
 		return true
 	}
 	return e.Outcome != journal.OK && throttled(e.Text)

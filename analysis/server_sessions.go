@@ -4,7 +4,6 @@ package analysis
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
@@ -24,7 +23,7 @@ var lostSessionCheck = ofServer(definition{
 	verdict := skipped("it still serves the id")
 	for _, e := range k.steps {
 		switch {
-		case e.Status == http.StatusNotFound:
+		case e.Status == 404:
 			verdict = pass("an id that it had lost got 404")
 		case e.Outcome == journal.OK || turnedAway(e) || e.Outcome == journal.Broken:
 		case e.Outcome == journal.TimedOut:
@@ -50,7 +49,7 @@ func (k *lostSession) observe(e *journal.Event, _ *call) {
 	disowned := e.Outcome == journal.Stale || e.Outcome == journal.Errored && s.faulted && strings.Contains(strings.ToLower(e.Text), "session")
 	switch {
 	case !disowned || turnedAway(*e):
-	case e.Status == http.StatusNotFound:
+	case e.Status == 404:
 		k.told++
 	default:
 		k.flag(fmt.Sprintf("an id that it had lost got %d, not 404", e.Status), *e)

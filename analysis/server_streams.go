@@ -4,7 +4,6 @@ package analysis
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
@@ -55,7 +54,7 @@ var listeningStreamCheck = ofServer(definition{
 	fix:    "Answer 405 if you offer no stream. If you do, forget a session's stream when its connection closes.",
 }, func(k *trail) results.Check {
 	switch e, again := k.last(journal.Trial), k.last(journal.Reopened); {
-	case e.Status == http.StatusMethodNotAllowed:
+	case e.Status == 405:
 		return pass("GET got 405, which is allowed")
 	case e.Outcome == journal.Cancelled:
 		return skipped("GET was held open with no headers sent")

@@ -306,8 +306,9 @@ func TestErrorsAreGrouped(t *testing.T) {
 func TestEveryCallIsMadeOnceOnARealClock(t *testing.T) {
 	var sum atomic.Int64
 	got := Run(t.Context(), callerFunc(func(_ context.Context, n int64) error { sum.Add(n); return nil }),
-		Options{Stages: []Stage{{Concurrency: 16, Calls: 5000}, {Rate: 50_000, Duration: 100 * ms}}, First: 1, Timeout: time.Microsecond})
-	if got.OK != 10_000 || sum.Load() != 10_000*10_001/2 || got.Lag.TotalCount() != 5000 {
+		Options{Stages: []Stage{{Concurrency: 16, Calls: 6000}, {Rate: 40_000, Duration: 100 * ms}}, First: 1, Timeout: time.Microsecond})
+	// No stall can shed any, as the open loop has fewer calls in all than swampedCalls.
+	if got.OK != 10_000 || sum.Load() != 10_000*10_001/2 || got.Lag.TotalCount() != 4000 {
 		t.Errorf("got %+v", got)
 	}
 }

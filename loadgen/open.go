@@ -69,15 +69,16 @@ func (r *run) runOpen(s span) time.Duration {
 			}
 		}
 		now, underWay := r.now(), r.admitted.now.Load()
-		switch behind := now - due; {
-		case behind > swampedAfter && behind.Seconds()*s.Rate > swampedCalls:
-			if s.overAt(now) && !held {
-				now = s.until
-			}
-			overdue := max(1, int64((now-due).Seconds()*s.Rate))
-			if s.Calls > 0 {
-				overdue = min(overdue, s.Calls-n)
-			}
+		lastDue := now
+		if s.overAt(now) && !held {
+			lastDue = s.until
+		}
+		overdue := int64((lastDue - due).Seconds() * s.Rate)
+		if s.Calls > 0 {
+			overdue = min(overdue, s.Calls-n)
+		}
+		switch {
+		case now-due > swampedAfter && overdue > swampedCalls:
 			r.shed(overdue, true)
 			n, gaps = n+overdue-1, gaps+float64(overdue-1)
 			// More calls in flight would only take more of the CPU that the schedule lacks.

@@ -22,7 +22,7 @@ import (
 const (
 	// withSessions is the newest revision that has them. A server may speak it beside a later one.
 	withSessions = "2025-11-25"
-	atOnce = 4
+	atOnce       = 4
 )
 
 // Churn is the sessions of one server.

@@ -137,6 +137,8 @@ func readersFolder(t *testing.T, node string) string {
 	page, _ := os.ReadFile("../../../docs/contracts.md")
 	_, contract, _ := strings.Cut(string(page), "```yaml\n")
 	contract, _, _ = strings.Cut(contract, "```")
+	// No made-up arguments can satisfy these two of the stand-in's tools.
+	contract += "  - {tool: fail, derive: false}\n  - {tool: create-resource, derive: false}\n"
 	goTool, _ := exec.LookPath("go")
 	const server = `exec "$SELF" mcpquake serve --transport stdio`
 	for name, content := range map[string]string{

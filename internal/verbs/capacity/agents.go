@@ -81,7 +81,7 @@ func (s *search) tryAgents(ctx context.Context, rig Rig, next model.Trial) (t tr
 
 	switch {
 	case scenario.IsUsage(err) && len(s.trials) > 0:
-		t.Slice.Add(load.Slice{})
+		t.Add(load.Slice{})
 		t.broke, t.limit, err = "it could not be run", err.Error(), nil
 	case t.PeakAgents < int64(agents-agents/40) && t.Failed == 0:
 		t.broke = fmt.Sprintf("only %s came at once", text.Count(t.PeakAgents, "agent"))

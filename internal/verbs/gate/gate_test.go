@@ -46,7 +46,7 @@ func TestRealBuildsAreStartedAgainAndPinned(t *testing.T) {
 	sc.Mix = []scenario.Operation{{Tool: "echo", Weight: 1}, {Tool: "bytes", Weight: 1}}
 	g := &gate{sc: sc, machine: thisMachine, random: rand.New(rand.NewPCG(1, 0)), sides: newSides(sc),
 		deadline: time.Now().Add(time.Hour), budget: time.Hour, span: 200 * time.Millisecond}
-	defer g.stop()
+	defer func() { _ = g.stop() }()
 	var drivers []int
 	for range 2 {
 		round, err := g.round(t.Context())

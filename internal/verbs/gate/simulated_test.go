@@ -113,7 +113,7 @@ func TestSimulatedGates(t *testing.T) {
 		"a lock":           {base: computes, head: model{cpu: 2 * ms, locked: true}, want: "fail parallel-throughput"},
 		"no core to spare": {base: model{cpu: ms, starved: true}, head: model{cpu: ms, starved: true, locked: true}, want: "pass", says: "would not have shown"},
 		"no second core":   {base: model{cpu: ms, locked: true}, head: computes, sc: sc{Gate: scenario.Gate{Margin: 1.5}}, want: "pass", says: "gave base only 1.0 cores"},
-		"a single thread":  {base: model{cpu: ms, locked: true}, head: model{cpu: ms, locked: true}, idleCores: 3, want: "pass", says: "no-worse-parallel-throughput  pass"},
+		"a single thread":  {base: model{cpu: ms, locked: true}, head: model{cpu: ms, locked: true}, idleCores: 3, want: "pass", says: "no-worse-parallel-throughput pass"},
 		"a serial call":    {base: model{cpu: 8 * ms, spread: true}, head: model{cpu: 8 * ms}, want: "fail p50"},
 		"one tool":         {base: computes, head: model{cpu: 2 * ms, last: ms}, sc: sc{Mix: []scenario.Operation{{Tool: "a"}, {Tool: "b"}}}, want: "fail b.p50"},
 		"a lucky start":    {base: computes, head: model{cpu: 2 * ms, luck: ms / 4}, want: "inconclusive", says: "is not enough to judge"},
@@ -123,7 +123,7 @@ func TestSimulatedGates(t *testing.T) {
 		"no pinning":       {base: computes, head: computes, cannotPin: true, want: "pass", says: "could not be held to one CPU (refused)"},
 		"in a container":   {base: model{cpu: ms, hidden: true}, head: model{cpu: 2 * ms, hidden: true}, want: "fail p50 p99 throughput parallel-throughput", says: "its CPU is not compared"},
 		"slow to start":    {base: model{cpu: ms, start: 12 * time.Second}, head: computes, sc: sc{Gate: scenario.Gate{Margin: 1.5}}, want: "pass", says: "One lucky process", starts: 1},
-		"a given rate":     {base: computes, head: model{cpu: 3 * ms}, sc: sc{Rate: 200}, want: "fail p50 p99 cpu", says: "took turns at 200 calls/s. Each"},
+		"a given rate":     {base: computes, head: model{cpu: 3 * ms}, sc: sc{Rate: 300}, want: "fail p50 p99 cpu", says: "took turns at 300 calls/s. Each"},
 		"a given number":   {base: computes, head: model{cpu: 2 * ms, locked: true}, sc: sc{Concurrency: 3}, want: "fail p50", says: "at 3 in flight each"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -81,14 +81,11 @@ func (g *gate) choose(ctx context.Context) error {
 		turns.inFlight = cmp.Or(sc.Concurrency, 1)
 	}
 	var last, all [2]load.Slice
-	cores := 0.0
 	try := func(v *view) error {
-		return g.repeat(ctx, v, g.span/60, g.span/12, func(pair [2]load.Slice) {
+		return g.repeat(ctx, v, min(turn*5/4, g.span/40), g.span/8, func(pair [2]load.Slice) {
 			last = pair
 			for i, slice := range pair {
-				if all[i].Add(slice); v == turns {
-					cores = max(cores, slice.UpstreamCPU.Seconds()/max(slice.Wall, turn).Seconds())
-				}
+				all[i].Add(slice)
 			}
 		})
 	}
@@ -103,6 +100,7 @@ func (g *gate) choose(ctx context.Context) error {
 		return nil
 	}
 	idle := min(idleness(all[0]), idleness(all[1]))
+	spreads := slices.ContainsFunc(all[:], func(s load.Slice) bool { return s.UpstreamCPU > s.Wall*11/10 })
 	if !g.unseen {
 		g.shared, g.computes = &view{pairing: g.atOnce, inFlight: turns.inFlight}, idle < waiting
 	}
@@ -134,7 +132,7 @@ func (g *gate) choose(ctx context.Context) error {
 	// A server that mostly waits can take several calls without queueing them, which gives more samples.
 	turns.inFlight = max(1, min(int(idle/waiting), g.warm.inFlight/4))
 	if g.shared != nil {
-		g.shared.inFlight, g.turnsFitOneCPU = turns.inFlight, cores < 1.1
+		g.shared.inFlight, g.turnsFitOneCPU = turns.inFlight, !spreads
 	}
 	return nil
 }
