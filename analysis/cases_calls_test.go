@@ -9,7 +9,7 @@ import (
 )
 
 func TestCasesOfEveryCallEnds(t *testing.T) {
-	const stopped, unscheduled = "the client asked the upstream for nothing", "no fault that cuts calls off was scheduled"
+	const stopped, unscheduled = "the client asked the server for nothing", "no fault that cuts calls off was scheduled"
 	timesOutAfter := func(p *player, reply journal.Event) {
 		request := p.pending("")
 		reply.Kind, reply.Method, reply.Call, reply.RPC = journal.Reply, request.Method, request.Call, request.RPC
@@ -52,7 +52,7 @@ func TestCasesOfEveryCallEnds(t *testing.T) {
 				p.finish(other, journal.OK)
 			})
 		}},
-		{"a call queues behind one that the upstream has", results.Skipped, unscheduled, func(p *player) {
+		{"a call queues behind one that the server has", results.Skipped, unscheduled, func(p *player) {
 			ahead := p.pending("")
 			p.unanswered(p.nothing)
 			p.reply(ahead, journal.OK)
@@ -86,15 +86,15 @@ func TestCasesOfNoNeedlessFailure(t *testing.T) {
 	runClientCases(t, "no-needless-failure", []clientCase{
 		{"the tool's own error", results.Pass, hadCause, func(p *player) { p.attempt(journal.Errored, journal.Errored) }},
 		{"a fault that disrupts", results.Pass, hadCause, func(p *player) { cutWhile(p, "reset") }},
-		{"a timeout while the upstream has it", results.Pass, hadCause, func(p *player) { p.attempt(journal.HungUp, journal.TimedOut) }},
+		{"a timeout while the server has it", results.Pass, hadCause, func(p *player) { p.attempt(journal.HungUp, journal.TimedOut) }},
 		{"a foreign client at an expiry", results.Pass, hadCause, func(p *player) { p.given(foreignClient); cutWhile(p, "expire-session") }},
 		{"a stale session is renewed", results.Pass, "1 met a stale session and went on", func(p *player) {
 			p.send(p.start(), 1, journal.Stale)
 			p.send(p.calls, p.handshake(), journal.OK)
 			p.finish(p.calls, journal.OK)
 		}},
-		{"never sent", results.Fail, "never reached the upstream", func(p *player) { p.finish(p.start(), journal.Broken) }},
-		{"left to its timeout", results.Fail, "never reached the upstream", func(p *player) { p.unanswered(p.nothing) }},
+		{"never sent", results.Fail, "never reached the server", func(p *player) { p.finish(p.start(), journal.Broken) }},
+		{"left to its timeout", results.Fail, "never reached the server", func(p *player) { p.unanswered(p.nothing) }},
 		{"given up under a gentle fault", results.Fail, "still working on it", func(p *player) { cutWhile(p, "latency") }},
 		{"given up under a fault that declares nothing", results.Fail, "still working on it", func(p *player) { cutWhile(p, "new") }},
 		{"its session is closed under it", results.Fail, "closed its session", func(p *player) {
@@ -123,10 +123,10 @@ func TestCasesOfNoDuplicateEffect(t *testing.T) {
 	}
 	runClientCases(t, "no-duplicate-effect", []clientCase{
 		{"a cut call is not sent again", results.Pass, "none was sent again", func(p *player) { p.attempt(journal.Lost, journal.Broken) }},
-		{"a cut call is sent again", results.Fail, "reached the upstream 2 times", func(p *player) { twice(p, journal.Lost) }},
-		{"an error is retried", results.Fail, "reached the upstream 2 times", func(p *player) { twice(p, journal.Errored) }},
-		{"a task is started twice", results.Fail, "reached the upstream 2 times", func(p *player) { twice(p, journal.Deferred) }},
-		{"the last round is sent again", results.Fail, "reached the upstream 2 times", func(p *player) {
+		{"a cut call is sent again", results.Fail, "reached the server 2 times", func(p *player) { twice(p, journal.Lost) }},
+		{"an error is retried", results.Fail, "reached the server 2 times", func(p *player) { twice(p, journal.Errored) }},
+		{"a task is started twice", results.Fail, "reached the server 2 times", func(p *player) { twice(p, journal.Deferred) }},
+		{"the last round is sent again", results.Fail, "reached the server 2 times", func(p *player) {
 			p.send(p.start(), 1, journal.InputRequired)
 			p.send(p.calls, 1, journal.Lost)
 			p.send(p.calls, 1, journal.OK)
@@ -179,7 +179,7 @@ func TestCasesOfNoCrossedReply(t *testing.T) {
 }
 
 func TestCasesOfCancelIsolated(t *testing.T) {
-	const neverTold, tooFew = "the upstream was never told", "too few while the upstream had them"
+	const neverTold, tooFew = "the server was never told", "too few while the server had them"
 	// cancelled has the caller give a call up, and the wire end it as given.
 	cancel := func(p *player, revision string, notify bool, wire journal.Outcome) {
 		request := p.pending(revision)
@@ -193,9 +193,9 @@ func TestCasesOfCancelIsolated(t *testing.T) {
 		p.fault("cancel", journal.OK)
 	}
 	runClientCases(t, "cancel-isolated", []clientCase{
-		{"a notice is sent", results.Pass, "the upstream heard of 1", func(p *player) { cancel(p, "", true, journal.OK) }},
-		{"the stream is closed on 2026-07-28", results.Pass, "the upstream heard of 1", func(p *player) { cancel(p, modern, false, journal.HungUp) }},
-		{"a foreign client misses one notice of two", results.Pass, "the upstream heard of 1", func(p *player) {
+		{"a notice is sent", results.Pass, "the server heard of 1", func(p *player) { cancel(p, "", true, journal.OK) }},
+		{"the stream is closed on 2026-07-28", results.Pass, "the server heard of 1", func(p *player) { cancel(p, modern, false, journal.HungUp) }},
+		{"a foreign client misses one notice of two", results.Pass, "the server heard of 1", func(p *player) {
 			p.given(foreignClient)
 			cancel(p, "", true, journal.OK)
 			cancel(p, "", false, journal.OK)

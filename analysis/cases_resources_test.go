@@ -92,6 +92,7 @@ func TestCasesOfConnectionsReused(t *testing.T) {
 	// calls makes calls that each open a connection, and end with the event.
 	calls := func(p *player, after journal.Event) {
 		p.repeat(30, func() { p.note(journal.ConnOpened); p.call(1); p.add(after) })
+		p.wait(time.Second)
 	}
 	nothing := journal.Event{Kind: journal.Updated}
 	runClientCases(t, "connections-reused", []clientCase{
@@ -104,6 +105,16 @@ func TestCasesOfConnectionsReused(t *testing.T) {
 			calls(p, journal.Event{Kind: journal.LeftOpen, Outcome: journal.HungUp})
 		}},
 		{"the server never ends a stream", results.Skipped, "the server left the stream", func(p *player) { calls(p, journal.Event{Kind: journal.LeftOpen}) }},
+		{"the tap tells of open streams only later", results.Skipped, "the server left the stream", func(p *player) {
+			p.repeat(15, func() { p.note(journal.ConnOpened); p.call(1) })
+			p.wait(100 * time.Millisecond)
+			p.repeat(15, func() { p.note(journal.LeftOpen) })
+			p.wait(time.Second)
+		}},
+		{"the tap has had no time to tell", results.Inconclusive, "just as the run ended", func(p *player) {
+			p.repeat(15, func() { p.note(journal.ConnOpened); p.call(1) })
+			p.ended = true
+		}},
 		{"the server closes each connection", results.Skipped, "closes most connections", func(p *player) {
 			calls(p, journal.Event{Kind: journal.ConnDropped, Outcome: journal.OK})
 			p.wait(tickEvery)

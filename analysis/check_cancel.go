@@ -41,7 +41,7 @@ type requestID struct {
 
 var cancelIsolatedCheck = definition{
 	name:       "cancel-isolated",
-	rule:       "A cancelled call returns promptly, the upstream hears of it, and other calls go on.",
+	rule:       "A cancelled call returns promptly, the server hears of it, and other calls go on.",
 	judges:     results.Client,
 	provokedBy: journal.CancelsCalls,
 	new: func(l *ledger) check {
@@ -140,7 +140,7 @@ func (k *cancelIsolated) collect(now time.Duration) {
 	}
 	slices.SortFunc(overdue, func(a, b []journal.Event) int { return cmp.Compare(a[0].Call, b[0].Call) })
 	for _, history := range overdue {
-		last, how := history[len(history)-1], "the upstream was never told"
+		last, how := history[len(history)-1], "the server was never told"
 		if slices.ContainsFunc(history, cancelledByHangingUp) {
 			how = "its stream was left open; on " + modern + " only closing it cancels"
 		}
@@ -157,8 +157,8 @@ func (k *cancelIsolated) conclude() results.Check {
 	}
 	total := k.queued + k.connecting + k.cancelledInFlight
 	if k.heard == 0 || k.unheard > k.heard {
-		return inconclusive("%s cancelled, but too few while the upstream had them", text.Count(total, "call"))
+		return inconclusive("%s cancelled, but too few while the server had them", text.Count(total, "call"))
 	}
-	return pass("%s cancelled (%s in flight, %s connecting, %s waiting); the upstream heard of %s; the slowest returned in %s",
+	return pass("%s cancelled (%s in flight, %s connecting, %s waiting); the server heard of %s; the slowest returned in %s",
 		text.Number(total), text.Number(k.cancelledInFlight), text.Number(k.connecting), text.Number(k.queued), text.Number(k.heard), text.Duration(k.slowest))
 }

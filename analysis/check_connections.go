@@ -21,13 +21,26 @@ type connectionsReused struct {
 	leftOpen int64
 	// newest holds each upstream's latest connection that a request has come on.
 	newest []int64
+	// suspects are the stretches that broke the limit too lately for the tap to have told which streams stay open.
+	suspects []suspect
 }
+
+type suspect struct {
+	stretch
+	upstream int
+	at       time.Duration
+}
+
+// toldOpenWithin is well over the time that the tap gives a reply's stream to end.
+const toldOpenWithin = 300 * time.Millisecond
 
 type stretch struct {
 	calls, opened, peak int64
 	// spent counts connections that the upstream closed, or that a cancelled call took with it.
-	spent   int64
-	flagged bool
+	spent int64
+	// suspected is when it last became a suspect.
+	suspected time.Duration
+	flagged   bool
 	// latest holds the last few new connections, and the calls that came on them.
 	latest []journal.Event
 }
@@ -56,6 +69,11 @@ func (k *connectionsReused) observe(e *journal.Event, c *call) {
 	}
 	if e.Kind == journal.LeftOpen && e.Outcome != journal.HungUp {
 		k.leftOpen++
+		for i := range k.suspects {
+			if k.suspects[i].upstream == e.Upstream {
+				k.suspects[i].spent++
+			}
+		}
 	}
 	opens := e.Kind == journal.Request && e.Conn > k.newest[e.Upstream]
 	if opens {
@@ -90,16 +108,36 @@ func (k *connectionsReused) observe(e *journal.Event, c *call) {
 	if !k.telling(*s) {
 		return
 	}
-	if s.opened > k.limit(*s) && !s.flagged {
-		s.flagged = true
-		k.flag("", s.latest...)
-	}
-	if s.flagged && k.count == 1 {
+	i := slices.IndexFunc(k.suspects, func(other suspect) bool { return other.upstream == e.Upstream })
+	switch {
+	case s.flagged && k.count == 1:
 		k.first = describeStretch(*s)
-	}
-	if s.calls > k.best.calls {
+	case s.flagged:
+	case s.opened <= k.limit(*s) && s.calls > k.best.calls:
 		k.best = *s
+	case s.opened > k.limit(*s) && i < 0:
+		s.suspected = e.At
+		k.suspects = append(k.suspects, suspect{*s, e.Upstream, e.At})
+		s.latest = slices.Clone(s.latest)
 	}
+}
+
+// settle reports whether the suspect's time is up, and then flags it unless open streams explain its connections.
+func (k *connectionsReused) settle(s suspect) bool {
+	if k.now < s.at+toldOpenWithin {
+		return false
+	}
+	// A fault that ends the stretch may cut its streams before they are told of.
+	now := &k.current[s.upstream]
+	lasts := now.suspected == s.at
+	if s.opened > k.limit(s.stretch) && (lasts || k.leftOpen == 0) {
+		shown := s.stretch
+		if lasts {
+			now.flagged, shown = true, *now
+		}
+		k.flagSlow(s.at, k.now, describeStretch(shown), s.latest...)
+	}
+	return true
 }
 
 func (s *stretch) keep(e *journal.Event) {
@@ -119,12 +157,13 @@ func (k *connectionsReused) applies() bool {
 
 func (k *connectionsReused) rested() bool {
 	// A server that closes every connection leaves nothing to wait for.
-	return !k.applies() || k.Agents || k.best.calls > 0 || slices.ContainsFunc(k.current, stretch.unreusable)
+	return !k.applies() || k.Agents || k.best.calls > 0 || k.count > 0 || slices.ContainsFunc(k.current, stretch.unreusable)
 }
 
 func (s stretch) unreusable() bool { return s.calls >= 20 && s.spent > s.calls/2 }
 
 func (k *connectionsReused) tick() {
+	k.suspects = slices.DeleteFunc(k.suspects, k.settle)
 	for _, s := range k.current {
 		k.refusesReuse = k.refusesReuse || s.unreusable()
 	}
@@ -136,6 +175,8 @@ func (k *connectionsReused) conclude() results.Check {
 		return skipped("a client that connects for each call promises no reuse")
 	case !k.applies():
 		return skipped("stdio has no connections")
+	case k.leftOpen == 0 && len(k.suspects) > 0:
+		return inconclusive("%s, just as the run ended; lengthen it", describeStretch(k.suspects[0].stretch))
 	case k.best.calls == 0 && k.leftOpen > 0:
 		return skipped("the server left the stream of %s open after the result, so no client could use the connection again", text.Count(k.leftOpen, "reply"))
 	case k.best.calls > 0:

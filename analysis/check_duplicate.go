@@ -27,7 +27,7 @@ func (k *noDuplicateEffect) callClosed(c *call) {
 	case c.idempotent && runs > 1, runs > 1 && k.Foreign && (c.sent.Text == modern || c.upstream.handshakes == 0):
 		k.reissued++
 	case runs > 1:
-		k.flag(fmt.Sprintf("call %d reached the upstream %d times", c.id, runs), firstAndLastRun(c)...)
+		k.flag(fmt.Sprintf("call %d reached the server %d times", c.id, runs), firstAndLastRun(c)...)
 	case c.reply.Outcome == journal.Lost && !c.idempotent && c.reply.Text != journal.Resumable:
 		k.cut++
 	}

@@ -49,9 +49,9 @@ func (k *everyCallEnds) callClosed(c *call) {
 		k.flagSlow(c.reply.At, c.ended, fmt.Sprintf("call %d waited %s more, until its timeout, after its reply was lost", c.id, text.Duration(waited)), c.history...)
 	// One that was answered only after its timeout was slow, not forgotten.
 	case c.outcome == journal.TimedOut && c.open == 0 && c.reply.At <= c.ended && c.reply.Outcome != journal.HungUp && c.overtaken:
-		k.flagSlow(c.started, c.ended, fmt.Sprintf("call %d was left to its timeout while later calls succeeded, and the upstream did not have it", c.id), c.history...)
+		k.flagSlow(c.started, c.ended, fmt.Sprintf("call %d was left to its timeout while later calls succeeded, and the server did not have it", c.id), c.history...)
 	case k.abandoned(c):
-		k.flagSlow(c.started, c.ended, fmt.Sprintf("call %d was left to its timeout, and for its last %s the client asked the upstream for nothing",
+		k.flagSlow(c.started, c.ended, fmt.Sprintf("call %d was left to its timeout, and for its last %s the client asked the server for nothing",
 			c.id, text.Duration(c.ignored)), c.history...)
 	case lost && c.outcome != journal.TimedOut && c.outcome != journal.Cancelled:
 		k.cut++

@@ -47,7 +47,7 @@ const reorderSlack = 200 * time.Millisecond
 
 var oneInitializeCheck = definition{
 	name:       "one-initialize-per-restart",
-	rule:       "A key shakes hands once, and once more for each loss of its session.",
+	rule:       "The client shakes hands once for each session that it needs, and once more for each loss of one.",
 	judges:     results.Client,
 	provokedBy: journal.EndsSessions,
 	new: func(l *ledger) check {
@@ -340,7 +340,7 @@ func (k *oneInitialize) tally() results.Check {
 	if k.raced == 0 {
 		race = "no calls raced for one"
 	}
-	summary := fmt.Sprintf("%s, %s, %s; %s in all, with each key's first", restarts,
+	summary := fmt.Sprintf("%s, %s, %s; %s in all, with the first of each session", restarts,
 		text.Count(k.renewals, "initialize"), race, text.Count(k.wire.Initializes, "initialize"))
 	if k.atStartup > 0 {
 		summary += fmt.Sprintf(" and %s at start-up", text.Count(k.atStartup, "probe"))

@@ -57,7 +57,7 @@ type noProcessLeak struct {
 
 var noProcessLeakCheck = definition{
 	name:   "no-process-leak",
-	rule:   "No descendant or zombie outlives its owner, and there are never more servers than keys.",
+	rule:   "No descendant or zombie outlives its owner, and there are never more servers than the client needs.",
 	judges: results.Client,
 	new: func(l *ledger) check {
 		return &noProcessLeak{base: base{ledger: l}, crowdedSince: map[int]time.Duration{}}
@@ -87,7 +87,7 @@ func (k *noProcessLeak) tick() {
 				running = append(running, s.opened)
 			}
 		})
-		allowed, reason := k.sessionsPerKey(), text.Count(k.sessionsPerKey(), "key")
+		allowed, reason := k.sessionsPerKey(), text.Count(k.sessionsPerKey(), "session")
 		if k.Policy == PerCall {
 			// Beside each call's server, the last may be ending and the next be kept warm.
 			allowed, reason = 3*int(k.mostCalls)+4, "at most "+text.Count(k.mostCalls, "call")+" in flight"
@@ -138,7 +138,7 @@ type noFDLeak struct {
 
 var noFDLeakCheck = definition{
 	name:   "no-fd-leak",
-	rule:   "Descriptors return to their baseline after close; a foreign subject's do not grow from outage to outage.",
+	rule:   "Descriptors return to their baseline after close; an audited program's do not grow from outage to outage.",
 	judges: results.Client,
 	new:    func(l *ledger) check { return &noFDLeak{base: base{ledger: l}} },
 }
@@ -194,7 +194,7 @@ type noSessionLeak struct {
 
 var noSessionLeakCheck = definition{
 	name:   "no-session-leak",
-	rule:   "By the end, a DELETE was sent for each session that the upstream still holds.",
+	rule:   "By the end, a DELETE was sent for each session that the server still holds.",
 	judges: results.Client,
 	new:    func(l *ledger) check { return &noSessionLeak{base: base{ledger: l}} },
 }
@@ -233,7 +233,7 @@ func (k *noSessionLeak) observe(e *journal.Event, _ *call) {
 func (k *noSessionLeak) conclude() results.Check {
 	switch {
 	case !slices.ContainsFunc(k.upstreams, func(u *upstream) bool { return u.issuesIDs }):
-		return skipped("the upstream issued no session id to delete")
+		return skipped("the server issued no session id to delete")
 	case !k.finished:
 		return unfinished
 	case k.deleted == 0 && k.agents.vanished > 0:

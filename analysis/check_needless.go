@@ -16,7 +16,7 @@ type noNeedlessFailure struct {
 
 var noNeedlessFailureCheck = definition{
 	name:   "no-needless-failure",
-	rule:   "A call fails only if a fault touched it or the upstream answered it with an error.",
+	rule:   "A call fails only if a fault touched it or the server answered it with an error.",
 	judges: results.Client,
 	new:    func(l *ledger) check { return &noNeedlessFailure{base: base{ledger: l}} },
 }
@@ -58,10 +58,10 @@ func (l *ledger) needless(c *call) string {
 	case c.requests == 0:
 		queued := timedOut && !c.overtaken && !l.abandoned(c)
 		nearFault := l.disturbed(u, c.started-noticing, c.ended+spanGap)
-		why, excused = "no fault was near and it never reached the upstream", queued || nearFault
+		why, excused = "no fault was near and it never reached the server", queued || nearFault
 	case c.open > 0 || c.reply.Outcome == journal.HungUp || c.reply.At > c.ended:
 		ownTimeout := l.Foreign && c.ended-c.sent.At >= time.Second
-		why, excused = "the upstream was still working on it", timedOut || struck || ownTimeout
+		why, excused = "the server was still working on it", timedOut || struck || ownTimeout
 	case c.session != nil && c.session.closed && c.session.closedAt < c.reply.At && c.reply.Outcome != journal.OK && !struck:
 		why = "all that happened is that the client closed its session"
 	case c.reply.Outcome == journal.Stale:
@@ -76,7 +76,7 @@ func (l *ledger) needless(c *call) string {
 		why, excused = "its token only needed refreshing", struck || timedOut || refreshNoHelp
 	case c.reply.Outcome == journal.OK:
 		answeredTooLate := timedOut && c.ended-c.reply.At < l.grace()
-		why, excused = "the upstream had answered it", struck || answeredTooLate
+		why, excused = "the server had answered it", struck || answeredTooLate
 	}
 	if excused {
 		return ""

@@ -102,7 +102,7 @@ func (k *usersApart) conclude() (verdict results.Check) {
 		verdict = skipped("the users had no tokens of their own")
 		verdict.Fix = needs
 	default:
-		verdict = skipped("no call reached the upstream")
+		verdict = skipped("no call reached the server")
 	}
 	if k.Policy == PerClient {
 		verdict.Rule = "No call travels with another user's token or on their session, and no reply reaches another user."

@@ -34,6 +34,8 @@ type answers struct {
 
 var rateLimit = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\b429\b|rate.?limit|too many requests`) })
 
+var unauthorized = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^got .*\bHTTP 40[13]\b`) })
+
 // throttled goes by the words, since on stdio and in a tool's error a rate limit has no status.
 func throttled(words string) bool { return rateLimit().MatchString(words) }
 
@@ -66,6 +68,8 @@ func (a *answers) verdict(name string, setup Setup) results.Check {
 		verdict.Summary += ", all by timeout; if the tool is that slow, raise --timeout"
 	case setup.ChosenLoad && within(a.failed-a.limited):
 		verdict.Summary += " at a rate limit, under a load that mcpquake chose; give one that is allowed with --rate"
+	case a.ok == 0 && unauthorized().MatchString(strings.Join(a.evidence, "\n")):
+		verdict.Summary += ", for want of a token that allows them; give one with --token-env or --token-cmd"
 	case setup.MadeUpArgs && a.ok == 0:
 		verdict.Summary += ", with arguments that mcpquake made up; give real ones with --tool and --args"
 	case setup.ChosenLoad && within(a.failed-a.late) && a.slowest > setup.Timeout/2:

@@ -135,8 +135,8 @@ var (
 	owned = need{func(t Traits) bool { return t.Owned },
 		"it signals the server's process, and mcpquake did not start this one"}
 	builtIn   = need{func(t Traits) bool { return t.BuiltIn }, "only the built-in server has a second build"}
-	sockets   = need{func(t Traits) bool { return !t.Stdio }, "it acts on HTTP, and this upstream is stdio"}
-	sessions  = need{func(t Traits) bool { return t.Sessions }, "this upstream keeps no sessions"}
+	sockets   = need{func(t Traits) bool { return !t.Stdio }, "it acts on HTTP, and this server is stdio"}
+	sessions  = need{func(t Traits) bool { return t.Sessions }, "this server keeps no sessions"}
 	tokens    = need{func(t Traits) bool { return t.Tokens }, "a fixed token cannot be replaced; use --token-cmd"}
 	refreshes = need{func(t Traits) bool { return !t.Foreign || t.SelfRefreshing },
 		"the audited program cannot get a new token; hand it {upstream_client_id} and {upstream_client_secret}"}

@@ -51,7 +51,7 @@ var failures = []struct {
 			}
 			return sound(ctx, name, args)
 		}
-	}), []string{"--fault=reset", "--duration=2s"}, []string{"fail no-duplicate-effect", "reached the upstream 2 times"}},
+	}), []string{"--fault=reset", "--duration=2s"}, []string{"fail no-duplicate-effect", "reached the server 2 times"}},
 	{"crosses replies", around(func(sound callerFunc) callerFunc {
 		var last atomic.Pointer[string]
 		return func(ctx context.Context, name string, args json.RawMessage) (string, error) {

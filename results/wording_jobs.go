@@ -103,7 +103,7 @@ func (c *Capacity) facts() []fact {
 			when(found, "holds at "+loadOf(c.MaxAgents, c.MaxRatePerS)+when(c.Confirmed, " (confirmed)")+when(!c.Confirmed, " (not confirmed)")),
 			when(c.FailsAtPerS > 0 || c.FailsAtAgents > 0, "fails at "+loadOf(c.FailsAtAgents, c.FailsAtPerS)))},
 		{"Rate", when(c.MaxAgents > 0, "they make "+rate(c.MaxRatePerS))},
-		{"Limit", when(c.LimitedBy == "generator", "the generator or a CPU that it shares; the upstream may serve more")},
+		{"Limit", when(c.LimitedBy == "generator", "the generator or a CPU that it shares; the server may serve more")},
 		{"Knee", when(c.KneePerS > 0, "latency turns upward at "+rate(c.KneePerS))},
 		{"Call", cost(c.CPUMicrosPerCall, c.BytesPerCall, "while in flight")},
 		{"Session", cost(c.CPUMicrosPerSession, c.BytesPerSession, "while open")},
@@ -124,7 +124,7 @@ func (c *Capacity) facts() []fact {
 }
 
 func cost(cpuMicros, bytes *float64, held string) string {
-	return join(", ", when(cpuMicros != nil, optional(cpuMicros, micros)+" of the upstream's CPU"),
+	return join(", ", when(cpuMicros != nil, optional(cpuMicros, micros)+" of the server's CPU"),
 		when(bytes != nil, optional(bytes, size)+" "+held))
 }
 

@@ -69,6 +69,9 @@ func Descriptors(series []results.Series) results.Check {
 		gauge{"descriptor count", "", 1, middle, func(s results.Sample) int64 { return s.Descriptors }, countTolerance(32)})
 }
 
+// plainly words a series' owner as a report does.
+var plainly = strings.NewReplacer("upstream", "server", "driver", "client")
+
 // withoutConnections takes the descriptors that the driver has added off the upstream's.
 // They are the two ends of the driver's connections, which come and go with the
 // calls in flight, and which are not the upstream's fault if they pile up.
@@ -128,7 +131,7 @@ func judgeSeries(name, rule string, series []results.Series, gauges ...gauge) re
 				}
 			}
 			shape, ok := shapeOf(readings, g.quantile)
-			subject := fmt.Sprintf("the %s's %s", s.Who, g.name)
+			subject := fmt.Sprintf("the %s's %s", plainly.Replace(s.Who), g.name)
 			switch {
 			case ok:
 				f := g.judge(subject, shape)

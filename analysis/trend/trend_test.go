@@ -80,7 +80,7 @@ func TestFailureNamesWhoAndHowFast(t *testing.T) {
 	driver := sampled(random, 7200, 1e9, func(float64) float64 { return 30 })
 	driver[0].Who = "driver"
 	got := Memory(append(driver, sampled(random, 7200, 1e9, func(t float64) float64 { return 80 + t*41/3600 })...))
-	if !strings.HasPrefix(got.Summary, "the upstream's RSS grows 41.") || !strings.Contains(got.Summary, "MB an hour, ± ") || strings.Contains(got.Summary, "driver") {
+	if !strings.HasPrefix(got.Summary, "the server's RSS grows 41.") || !strings.Contains(got.Summary, "MB an hour, ± ") || strings.Contains(got.Summary, "client") {
 		t.Errorf("got %q", got.Summary)
 	}
 	if got := Memory(nil); got.Verdict != results.Skipped {
@@ -106,10 +106,10 @@ func TestConnectionsNeitherHideNorFakeAnUpstreamLeak(t *testing.T) {
 		return Descriptors(append(driver, sampled(random, 30, 1e9, func(t float64) float64 { return 10 + connections(t) + leaked(t) })...))
 	}
 	steady, none := func(t float64) float64 { return 25 * t }, func(float64) float64 { return 0 }
-	if got := both(func(t float64) float64 { return 2000 * math.Floor(t/14) }, steady); got.Verdict != results.Fail || !strings.HasPrefix(got.Summary, "the upstream's") {
+	if got := both(func(t float64) float64 { return 2000 * math.Floor(t/14) }, steady); got.Verdict != results.Fail || !strings.HasPrefix(got.Summary, "the server's") {
 		t.Errorf("a leak behind bursts: %+v", got)
 	}
-	if got := both(steady, none); got.Verdict != results.Fail || strings.Contains(got.Summary, "upstream") {
+	if got := both(steady, none); got.Verdict != results.Fail || strings.Contains(got.Summary, "server") {
 		t.Errorf("the driver's leak: %+v", got)
 	}
 }

@@ -17,10 +17,10 @@ mcpquake audit -- node server.js
 mcpquake audit --url 'http://127.0.0.1:{port}/mcp' --env 'PORT={port}' \
   -- node server.js
 
-# A gateway with a stdio front, before an HTTP upstream
+# A gateway with a stdio front, before an HTTP server
 mcpquake audit -- my-bridge '{upstream_url}'
 
-# An HTTP front, before a stdio upstream that is killed twice
+# An HTTP front, before a stdio server that is killed twice
 mcpquake audit --url 'http://127.0.0.1:{port}/mcp' --fault kill,count=2 \
   -- my-gateway --port '{port}' --stdio '{upstream_cmd}'
 

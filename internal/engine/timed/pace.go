@@ -11,14 +11,15 @@ import (
 const (
 	// holdable is the share of an arm's throughput at which its latency is measured.
 	holdable = 0.4
-	// forP99 is a few more calls than a p99 needs, and longest the time that an arm may take to make them.
-	forP99  = 110
-	longest = 20 * time.Second
+	// forP99 is a few more calls than a p99 needs, and patience the time that an arm with no --duration may take to make them.
+	forP99   = 110
+	patience = 20 * time.Second
 )
 
 // paces gives each arm the load at which to measure its latency, from their throughputs. That is one
 // rate which all can hold, unless it yields too few calls for a p99: then each arm has its own.
-func paces(throughputs []float64, length time.Duration) (stages []loadgen.Stage) {
+// An arm may go on past length for them, up to longest.
+func paces(throughputs []float64, length, longest time.Duration) (stages []loadgen.Stage) {
 	shared := roundRate(holdable * slices.Min(throughputs))
 	for _, throughput := range throughputs {
 		stage := loadgen.Stage{Rate: shared, Duration: length}

@@ -18,7 +18,7 @@ func TestEachArmIsPacedToGiveAP99(t *testing.T) {
 		"the slow one goes on":     {[]float64{9000, 25}, []loadgen.Stage{{Rate: 280, Duration: length}, {Rate: 10, Duration: 11 * time.Second}}},
 		"it could never get there": {[]float64{9000, 5}, []loadgen.Stage{{Rate: 280, Duration: length}, {Rate: 2, Duration: length}}},
 	} {
-		if got := paces(c.throughputs, length); !slices.Equal(got, c.want) {
+		if got := paces(c.throughputs, length, patience); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", story, got, c.want)
 		}
 	}

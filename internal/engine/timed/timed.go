@@ -102,7 +102,11 @@ func (c *comparison) compare(ctx context.Context, all []*arm, stages []loadgen.S
 	if slices.Contains(throughputs, 0) {
 		return nil
 	}
-	paced, each := func(a *arm) *load.Slice { return &a.paced }, paces(throughputs, half.Duration)
+	longest := patience
+	if c.sc.Duration > 0 {
+		longest = half.Duration
+	}
+	paced, each := func(a *arm) *load.Slice { return &a.paced }, paces(throughputs, half.Duration, longest)
 	for i, a := range all {
 		a.pace = each[i]
 	}

@@ -15,7 +15,7 @@ func TestQuickLiveRuns(t *testing.T) {
 	t.Run("a fault on the wire", func(t *testing.T) {
 		t.Parallel()
 		tr, _ := runLive(t, resends, 1, light+"faults: ['reset,at=200ms']")
-		suspect{check: duplicates, summary: "reached the upstream 2 times", evidence: "fault began reset"}.requireCaught(t, tr)
+		suspect{check: duplicates, summary: "reached the server 2 times", evidence: "fault began reset"}.requireCaught(t, tr)
 	})
 	t.Run("a process that the OS shows", func(t *testing.T) {
 		t.Parallel()

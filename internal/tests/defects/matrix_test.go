@@ -80,7 +80,7 @@ var stories = []story{
 		{sessionPerCall, oneInitialize, "an initialize came with no lost session", "request initialize", []string{reuse, retries}},
 	}},
 	{"reset", brief + "faults: [reset]", []suspect{
-		{resends, duplicates, "reached the upstream 2 times", "(?s)request tools/call.*-> lost.*request tools/call", nil},
+		{resends, duplicates, "reached the server 2 times", "(?s)request tools/call.*-> lost.*request tools/call", nil},
 	}},
 	{"rotation", brief + "faults: [rotate-token]", []suspect{
 		// A call that holds the evicted entry may open a session on it that nothing closes.
@@ -99,7 +99,7 @@ var stories = []story{
 		{cancelCloses, needless, "the client closed its session|no fault was near", "request DELETE", []string{oneInitialize, cancels}},
 		{tiedHandshake, cancels, "took the shared handshake down|was not cancelled, but failed",
 			"reply initialize .*-> hung-up|broken .*context canceled", []string{needless}},
-		{silentCancel, cancels, "the upstream was never told", "call cancelled", nil},
+		{silentCancel, cancels, "the server was never told", "call cancelled", nil},
 	}},
 	{"subscription", brief + "subscriptions: [quake://ticks]\nfaults: [restart]", []suspect{
 		{noReplay, subscriptions, "subscriber 1 had no update", "updated", nil},
@@ -113,7 +113,7 @@ var stories = []story{
 		{exitsAtOnce, drains, "was in flight at the shutdown, and failed", "shutdown began", nil},
 	}},
 	{"stdio", "transport: stdio\nconcurrency: 8\nduration: 4s\nfaults: ['rotate-token,at=500ms']", []suspect{
-		{tokenInStdioKey, processes, "2 servers were running at once, for 1 key", "(?s)spawned.*spawned", []string{oneInitialize}},
+		{tokenInStdioKey, processes, "2 servers were running at once, for 1 session", "(?s)spawned.*spawned", []string{oneInitialize}},
 		{reusesIDs, crossed, `call \d+ got the reply to call \d+`, "with the reply to call", nil},
 	}},
 	// The server is slow to start again, so a later change lands in the connect that the first set off.

@@ -24,7 +24,7 @@ func TestNoTrendPassesForAServerThatWasNotSeen(t *testing.T) {
 		words string
 	}{
 		"only a URL":    {nil, [3]results.Verdict{skip, skip, skip}, unmeasured},
-		"a process":     {[]results.Series{series("upstream", "--pid", 60, 0)}, [3]results.Verdict{pass, pass, pass}, "upstream's RSS is steady"},
+		"a process":     {[]results.Series{series("upstream", "--pid", 60, 0)}, [3]results.Verdict{pass, pass, pass}, "server's RSS is steady"},
 		"one of two":    {[]results.Series{series("upstream", "", 60, 0), {Who: "upstream b"}}, [3]results.Verdict{skip, skip, skip}, unmeasured},
 		"a leak":        {[]results.Series{series("upstream", "--metrics-url", 60, 3e6)}, [3]results.Verdict{pass, skip, results.Fail}, "grows"},
 		"a short gap":   {[]results.Series{series("upstream", "--metrics-url", 60, 0, results.Gap{ForMS: 2000})}, [3]results.Verdict{pass, skip, pass}, "steady"},

@@ -64,7 +64,7 @@ func leaking(who string) *results.Result {
 func TestTrendsFoldIntoTheRunnersChecks(t *testing.T) {
 	own := leaking("upstream")
 	got := Judged(own)
-	if check := got.Arms[0].Checks[0]; got.Reason != "no-fd-leak failed" || !strings.Contains(check.Summary, "the upstream's descriptor count grows 90,000 an hour") {
+	if check := got.Arms[0].Checks[0]; got.Reason != "no-fd-leak failed" || !strings.Contains(check.Summary, "the server's descriptor count grows 90,000 an hour") {
 		t.Errorf("%s: %+v", got.Reason, check)
 	}
 	if len(own.Arms[0].Checks) != 1 || own.Arms[0].Checks[0].Verdict != results.Pass {

@@ -32,10 +32,10 @@ func TestGrowthIsJudgedPastTheSessionTTL(t *testing.T) {
 		want           results.Verdict
 		words          string
 	}{
-		"all were deleted":   {120, 0, results.Sessions{Churned: 99}, results.Fail, "the upstream's RSS grows"},
+		"all were deleted":   {120, 0, results.Sessions{Churned: 99}, results.Fail, "the server's RSS grows"},
 		"no TTL":             {120, 0, results.Sessions{Abandons: true}, results.Inconclusive, "with --session-ttl"},
 		"no TTL, level":      {0, 0, results.Sessions{Abandons: true}, results.Pass, "steady"},
-		"no TTL, the driver": {120, 120, results.Sessions{Abandons: true}, results.Fail, "the driver's RSS grows"},
+		"no TTL, the driver": {120, 120, results.Sessions{Abandons: true}, results.Fail, "the client's RSS grows"},
 		"they expire":        {95, 0, results.Sessions{Abandons: true, TTLMS: 95_000}, results.Pass, "follows the --session-ttl"},
 		"they never do":      {120, 0, results.Sessions{Abandons: true, TTLMS: 60_000}, results.Fail, "follows the --session-ttl"},
 		"too soon to tell":   {120, 0, results.Sessions{Abandons: true, TTLMS: 600_000}, results.Inconclusive, "outlived"},

@@ -26,7 +26,7 @@ func TestSoakCatchesALeakingUpstream(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range []string{"no-memory-growth", "no-fd-leak"} {
-		if c := verdictOf(got, name); c.Verdict != results.Fail || !strings.Contains(c.Summary, "the upstream's") || strings.Contains(c.Summary, "driver") {
+		if c := verdictOf(got, name); c.Verdict != results.Fail || !strings.Contains(c.Summary, "the server's") || strings.Contains(c.Summary, "client") {
 			t.Errorf("%+v", c)
 		}
 	}
