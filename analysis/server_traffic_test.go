@@ -119,7 +119,7 @@ func TestChecksOfAServersTraffic(t *testing.T) {
 		{"server-answers", "a timeout spent in the client", ofUser, passes, timingOut(1900 * time.Millisecond)},
 		{"server-answers", "asserted", func(s *Setup) { ofUser(s); s.ErrorsAsserted = []string{""} }, skips, failing(9, 200)},
 		{"server-answers", "429 at our load", func(s *Setup) { ofUser(s); s.ChosenLoad = true }, results.Inconclusive, failing(9, 429)},
-		{"server-answers", "every token refused", ofUser, results.Inconclusive, func(h *history) {
+		{"server-answers", "every token refused", onStdio, results.Inconclusive, func(h *history) {
 			h.add(journal.Event{Kind: journal.Probed, Outcome: journal.Rejected, Status: 403, Probe: &journal.Probe{For: "server-answers", Step: journal.Called}})
 		}},
 		{"server-answers", "429 at the user's", ofUser, fails, failing(9, 429)},
