@@ -63,8 +63,8 @@ const (
 type leftover struct {
 	// warm is the reading a third of the way in.
 	first, warm, last journal.Event
-	// bytes is since warm; low and high are the least and the most that any stretch of that showed.
-	bytes, low, high float64
+	// bytes is since warm; low, high and lately are the least, the most and the last that a stretch of that showed.
+	bytes, low, high, lately float64
 	// even is true if nearly every reading grew alike, which a collected heap does not: it grows in jumps.
 	even bool
 }
@@ -85,7 +85,7 @@ func leftBy(readings []journal.Event) (l leftover) {
 	l.warm, l.bytes, l.low, l.high = warm[0], slope(warm[0], warm[len(warm)-1]), math.Inf(1), math.Inf(-1)
 	for i := range stretches {
 		each := slope(warm[i*(len(warm)-1)/stretches], warm[(i+1)*(len(warm)-1)/stretches])
-		l.low, l.high = min(l.low, each), max(l.high, each)
+		l.low, l.high, l.lately = min(l.low, each), max(l.high, each), each
 	}
 	odd := 0
 	for i := range warm[1:] {
@@ -123,8 +123,8 @@ func Churned(readings []journal.Event) bool {
 	if decided := l.leaks() || l.holdsDescriptors() && l.last.N >= 200; decided || l.warm.Probe == nil {
 		return decided
 	}
-	lately := readings[len(readings)-1-max(min(len(readings)/2, 10), len(readings)/4)]
-	return l.last.N >= enough && l.low < harmless && slope(lately, l.last) < harmless/2
+	recent := readings[len(readings)-1-max(min(len(readings)/2, 10), len(readings)/4)]
+	return l.last.N >= enough && l.lately < harmless && slope(recent, l.last) < harmless/2
 }
 
 // judge gives no verdict for a kind that was not made at all.
@@ -140,10 +140,12 @@ func (l leftover) judge(noun string) (results.Verdict, string) {
 		return "", ""
 	case l.warm.Probe == nil:
 		return results.Skipped, "only " + text.Count(l.last.N, noun)
-	case l.low >= harmless:
-		return results.Skipped, fmt.Sprintf("%s took %s each", text.Count(l.last.N, noun), size(l.bytes))
+	case l.bytes < harmless:
+		return results.Pass, size(l.bytes) + " a " + noun
+	case l.lately < harmless:
+		return results.Pass, fmt.Sprintf("%s a %s once it had levelled off", size(l.lately), noun)
 	}
-	return results.Pass, size(l.bytes) + " a " + noun
+	return results.Skipped, fmt.Sprintf("%s took %s each", text.Count(l.last.N, noun), size(l.bytes))
 }
 
 func (l leftover) lines() []string {
