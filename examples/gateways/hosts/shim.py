@@ -42,7 +42,7 @@ async def answer(client: Any, method: str, params: dict[str, Any]) -> dict[str, 
     if method == "tools/call":
         try:
             text = await call(client, params["name"], params.get("arguments", {}))
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - whatever the host raises is its answer
             return {"error": {"code": -32603, "message": repr(error)}}
         return {"result": {"content": [{"type": "text", "text": text}]}}
     results: dict[str, object] = {"initialize": HELLO, "tools/list": {"tools": TOOLS}, "ping": {}}
