@@ -99,6 +99,21 @@ func TestAFaultsCostRunsFromItsStart(t *testing.T) {
 	}
 }
 
+func TestACallThatHangsIsLostToTheFaultThatCutItOff(t *testing.T) {
+	h := underLoad()
+	call := h.start()
+	h.within(journal.Disrupts, func() { h.send(call, 1, journal.Lost) })
+	for range 2 {
+		h.call(1)
+		h.within(journal.Disrupts, func() {})
+	}
+	h.finish(call, journal.TimedOut)
+	h.end()
+	if f := h.Report().Faults; f[0].LostCalls != 1 || f[1].LostCalls+f[2].LostCalls != 0 {
+		t.Errorf("got %+v", f)
+	}
+}
+
 func TestWorksAcrossReplicas(t *testing.T) {
 	on := func(replica int, outcome journal.Outcome) journal.Event {
 		return journal.Event{Session: 1, Replica: replica, Outcome: outcome, Status: map[journal.Outcome]int{journal.Stale: 404}[outcome]}

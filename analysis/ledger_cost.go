@@ -85,8 +85,10 @@ func (f *fault) touches(c *call) bool {
 // charge gives a failed call to the latest fault that touched it, unless calls also fail that way with none.
 func (k *costs) charge(c *call) {
 	how := failure{c.outcome, c.reply.Outcome, c.reply.Status}
-	for _, f := range slices.Backward(k.recent) {
-		if !f.touches(c) {
+	for i, f := range slices.Backward(k.recent) {
+		// A call that one fault cut off may hang through the next ones.
+		cutEarlier := i > 0 && c.reply.Outcome == journal.Lost && c.reply.At < f.began.At && k.recent[i-1].touches(c)
+		if cutEarlier || !f.touches(c) {
 			continue
 		}
 		if !k.usual[how] {

@@ -99,7 +99,7 @@ func (r *Result) listedInArm(checks []Check) []Check {
 
 // words is what a list of checks says of one.
 func (c Check) words() string {
-	return when(c.Allowed, "allowed: ") + join("; ", c.Summary, when(c.Verdict == Skipped, c.Fix))
+	return when(c.Allowed, "allowed: ") + join(". ", c.Summary, when(c.Verdict == Skipped, c.Fix))
 }
 
 // advice is what follows a finding. One that says who is hurt needs no rule.

@@ -141,6 +141,14 @@ const experiments = {
     await subject.call("quick");
     return `initializes for one call: ${toy.all("initialize").length}`;
   },
+  async "exit after a cut"(toy, subject) {
+    await subject.open();
+    toy.seen = [];
+    await subject.call("cut");
+    subject.child.stdin.end();
+    await Promise.race([subject.ended, sleep(patience, undefined, { ref: false })]);
+    return `since the call began, initializes: ${toy.all("initialize").length}; DELETEs: ${toy.all("DELETE").length}`;
+  },
   async cookie(toy, subject) {
     await subject.open();
     return `the call came with ${toy.all("tools/call")[0].cookie ?? "no cookie"}`;
