@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -140,6 +141,14 @@ func (a Assertion) Operation() string { return a.operation }
 
 // Metric is latency, errors, throughput or recovery.
 func (a Assertion) Metric() string { return string(a.metric) }
+
+// Ceiling is its upper bound, or the largest number if it gives a lower one.
+func (a Assertion) Ceiling() float64 {
+	if a.operator[0] == '>' {
+		return math.MaxFloat32
+	}
+	return a.bound
+}
 
 // About reports whether it judges an arm, in a run of those arms. If it names none, one on recovery is about
 // the arms with faults, and any other about pooled; in a run without those, it is about each.

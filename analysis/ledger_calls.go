@@ -19,6 +19,8 @@ type call struct {
 	outcome                   journal.Outcome
 	text                      string
 	echo                      int64
+	// stepFailed is true if it ended its journey, which a reply that is sound on the wire can do too.
+	stepFailed bool
 	// overtaken is true if, before it ended, a call that began well after it had succeeded.
 	overtaken bool
 	// ignored is how long before its end the client had last asked any upstream for anything.
@@ -125,6 +127,7 @@ func (l *ledger) lead() time.Duration { return max(l.grace(), l.Timeout/3) }
 
 func (l *ledger) endCall(c *call, e *journal.Event) {
 	c.ended, c.outcome, c.text, c.echo = e.At, e.Outcome, e.Text, e.Echo
+	c.stepFailed = e.N == journal.StepFailed
 	c.upstream.inFlight--
 	c.user.inFlight--
 	c.upstream.drain.callEnded(c)

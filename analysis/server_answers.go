@@ -17,8 +17,8 @@ import (
 
 var serverAnswersCheck = ofServer(definition{
 	name: "server-answers",
-	rule: "Outside faults, at most 1% of each operation's calls fail or time out.",
-	harm: "Agents get errors or wait for replies that never come, with nothing wrong but other calls beside theirs.",
+	rule: "Outside faults, at most 1% of each operation's calls fail, time out or get a reply that their step does not expect.",
+	harm: "Agents get errors or wrong replies, or wait for replies that never come.",
 	fix:  "Look at what calls share: a connection pool, a lock, a write to stdout. Queue for it instead of failing. If such errors are expected, say how many with --assert 'errors<5%'.",
 	new:  func(l *ledger) check { return &serverAnswers{base: base{ledger: l}, byName: map[string]*answers{}} },
 }, nil)
@@ -49,11 +49,11 @@ func (a *answers) fail(n int64, late, limited bool) {
 }
 
 // verdict blames the server only for what neither our arguments nor our load explain.
-func (a *answers) verdict(name string, setup Setup) results.Check {
+func (a *answers) verdict(name string, percent float64, setup Setup) results.Check {
 	all := a.ok + a.failed
 	within := func(failed int64) bool {
 		// The probes make too few calls for one failure to show a rate.
-		return failed*100 <= all || setup.Probes && failed == 1 && a.ok > 1
+		return float64(failed)*100 <= percent*float64(all) || setup.Probes && failed == 1 && a.ok > 1
 	}
 	calls := text.Count(all, "call")
 	if name != "" {
@@ -75,6 +75,8 @@ func (a *answers) verdict(name string, setup Setup) results.Check {
 	case setup.ChosenLoad && within(a.failed-a.late) && a.slowest > setup.Timeout/2:
 		verdict.Verdict, verdict.Fix = results.Warn, "Lower --concurrency or raise --timeout to tell a queue from lost replies."
 		verdict.Summary += " by timeout, and others nearly did: they queued, under a load that mcpquake chose"
+	case a.ok == 0:
+		verdict.Verdict, verdict.Fix = results.Fail, "None succeeded, so first hold the reply above against the arguments, and against what the step expects or saves."
 	default:
 		verdict.Verdict = results.Fail
 	}
@@ -93,16 +95,17 @@ func worstAnswers(byName map[string]*answers, setup Setup) results.Check {
 		if slices.Contains(setup.ErrorsAsserted, "") || slices.Contains(setup.ErrorsAsserted, name) {
 			continue
 		}
+		percent := max(1, setup.ErrorsExpected[""], setup.ErrorsExpected[name])
 		if len(byName) == 1 {
 			name = ""
 		}
 		sum.ok, sum.failed = sum.ok+a.ok, sum.failed+a.failed
-		if verdict := a.verdict(name, setup); slices.Index(order, verdict.Verdict) > slices.Index(order, worst.Verdict) {
+		if verdict := a.verdict(name, percent, setup); slices.Index(order, verdict.Verdict) > slices.Index(order, worst.Verdict) {
 			worst = verdict
 		}
 	}
 	if worst.Verdict == results.Pass {
-		return sum.verdict("", setup)
+		return sum.verdict("", 100, setup)
 	}
 	return worst
 }
@@ -161,11 +164,17 @@ func (k *serverAnswers) callClosed(c *call) {
 	clients := c.failed() && (c.requests == 0 || c.reply.Outcome == journal.OK || c.reply.Text == journal.Injected)
 	// So did one that waited there for most of its timeout.
 	clients = clients || late && c.ended-c.sent.At < k.Timeout/2
-	if c.history[0].Text == journal.ToBeRefused || c.cancelled != 0 || c.outcome == journal.Cancelled || clients || k.faulted.overlaps(c.started, c.ended) || late && k.starved(c.started, c.ended) {
+	// A fault can take what an agent's earlier steps had made.
+	since := c.started
+	if a := k.agentOf(c); a != nil {
+		since = a.began.At
+	}
+	refusedAsMeant := c.history[0].Text == journal.ToBeRefused && !c.stepFailed
+	if refusedAsMeant || c.cancelled != 0 || c.outcome == journal.Cancelled || clients || k.faulted.overlaps(since, c.ended) || late && k.starved(c.started, c.ended) {
 		return
 	}
 	a := k.of(c.history[0].Method)
-	if !c.failed() {
+	if !c.failed() && !c.stepFailed {
 		a.ok, a.slowest = a.ok+1, max(a.slowest, c.ended-c.started)
 	} else if a.fail(1, late, c.reply.Status == 429 || throttled(c.text)); a.evidence == nil {
 		a.evidence = []string{fmt.Sprintf("sent  %s, %s into the load", c.sent.Method, k.when(c.started)), "got   " + quote(c)}

@@ -98,6 +98,21 @@ func TestChecksOfAServersTraffic(t *testing.T) {
 		}
 	}
 	nothing := func(*history) {}
+	// step is one call of an agent that began before what happens first.
+	step := func(first func(*history), meant string, outcome journal.Outcome, ended int64) func(*history) {
+		return func(h *history) {
+			h.add(journal.Event{Kind: journal.AgentBegan, Agent: 1})
+			first(h)
+			h.calls++
+			h.add(journal.Event{Kind: journal.CallStarted, Call: h.calls, Agent: 1, Text: meant})
+			h.send(h.calls, 1, outcome)
+			h.add(journal.Event{Kind: journal.CallEnded, Call: h.calls, Agent: 1, Outcome: outcome, N: ended})
+		}
+	}
+	withAgents := func(s *Setup) { ofUser(s); s.Agents = true }
+	expecting := func(percent float64) func(*Setup) {
+		return func(s *Setup) { ofUser(s); s.ErrorsExpected = map[string]float64{"": percent} }
+	}
 
 	for _, c := range []struct {
 		check, story string
@@ -118,6 +133,18 @@ func TestChecksOfAServersTraffic(t *testing.T) {
 		{"server-answers", "a timeout", ofUser, fails, timingOut(0)},
 		{"server-answers", "a timeout spent in the client", ofUser, passes, timingOut(1900 * time.Millisecond)},
 		{"server-answers", "asserted", func(s *Setup) { ofUser(s); s.ErrorsAsserted = []string{""} }, skips, failing(9, 200)},
+		{"server-answers", "fewer than another arm's assertion allows", expecting(9), passes, failing(9, 200)},
+		{"server-answers", "more than it allows", expecting(5), fails, failing(9, 200)},
+		{"server-answers", "a reply as expected", withAgents, passes, step(nothing, "", journal.OK, 0)},
+		{"server-answers", "a reply not as expected", withAgents, fails, step(nothing, "", journal.OK, journal.StepFailed)},
+		{"server-answers", "refused as meant", withAgents, passes, step(nothing, journal.ToBeRefused, journal.Errored, 0)},
+		{"server-answers", "not refused", withAgents, fails, step(nothing, journal.ToBeRefused, journal.OK, journal.StepFailed)},
+		{"server-answers", "its order went with a restart", withAgents, passes, step(func(h *history) {
+			h.restart()
+			h.call(1)
+			h.wait(time.Minute)
+			h.call(1)
+		}, "", journal.Errored, journal.StepFailed)},
 		{"server-answers", "429 at our load", func(s *Setup) { ofUser(s); s.ChosenLoad = true }, results.Inconclusive, failing(9, 429)},
 		{"server-answers", "every token refused", onStdio, results.Inconclusive, func(h *history) {
 			h.add(journal.Event{Kind: journal.Probed, Outcome: journal.Rejected, Status: 403, Probe: &journal.Probe{For: "server-answers", Step: journal.Called}})

@@ -41,6 +41,8 @@ type Setup struct {
 	ChosenLoad bool `json:"chosen_load,omitempty"`
 	// ErrorsAsserted names the operations whose errors the user has bounded. An empty name stands for all.
 	ErrorsAsserted []string `json:"errors_asserted,omitempty"`
+	// ErrorsExpected has, under the same names, the percentages of assertions that name no arm and judge another.
+	ErrorsExpected map[string]float64 `json:"errors_expected,omitempty"`
 	// Strict and Allow are the user's terms for the run's verdict. No check reads them.
 	Strict bool     `json:"strict,omitempty"`
 	Allow  []string `json:"allow,omitempty"`

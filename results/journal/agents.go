@@ -16,3 +16,6 @@ const (
 	// ToBeRefused is a call that the scenario expects an error from.
 	ToBeRefused = "(to be refused)"
 )
+
+// StepFailed is the N of a CallEnded that ends its journey: the call failed, or its reply is not what the step expects. Text says how.
+const StepFailed = 1

@@ -51,16 +51,21 @@ func (sc *Scenario) Decide(r *results.Result) {
 }
 
 // Judging adds to an arm's setup what the user said about how to judge, or left to us.
-func (sc *Scenario) Judging(setup analysis.Setup) analysis.Setup {
+func (sc *Scenario) Judging(arm string, setup analysis.Setup) analysis.Setup {
 	setup.Timeout, setup.ChosenLoad = sc.Timeout, sc.ChosenLoad
 	setup.Strict, setup.Allow, setup.Only = sc.Strict, sc.Allow, sc.Only
 	setup.MadeUpArgs = len(sc.Mix) == 0 && len(sc.Journeys) == 0 || slices.ContainsFunc(sc.Mix, func(op Operation) bool { return op.Tool != "" && op.Args == nil })
 	if sc.ServerAudit {
 		setup.Audit = analysis.ServerAudit
 	}
+	setup.ErrorsExpected = map[string]float64{}
 	for _, expr := range sc.Asserts {
-		if a, err := analysis.ParseAssertion(expr); err == nil && a.Metric() == "errors" {
+		switch a, err := analysis.ParseAssertion(expr); {
+		case err != nil || a.Metric() != "errors":
+		case a.About(arm, sc.Arms):
 			setup.ErrorsAsserted = append(setup.ErrorsAsserted, a.Operation())
+		case a.Arm() == "":
+			setup.ErrorsExpected[a.Operation()] = a.Ceiling()
 		}
 	}
 	return setup

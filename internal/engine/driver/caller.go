@@ -36,7 +36,7 @@ func (c *caller) Call(ctx context.Context, n int64) error {
 
 	var err error
 	if c.plan.Observed {
-		err = c.observe(ctx, c.client(), user, journal.Event{Call: n, Upstream: op.upstream, User: user, Method: c.labels[op.figures]}, request, b)
+		err = c.observe(ctx, c.client(), user, journal.Event{Call: n, Upstream: op.upstream, User: user, Method: c.labels[op.figures]}, request, b, nil)
 	} else {
 		b.result, err = c.client().Do(ctx, op.upstream, user, request, b.result[:0])
 	}
@@ -47,7 +47,8 @@ func (c *caller) Call(ctx context.Context, n int64) error {
 }
 
 // observe makes the call that e describes, as that user of the client, and writes its events.
-func (s *service) observe(ctx context.Context, client Client, user int, e journal.Event, request pool.Request, b *buffers) error {
+// A step gives check, which turns the call's error into its own.
+func (s *service) observe(ctx context.Context, client Client, user int, e journal.Event, request pool.Request, b *buffers, check func(error) error) error {
 	s.started.Store(e.Call)
 	e.Kind = journal.CallStarted
 	if request.Idempotent {
@@ -84,6 +85,11 @@ func (s *service) observe(ctx context.Context, client Client, user int, e journa
 		err = loadgen.ErrCancelled
 	default:
 		e.Text = s.scrubbed(err).Error()
+	}
+	if check != nil && e.Outcome != journal.Cancelled {
+		if err = check(err); err != nil {
+			e.N, e.Text = journal.StepFailed, s.scrubbed(err).Error()
+		}
 	}
 	s.outbox.record(e)
 	return err

@@ -60,16 +60,18 @@ func (c *stepCall) Call(ctx context.Context, n int64) error {
 	}
 
 	c.more, c.began, c.heard = false, time.Now(), time.Time{}
-	var err error
+	check := func(err error) error {
+		if !c.heard.IsZero() {
+			c.on.Progress(st.figures, c.first, max(c.silence, time.Since(c.heard)))
+		}
+		return c.check(b.result, err, value)
+	}
 	if c.plan.Observed {
-		err = c.observe(ctx, c.member, 0, c.started(n), request, b)
-	} else {
-		b.result, err = c.member.Do(ctx, st.Upstream, 0, request, b.result[:0])
+		return c.failed(st.Label(), c.observe(ctx, c.member, 0, c.started(n), request, b, check))
 	}
-	if !c.heard.IsZero() {
-		c.on.Progress(st.figures, c.first, max(c.silence, time.Since(c.heard)))
-	}
-	return c.failed(st.Label(), c.check(b.result, err, value))
+	var err error
+	b.result, err = c.member.Do(ctx, st.Upstream, 0, request, b.result[:0])
+	return c.failed(st.Label(), check(err))
 }
 
 func (c *stepCall) started(n int64) journal.Event {

@@ -108,11 +108,11 @@ func (r *replay) count(e *journal.Event) {
 	case journal.CallEnded:
 		arm.DurationMS = float64(e.At-r.loadBegan) / float64(time.Millisecond)
 		arm.Calls.Scheduled++
-		switch e.Outcome {
-		case journal.OK:
+		switch {
+		case e.Outcome == journal.OK && e.N != journal.StepFailed:
 			arm.Calls.OK++
 			hist.Record(r.latency, e.At-r.started[e.Call])
-		case journal.Cancelled:
+		case e.Outcome == journal.Cancelled:
 			arm.Calls.Cancelled++
 		default:
 			arm.Calls.Failed++

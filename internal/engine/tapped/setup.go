@@ -28,7 +28,7 @@ func (a *arm) setup() analysis.Setup {
 	sc := a.sc
 	setup := analysis.Setup{Foreign: a.foreign(), Policy: a.policy(), Users: a.servers.Users(),
 		RecoverWithin: sc.RecoverWithin, IdleTTL: cmp.Or(sc.IdleTTL, 5*time.Minute) * 9 / 10, Crowded: sc.MaxEntries > 0 && a.keys() > sc.MaxEntries}
-	setup = sc.Judging(setup)
+	setup = sc.Judging(a.name, setup)
 	if sc.Audit != nil {
 		setup.Audit, setup.Clients, setup.ClientTokens = analysis.GatewayAudit, sc.Clients(), sc.Audit.Subject.TokenCmd != ""
 	}

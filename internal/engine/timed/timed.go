@@ -129,7 +129,7 @@ func (c *comparison) judge(saved results.Arm, crashes []journal.Event) []results
 		setup.Upstreams = append(setup.Upstreams, analysis.Upstream{BuiltIn: server.Traits.BuiltIn})
 		watched = watched || server.Stdio() || len(server.Replicas()) > 0
 	}
-	return analysis.Timed(c.sc.Judging(setup), saved, crashes, watched)
+	return analysis.Timed(c.sc.Judging(saved.Name, setup), saved, crashes, watched)
 }
 
 func (c *comparison) loadIsOurs() bool {

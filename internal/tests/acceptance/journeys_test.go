@@ -32,3 +32,15 @@ func TestAgentsRenewTheirSessions(t *testing.T) {
 		t.Errorf("the journeys are %+v", j)
 	}
 }
+
+func TestAWrongReplyFailsInEveryArm(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "agents.yaml")
+	if err := os.WriteFile(file, []byte("journeys:\n  - steps: [{method: ping}, {list: tools, contains: no-such-tool}]\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	run := mcpquake(t, 1, "run", append(append(words("--arms pooled,chaos --fault none --concurrency 2 --calls 10"), file), stranger("http")...)...)
+	for _, arm := range run.result().Arms {
+		requireVerdict(t, arm, results.Fail, "server-answers")
+	}
+}

@@ -59,7 +59,7 @@ func probeServer(ctx context.Context, sc *scenario.Scenario, opts run.Options, r
 	defer func() { err = set.Scrubbed(errors.Join(err, set.Close())) }()
 	server := set.Servers[0]
 	watching := observe.Options{Origin: time.Now(), Secrets: &set.Secrets, Full: sc.FullJournal,
-		Setup: sc.Judging(analysis.Setup{Probes: true, Upstreams: []analysis.Upstream{{Stdio: server.Stdio()}}, Users: set.Users()})}
+		Setup: sc.Judging(scenario.Chaos, analysis.Setup{Probes: true, Upstreams: []analysis.Upstream{{Stdio: server.Stdio()}}, Users: set.Users()})}
 	if opts.Folder != nil {
 		if watching.Journal, err = opts.Folder.Journal(results.ProbesArm); err != nil {
 			return met, err
