@@ -1,9 +1,13 @@
 package results
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+
+	"github.com/mcpquake/mcpquake/internal/base/text"
 )
 
 // ExitCode is 0 for a pass or a warning, 1 for a failure and 3 for anything else.
@@ -149,6 +153,27 @@ func (r *Result) idleness() string {
 			return "no successful call in arm " + arm.Name
 		} else if j := arm.Journeys; j != nil && j.Completed == 0 && j.Failed > 0 {
 			return "no journey was completed in arm " + arm.Name
+		}
+	}
+	return r.unfinishedJourney()
+}
+
+// unfinishedJourney names one that no agent of any arm completed, so that its last steps were not judged.
+func (r *Result) unfinishedJourney() string {
+	sums := map[string]Journey{}
+	for _, arm := range r.Arms {
+		for _, j := range cmp.Or(arm.Journeys, &Journeys{}).ByName {
+			sum := sums[j.Name]
+			sums[j.Name] = Journey{Completed: sum.Completed + j.Completed, Failed: sum.Failed + j.Failed, CutShort: sum.CutShort + j.CutShort}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(sums)) {
+		switch j, never := sums[name], "no agent completed the journey "+text.Line(name, 60); {
+		case j.Completed > 0:
+		case j.Failed > 0:
+			return never + ", since a step failed"
+		case j.CutShort > 0:
+			return never + " in time; raise --duration"
 		}
 	}
 	return ""

@@ -14,6 +14,15 @@ func TestDecide(t *testing.T) {
 		}
 		return []Arm{arm}
 	}
+	played := func(buyers ...Journey) (arms []Arm) {
+		for _, j := range buyers {
+			j.Name = "buyer"
+			arm := judged(Pass)[0]
+			arm.Journeys = &Journeys{Journey: Journey{Completed: 9}, ByName: []Journey{{Name: "browser", Completed: 9}, j}}
+			arms = append(arms, arm)
+		}
+		return arms
+	}
 	contract := func(v Verdict) []Arm { return []Arm{{Name: "contract", Checks: []Check{{Name: "case", Verdict: v}}}} }
 	for name, c := range map[string]struct {
 		result Result
@@ -27,6 +36,9 @@ func TestDecide(t *testing.T) {
 		"a nameless failure":     {Result{Arms: []Arm{{Checks: []Check{{Verdict: Fail}}}}}, 1, "failed"},
 		"no arm":                 {Result{}, 3, "no arm"},
 		"one arm without a call": {Result{Arms: append(judged(Pass), Arm{Name: "per-call"})}, 3, "no successful call in arm per-call"},
+		"a journey always fails": {Result{Arms: played(Journey{Failed: 3}, Journey{Failed: 3})}, 3, "buyer, since a step failed"},
+		"a journey never ends":   {Result{Arms: played(Journey{CutShort: 3})}, 3, "buyer in time; raise --duration"},
+		"one arm completes it":   {Result{Arms: played(Journey{Completed: 1}, Journey{Failed: 1})}, 0, ""},
 		"partial":                {Result{Arms: judged(Pass), Partial: "interrupted"}, 3, "interrupted"},
 		"a contract's cases":     {Result{Arms: contract(Pass)}, 0, ""},
 		"a contract all skipped": {Result{Arms: contract(Skipped)}, 3, "no contract case"},

@@ -74,9 +74,12 @@ func deliver(cmd *cobra.Command, sc *scenario.Scenario, do work) error {
 	return verdict
 }
 
-// measured tells a doubt from a run that broke, or in which a side never answered.
+// measured tells a doubt from a run that broke, or in which a side never answered or never completed a journey.
 func measured(result *results.Result) bool {
-	return result.Partial == "" && !slices.ContainsFunc(result.Arms, func(arm results.Arm) bool { return arm.Calls.OK == 0 })
+	unfinished := func(j results.Journey) bool { return j.Started > 0 && j.Completed == 0 }
+	return result.Partial == "" && !slices.ContainsFunc(result.Arms, func(arm results.Arm) bool {
+		return arm.Calls.OK == 0 || arm.Journeys != nil && slices.ContainsFunc(arm.Journeys.ByName, unfinished)
+	})
 }
 
 // Show prints a result and the folder that it is saved in, if any, and returns
