@@ -39,6 +39,11 @@ func (g *gate) describe() *results.Result {
 	if head := g.sides[1].all; head.Failed > head.OK {
 		note(result, "most of head's calls failed, so check --tool and --args")
 	}
+	for _, op := range result.Arms[0].Operations {
+		if op.Calls.OK == 0 && op.Calls.Failed > 0 {
+			note(result, "Every call of %s failed on base, so its speed is not compared.", text.Line(op.Name, 60))
+		}
+	}
 	return result
 }
 

@@ -36,6 +36,8 @@ type model struct {
 	last time.Duration
 	// luck is the extra CPU of every other start.
 	luck time.Duration
+	// perSlice is the driver's CPU for starting a slice.
+	perSlice time.Duration
 }
 
 type simulation struct {
@@ -86,6 +88,7 @@ func (b simulated) Slice(_ context.Context, stages ...loadgen.Stage) (s load.Sli
 		s.Operations = append(s.Operations, loadgen.Tally{Name: op.Tool, OK: 1})
 		s.Operations[i].Latency.Record(latency + time.Duration(i)*b.last)
 	}
+	s.DriverCPU = b.perSlice
 	if s.Wall = s.Elapsed; !b.hidden {
 		s.UpstreamCPU = b.cpu * time.Duration(s.Scheduled)
 	}
@@ -106,25 +109,26 @@ func TestSimulatedGates(t *testing.T) {
 		want, says string
 		starts     int64
 	}{
-		"equal":            {base: computes, head: computes, want: "pass", says: "shared one CPU at 1 in flight", starts: 4},
-		"faster":           {base: computes, head: model{cpu: ms}, want: "pass"},
-		"more CPU":         {base: waits, head: model{cpu: ms / 5, wait: 20*ms - ms/10}, want: "fail cpu", starts: 4},
-		"a longer wait":    {base: waits, head: model{cpu: ms / 10, wait: 24 * ms}, want: "fail p50 p99 throughput parallel-throughput", says: "at 8 in flight"},
-		"a lock":           {base: computes, head: model{cpu: 2 * ms, locked: true}, want: "fail parallel-throughput"},
-		"no core to spare": {base: model{cpu: ms, starved: true}, head: model{cpu: ms, starved: true, locked: true}, want: "pass", says: "would not have shown"},
-		"no second core":   {base: model{cpu: ms, locked: true}, head: computes, sc: sc{Gate: scenario.Gate{Margin: 1.5}}, want: "pass", says: "gave base only 1.0 cores"},
-		"a single thread":  {base: model{cpu: ms, locked: true}, head: model{cpu: ms, locked: true}, idleCores: 3, want: "pass", says: "no-worse-parallel-throughput pass"},
-		"a serial call":    {base: model{cpu: 8 * ms, spread: true}, head: model{cpu: 8 * ms}, want: "fail p50"},
-		"one tool":         {base: computes, head: model{cpu: 2 * ms, last: ms}, sc: sc{Mix: []scenario.Operation{{Tool: "a"}, {Tool: "b"}}}, want: "fail b.p50"},
-		"a lucky start":    {base: computes, head: model{cpu: 2 * ms, luck: ms / 4}, want: "inconclusive", says: "is not enough to judge"},
-		"a hang":           {base: computes, head: model{hangs: true}, sc: sc{Timeout: 10 * time.Second}, want: "fail errors"},
-		"nothing succeeds": {base: model{hangs: true}, head: model{hangs: true}, sc: sc{Timeout: ms}, want: "inconclusive", says: "no successful call", starts: 1},
-		"too short":        {base: waits, head: waits, sc: sc{Duration: time.Second}, want: "inconclusive", says: "it needs about --duration"},
-		"no pinning":       {base: computes, head: computes, cannotPin: true, want: "pass", says: "could not be held to one CPU (refused)"},
-		"in a container":   {base: model{cpu: ms, hidden: true}, head: model{cpu: 2 * ms, hidden: true}, want: "fail p50 p99 throughput parallel-throughput", says: "its CPU is not compared"},
-		"slow to start":    {base: model{cpu: ms, start: 12 * time.Second}, head: computes, sc: sc{Gate: scenario.Gate{Margin: 1.5}}, want: "pass", says: "One lucky process", starts: 1},
-		"a given rate":     {base: computes, head: model{cpu: 3 * ms}, sc: sc{Rate: 300}, want: "fail p50 p99 cpu", says: "took turns at 300 calls/s. Each"},
-		"a given number":   {base: computes, head: model{cpu: 2 * ms, locked: true}, sc: sc{Concurrency: 3}, want: "fail p50", says: "at 3 in flight each"},
+		"equal":                                 {base: computes, head: computes, want: "pass", says: "shared one CPU at 1 in flight", starts: 4},
+		"faster":                                {base: computes, head: model{cpu: ms}, want: "pass"},
+		"more CPU":                              {base: waits, head: model{cpu: ms / 5, wait: 20*ms - ms/10}, want: "fail cpu", starts: 4},
+		"a longer wait":                         {base: waits, head: model{cpu: ms / 10, wait: 24 * ms}, want: "fail p50 p99 throughput parallel-throughput", says: "at 8 in flight"},
+		"a waiting server, and a costly driver": {base: model{cpu: ms / 2, wait: 20 * ms, perSlice: 6 * ms}, head: model{cpu: ms / 2, wait: 20 * ms}, want: "pass", says: "took turns at 4 in flight for p50"},
+		"a lock":                                {base: computes, head: model{cpu: 2 * ms, locked: true}, want: "fail parallel-throughput"},
+		"no core to spare":                      {base: model{cpu: ms, starved: true}, head: model{cpu: ms, starved: true, locked: true}, want: "pass", says: "would not have shown"},
+		"no second core":                        {base: model{cpu: ms, locked: true}, head: computes, sc: sc{Gate: scenario.Gate{Margin: 1.5}}, want: "pass", says: "gave base only 1.0 cores"},
+		"a single thread":                       {base: model{cpu: ms, locked: true}, head: model{cpu: ms, locked: true}, idleCores: 3, want: "pass", says: "no-worse-parallel-throughput pass"},
+		"a serial call":                         {base: model{cpu: 8 * ms, spread: true}, head: model{cpu: 8 * ms}, want: "fail p50"},
+		"one tool":                              {base: computes, head: model{cpu: 2 * ms, last: ms}, sc: sc{Mix: []scenario.Operation{{Tool: "a"}, {Tool: "b"}}}, want: "fail b.p50"},
+		"a lucky start":                         {base: computes, head: model{cpu: 2 * ms, luck: ms / 4}, want: "inconclusive", says: "is not enough to judge"},
+		"a hang":                                {base: computes, head: model{hangs: true}, sc: sc{Timeout: 10 * time.Second}, want: "fail errors"},
+		"nothing succeeds":                      {base: model{hangs: true}, head: model{hangs: true}, sc: sc{Timeout: ms}, want: "inconclusive", says: "no successful call", starts: 1},
+		"too short":                             {base: waits, head: waits, sc: sc{Duration: time.Second}, want: "inconclusive", says: "it needs about --duration"},
+		"no pinning":                            {base: computes, head: computes, cannotPin: true, want: "pass", says: "could not be held to one CPU (refused)"},
+		"in a container":                        {base: model{cpu: ms, hidden: true}, head: model{cpu: 2 * ms, hidden: true}, want: "fail p50 p99 throughput parallel-throughput", says: "its CPU is not compared"},
+		"slow to start":                         {base: model{cpu: ms, start: 12 * time.Second}, head: computes, sc: sc{Gate: scenario.Gate{Margin: 1.5}}, want: "pass", says: "One lucky process", starts: 1},
+		"a given rate":                          {base: computes, head: model{cpu: 3 * ms}, sc: sc{Rate: 300}, want: "fail p50 p99 cpu", says: "took turns at 300 calls/s. Each"},
+		"a given number":                        {base: computes, head: model{cpu: 2 * ms, locked: true}, sc: sc{Concurrency: 3}, want: "fail p50", says: "at 3 in flight each"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -23,6 +23,8 @@ const (
 	leastCPU = 2 * time.Microsecond
 	// waiting is how many times its CPU a call must last, for it to count as mostly waiting.
 	waiting = 8
+	// mostDriverCPU is more than a driver spends on a call. The rest is for starting each slice, which a slow server's few calls would bear.
+	mostDriverCPU = 200 * time.Microsecond
 )
 
 // view is one way of loading both sides.
@@ -143,6 +145,6 @@ func idleness(s load.Slice) float64 {
 	if s.OK == 0 {
 		return 0
 	}
-	cpu := float64(max(s.UpstreamCPU+s.DriverCPU, 1)) / float64(s.OK)
+	cpu := float64(max(s.UpstreamCPU+min(s.DriverCPU, mostDriverCPU*time.Duration(s.OK)), 1)) / float64(s.OK)
 	return float64(s.Latency.ValueAtQuantile(10)) / cpu / float64(max(s.PeakInFlight, 1))
 }
