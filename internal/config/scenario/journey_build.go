@@ -63,7 +63,10 @@ func (b *builder) journeys() error {
 		}
 		b.Journeys = append(b.Journeys, j)
 	}
-	if b.Rate == 0 && b.Concurrency == 0 && len(b.Stages) == 0 && b.verb != capacity {
+	if b.Rate == 0 && b.Concurrency == 0 && len(b.Stages) == 0 && b.verb&(capacity|gate) == 0 {
+		if b.Poisson {
+			return b.document.Arrivals.Errorf(noArrivals)
+		}
 		b.Concurrency = max(defaultAgents, d.Shard.Value.count)
 	}
 	return nil
@@ -149,6 +152,7 @@ func (s *scope) branch(w branch, where given, mayBeEmpty bool) (step Step, err e
 	if step.Operation, err = w.operation(where); err != nil {
 		return step, err
 	}
+	step.Place = where.Errorf("").Error()
 	if step.Upstream, err = s.upstreamOf(w, where); err != nil {
 		return step, err
 	}

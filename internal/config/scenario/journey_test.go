@@ -91,3 +91,11 @@ func TestAPlaceholderOutsideJourneysIsSentWithANote(t *testing.T) {
 	equal(t, "mix and notes", []any{string(sc.Mix[0].Args), sc.Notes},
 		[]any{`{"a":"{{id}} {{order}}"}`, []string{"--tool: {{order}} is sent as it is written; outside journeys, only {{id}} is filled in"}})
 }
+
+func TestJourneysLeaveTheLoadToAGate(t *testing.T) {
+	inFolder(t, "s.yaml", "journeys:\n- steps:\n  - {tool: a, think: 1s}\n")
+	sc := typed(t, "gate s.yaml --base sh --head sh")
+	equal(t, "agents", sc.Concurrency, 0)
+	equal(t, "place", sc.Journeys[0].Steps[0].Place, "s.yaml:3: steps: ")
+	refused(t, "run s.yaml --arrivals poisson", "a closed loop has no arrivals")
+}

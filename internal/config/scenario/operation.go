@@ -26,6 +26,8 @@ type Operation struct {
 	// Weight is positive in a mix.
 	Weight     float64
 	Idempotent bool
+	// Place starts an error about a journey's step with its file and line.
+	Place string `json:"-"`
 }
 
 // Request returns what goes on the wire. params is a JSON object.

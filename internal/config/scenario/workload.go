@@ -81,6 +81,8 @@ func (b *builder) subscriptions() error {
 	return nil
 }
 
+const noArrivals = "a closed loop has no arrivals to space; add --rate N, or remove this"
+
 func (b *builder) load() error {
 	d := b.document
 	if d.Stages.Given() && (byFlag(d.Rate) || byFlag(d.Concurrency) || byFlag(d.Duration) || byFlag(d.Calls)) {
@@ -105,7 +107,7 @@ func (b *builder) load() error {
 	}
 	switch {
 	case b.Poisson && b.Concurrency > 0 && b.Rate == 0 && b.verb != capacity:
-		return d.Arrivals.Errorf("a closed loop has no arrivals to space; add --rate N, or remove this")
+		return d.Arrivals.Errorf(noArrivals)
 	case b.Rate > 0 && float64(b.Calls)/b.Rate > yamlfile.MaxDuration.Seconds():
 		return d.Calls.Errorf("at this rate they take over the limit of 365 days; make fewer calls, or raise the rate")
 	}
@@ -188,8 +190,14 @@ func (b *builder) observeSoak() error {
 // faultsHaveAnArm refuses faults that no arm would feel: the run would pass without them.
 func (b *builder) faultsHaveAnArm() error {
 	d := b.document
+	faulted := slices.Contains(b.Arms, Chaos) || slices.Contains(b.Arms, PerCallChaos)
+	for _, setting := range []given{d.Overlap, d.RecoverWithin} {
+		if setting.Given() && !faulted && b.verb != capacity {
+			b.note(setting, "not used, because no arm has faults")
+		}
+	}
 	switch {
-	case len(b.Faults) == 0 || slices.Contains(b.Arms, Chaos) || slices.Contains(b.Arms, PerCallChaos):
+	case len(b.Faults) == 0 || faulted:
 		return nil
 	case b.verb == capacity && slices.ContainsFunc(b.Faults, func(f Fault) bool { return f.Kind != "kill" }):
 		return d.Faults.Errorf("capacity injects one kill and no other fault; use --fault none to leave it out")

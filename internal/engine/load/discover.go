@@ -147,7 +147,7 @@ func (g *Generator) settleMix(u *upstream.Server, title string, mix []scenario.O
 		op := &mix[i]
 		op.Upstream = u.Index
 		if op.Tool != "" && !slices.ContainsFunc(tools, func(t mcp.Tool) bool { return t.Name == op.Tool }) {
-			return nil, scenario.Usagef("%s has no tool %q. %s", title, op.Tool, upstream.ListTools(tools))
+			return nil, scenario.Usagef("%s%s has no tool %q. %s", op.Place, title, op.Tool, upstream.ListTools(tools))
 		}
 		if op.Args == nil {
 			op.Args = u.DefaultArgs(cmp.Or(u.ToolOf(tools, op.Tool), op.Tool))

@@ -173,6 +173,9 @@ func (a *attempt) choose() error {
 	} else {
 		a.Call = mix[0]
 	}
+	if err == nil && len(a.sc.Journeys) > 0 {
+		note = "The probes call " + text.Line(a.Call.Tool, 80) + ", which the server marks read-only. The load plays the journeys."
+	}
 	a.Notes = append(a.Notes, note)
 	return nil
 }

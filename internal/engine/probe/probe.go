@@ -174,7 +174,7 @@ var (
 	errNotHTTP     = cannot{why: "this is about streamable HTTP"}
 	errNoSessions  = cannot{why: "the server issues no session id"}
 	errNotOurs     = cannot{"mcpquake did not start the server", "give its command after --"}
-	errNoCall      = cannot{"no call succeeded", "name a tool with --tool and --args"}
+	errNoCall      = cannot{"no call succeeded", "give a --tool and --args that succeed"}
 	errNoSlowCall  = cannot{"no call is slow", "name a --tool that takes 0.2 s or more"}
 	errNoGETStream = cannot{why: "the server gave no stream to listen on"}
 )
