@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,7 +27,9 @@ func protected(t *testing.T, path string, named bool) Server {
 		case r.URL.Path == "/.well-known/oauth-authorization-server":
 			answer(w, `{"issuer":"http://%s","token_endpoint":"http://%[1]s/mint","token_endpoint_auth_methods_supported":["client_secret_basic"]}`, r.Host)
 		case r.URL.Path == "/mint" && secret == "hush":
-			answer(w, `{"token_type":"Bearer","access_token":"%s %s for %s"}`, r.FormValue("grant_type"), r.FormValue("scope"), r.FormValue("resource"))
+			// Scopes are a set (RFC 6749, 3.3), which the library sends in any order.
+			scopes := strings.Join(slices.Sorted(strings.FieldsSeq(r.FormValue("scope"))), " ")
+			answer(w, `{"token_type":"Bearer","access_token":"%s %s for %s"}`, r.FormValue("grant_type"), scopes, r.FormValue("resource"))
 		default:
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusUnauthorized)

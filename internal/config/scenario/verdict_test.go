@@ -8,7 +8,7 @@ import (
 )
 
 func TestAnAssertionReplacesTheCheckOnlyInItsOwnArm(t *testing.T) {
-	sc := typed(t, "run --assert per-call:errors<2% --assert errors<5%")
+	sc := typed(t, "run --assert 'per-call:errors<2%' --assert 'errors<5%'")
 	for arm, want := range map[string][]any{
 		Pooled:  {[]string{""}, map[string]float64{}},
 		PerCall: {[]string{""}, map[string]float64{"": 5}},

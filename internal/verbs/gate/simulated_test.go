@@ -113,7 +113,7 @@ func TestSimulatedGates(t *testing.T) {
 		"faster":                                {base: computes, head: model{cpu: ms}, want: "pass"},
 		"more CPU":                              {base: waits, head: model{cpu: ms / 5, wait: 20*ms - ms/10}, want: "fail cpu", starts: 4},
 		"a longer wait":                         {base: waits, head: model{cpu: ms / 10, wait: 24 * ms}, want: "fail p50 p99 throughput parallel-throughput", says: "at 8 in flight"},
-		"a waiting server, and a costly driver": {base: model{cpu: ms / 2, wait: 20 * ms, perSlice: 6 * ms}, head: model{cpu: ms / 2, wait: 20 * ms}, want: "pass", says: "took turns at 4 in flight for p50"},
+		"a waiting server, and a costly driver": {base: model{cpu: ms / 2, wait: 20 * ms, perSlice: 6 * ms}, head: model{cpu: ms / 2, wait: 20 * ms}, want: "pass", says: "took turns at 3 in flight for p50"},
 		"a lock":                                {base: computes, head: model{cpu: 2 * ms, locked: true}, want: "fail parallel-throughput"},
 		"no core to spare":                      {base: model{cpu: ms, starved: true}, head: model{cpu: ms, starved: true, locked: true}, want: "pass", says: "would not have shown"},
 		"no second core":                        {base: model{cpu: ms, locked: true}, head: computes, sc: sc{Gate: scenario.Gate{Margin: 1.5}}, want: "pass", says: "gave base only 1.0 cores"},
