@@ -93,6 +93,10 @@ func TestCasesOfNoNeedlessFailure(t *testing.T) {
 			p.send(p.calls, p.handshake(), journal.OK)
 			p.finish(p.calls, journal.OK)
 		}},
+		{"a prompt gets an error", results.Pass, hadCause, func(p *player) { untiedCall("prompts/get", journal.Errored, journal.Errored)(p.history) }},
+		{"a prompt is answered, and dropped", results.Fail, "never reached the server", func(p *player) {
+			untiedCall("prompts/get", journal.OK, journal.Broken)(p.history)
+		}},
 		{"never sent", results.Fail, "never reached the server", func(p *player) { p.finish(p.start(), journal.Broken) }},
 		{"left to its timeout", results.Fail, "never reached the server", func(p *player) { p.unanswered(p.nothing) }},
 		{"given up under a gentle fault", results.Fail, "still working on it", func(p *player) { cutWhile(p, "latency") }},

@@ -53,7 +53,7 @@ func (l *ledger) needless(c *call) string {
 	var why string
 	var excused bool
 	switch {
-	case c.draining, l.Foreign && u.unsettled.overlaps(c.ended, c.ended), l.Foreign && l.stopping():
+	case c.draining, l.failedUntied(c), l.Foreign && u.unsettled.overlaps(c.ended, c.ended), l.Foreign && l.stopping():
 		return ""
 	case c.requests == 0:
 		queued := timedOut && !c.overtaken && !l.abandoned(c)

@@ -73,6 +73,7 @@ type upstream struct {
 	struck, unsettled spans
 	// backlogged is when it was slow to accept connections, so that later calls could overtake earlier ones.
 	backlogged spans
+	untied     untied
 	healing    healing
 	costs      costs
 }
@@ -161,6 +162,7 @@ func (l *ledger) enter(e *journal.Event) *call {
 	}
 	if e.Call == 0 {
 		l.remember(e)
+		u.untied.enter(e)
 	}
 	l.activity.enter(e)
 	c := l.enterCall(u, e)

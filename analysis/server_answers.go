@@ -161,7 +161,7 @@ func (k *serverAnswers) tick() {
 func (k *serverAnswers) callClosed(c *call) {
 	late := c.outcome == journal.TimedOut
 	// A call that never left, or whose result the wire shows, failed in the client.
-	clients := c.failed() && (c.requests == 0 || c.reply.Outcome == journal.OK || c.reply.Text == journal.Injected)
+	clients := c.failed() && (c.requests == 0 && !k.failedUntied(c) || c.reply.Outcome == journal.OK || c.reply.Text == journal.Injected)
 	// So did one that waited there for most of its timeout.
 	clients = clients || late && c.ended-c.sent.At < k.Timeout/2
 	// A fault can take what an agent's earlier steps had made.
@@ -177,7 +177,7 @@ func (k *serverAnswers) callClosed(c *call) {
 	if !c.failed() && !c.stepFailed {
 		a.ok, a.slowest = a.ok+1, max(a.slowest, c.ended-c.started)
 	} else if a.fail(1, late, c.reply.Status == 429 || throttled(c.text)); a.evidence == nil {
-		a.evidence = []string{fmt.Sprintf("sent  %s, %s into the load", c.sent.Method, k.when(c.started)), "got   " + quote(c)}
+		a.evidence = []string{fmt.Sprintf("sent  %s, %s into the load", cmp.Or(c.sent.Method, c.history[0].Method), k.when(c.started)), "got   " + quote(c)}
 	}
 }
 

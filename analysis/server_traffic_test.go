@@ -32,6 +32,18 @@ func (h *history) spawn() {
 	h.add(journal.Event{Kind: journal.LoadBegan})
 }
 
+// untiedCall is a call whose request the wire does not name.
+func untiedCall(method string, onWire, ended journal.Outcome) func(*history) {
+	return func(h *history) {
+		call := h.start()
+		if ended == journal.TimedOut {
+			h.wait(2 * time.Second)
+		}
+		h.exchange(journal.Event{Method: method, Session: 1, RPC: 99}, onWire)
+		h.finish(call, ended)
+	}
+}
+
 func TestChecksOfAServersTraffic(t *testing.T) {
 	const passes, fails, warns, skips = results.Pass, results.Fail, results.Warn, results.Skipped
 	exit := journal.Event{Kind: journal.ServerExited, PID: 7, Text: "exit status 2\nboom"}
@@ -155,6 +167,11 @@ func TestChecksOfAServersTraffic(t *testing.T) {
 			h.restart()
 			h.answer(request, journal.Lost, 0, 0)
 		}},
+		{"server-answers", "a prompt gets an error", ofUser, fails, untiedCall("prompts/get", journal.Errored, journal.Errored)},
+		{"server-answers", "a handshake gets an error", ofUser, fails, untiedCall(initialize, journal.Errored, journal.Broken)},
+		{"server-answers", "a list gets no answer", ofUser, fails, untiedCall("tools/list", journal.HungUp, journal.TimedOut)},
+		{"server-answers", "the client drops a list", ofUser, passes, untiedCall("tools/list", journal.HungUp, journal.Broken)},
+		{"server-answers", "only server/discover is refused", ofUser, passes, untiedCall(discover, journal.Errored, journal.Broken)},
 		{"server-answers", "failed in the client", ofUser, passes, func(h *history) { h.finish(h.start(), journal.Broken) }},
 		{"replies-stay-apart", "one at a time", ofUser, skips, nothing},
 		{"replies-stay-apart", "each its own", ofUser, passes, func(h *history) {

@@ -35,12 +35,15 @@ func TestAgentsRenewTheirSessions(t *testing.T) {
 
 func TestAWrongReplyFailsInEveryArm(t *testing.T) {
 	t.Parallel()
-	file := filepath.Join(t.TempDir(), "agents.yaml")
-	if err := os.WriteFile(file, []byte("journeys:\n  - steps: [{method: ping}, {list: tools, contains: no-such-tool}]\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	run := mcpquake(t, 1, "run", append(append(words("--arms pooled,chaos --fault none --concurrency 2 --calls 10"), file), stranger("http")...)...)
-	for _, arm := range run.result().Arms {
-		requireVerdict(t, arm, results.Fail, "server-answers")
+	for _, step := range []string{"{list: tools, contains: no-such-tool}", "{method: no-such-method}"} {
+		file := filepath.Join(t.TempDir(), "agents.yaml")
+		if err := os.WriteFile(file, []byte("journeys:\n  - steps: ["+step+"]\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		run := mcpquake(t, 1, "run", append(append(words("--arms pooled,chaos --fault none --concurrency 2 --calls 5"), file), stranger("http")...)...)
+		arms := run.result().Arms
+		requireVerdict(t, arms[0], results.Fail, "server-answers")
+		requireVerdict(t, arms[1], results.Fail, "server-answers")
+		requireVerdict(t, arms[1], results.Pass, "no-needless-failure")
 	}
 }
