@@ -93,19 +93,22 @@ func (l fakeListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
+		tcp := c.(*net.TCPConn)
 		if l.accepted.Add(1); !l.resetting.Load() {
-			return c, nil
+			return fakeConn{tcp}, nil
 		}
-		reset(c)
+		_ = tcp.SetLinger(0)
+		tcp.Close()
 	}
 }
 
-func reset(c net.Conn) {
-	if secure, ok := c.(*tls.Conn); ok {
-		c = secure.NetConn()
-	}
-	_ = c.(*net.TCPConn).SetLinger(0)
-	c.Close()
+type fakeConn struct{ *net.TCPConn }
+
+// Close has told the client by the time it returns. A plain close would not, while
+// the child of a parallel test holds a copy of the descriptor between fork and exec.
+func (c fakeConn) Close() error {
+	_ = c.CloseWrite()
+	return c.TCPConn.Close()
 }
 
 func (f *fake) start() {
