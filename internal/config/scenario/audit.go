@@ -16,7 +16,7 @@ func (b *builder) audit() error {
 	if err := refuse("this is for the audit of a server; remove it, or what points the program at mcpquake's server", d.Config, d.Entry); err != nil {
 		return err
 	}
-	b.Audit = &Audit{Policy: string(d.Policy.Or("shared")), SetupCmd: string(d.SetupCmd.Value), NoProbes: d.NoProbes.Value}
+	b.Audit = &Audit{Policy: string(d.Policy.Value), SetupCmd: string(d.SetupCmd.Value), NoProbes: d.NoProbes.Value}
 	if d.Template.Given() {
 		content, err := yamlfile.ReadText(nearby(d.Template.Value))
 		if err != nil {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // builder turns a document into a Scenario: it adds the defaults, and refuses
@@ -35,7 +34,7 @@ func (b *builder) note(where given, what string) {
 func (b *builder) build() error {
 	b.ServerAudit = b.verb == audit && b.document.auditsServer()
 	steps := []func() error{
-		b.settings, b.margins, b.monitoring, b.load, b.upstreams, b.journeys, b.mix, b.subscriptions,
+		b.settings, b.general, b.margins, b.monitoring, b.load, b.upstreams, b.journeys, b.mix, b.subscriptions,
 		b.arms, b.faults, b.observeSoak, b.sessions, b.deployCommands, b.faultsHaveAnArm, b.loadAfterProbes, b.shard, b.assertionsHaveASubject, b.agentsInJobs, b.journal,
 	}
 	for _, step := range steps {
@@ -46,18 +45,15 @@ func (b *builder) build() error {
 	return nil
 }
 
-func (b *builder) settings() (err error) {
+func (b *builder) general() (err error) {
 	d := b.document
-	b.Users = int(d.Users.Value)
-	b.Timeout = time.Duration(d.Timeout.Or(span(10 * time.Second)))
-	b.RecoverWithin = time.Duration(d.RecoverWithin.Or(span(5 * time.Second)))
-	b.Overlap = d.Overlap.Value
-	b.Asserts = asStrings(d.Asserts.Value)
-	b.Strict, b.Allow, b.Only = d.Strict.Value, asStrings(d.Allow.Value), asStrings(d.Only.Value)
-	b.IdleTTL, b.MaxEntries = time.Duration(d.IdleTTL.Value), int(d.MaxEntries.Value)
-	b.Out, b.JSON = nearby(d.Out.Value), d.JSON.Value
+	b.Out = nearby(d.Out.Value)
+	if d.Timeout.Given() {
+		b.StartTimeout = max(b.StartTimeout, b.Timeout)
+	}
 	// A small seed is easy to read out and to type again.
-	if b.Seed = d.Seed.Or(1 + rand.Int64N(99_999)); b.Seed < 0 {
+	b.Seed = d.Seed.Or(1 + rand.Int64N(99_999))
+	if b.Seed < 0 {
 		return d.Seed.Errorf("%d is negative; give 0 or more", b.Seed)
 	}
 	b.Driver, err = b.findProgram(d.Driver)
@@ -66,7 +62,7 @@ func (b *builder) settings() (err error) {
 
 func (b *builder) margins() error {
 	d := b.document
-	b.Gate.Margin, b.Gate.ForgivesDoubt = float64(d.Margin.Or(0.05)), d.FailOn.Value == "regression"
+	b.Gate.ForgivesDoubt = d.FailOn.Value == "regression"
 	if b.Gate.Margin == 1 {
 		// Taking 1 for 100% would let a build twice as slow through a gate meant to be strict.
 		if written, _ := d.Margin.Node.Scalar(); !strings.Contains(written, "%") {
@@ -76,7 +72,6 @@ func (b *builder) margins() error {
 	if b.verb != capacity {
 		return nil
 	}
-	b.Capacity = Capacity{SLO: asStrings(d.SLO.Value), PlanRate: float64(d.PlanRate.Value), PlanAgents: int(d.PlanAgents.Value), Headroom: float64(d.Headroom.Or(0.3))}
 	if len(b.Capacity.SLO) == 0 {
 		b.Capacity.SLO = []string{"p99<100ms", "errors<1%"}
 	}
@@ -88,7 +83,6 @@ func (b *builder) margins() error {
 
 func (b *builder) monitoring() error {
 	d := b.document
-	b.Soak = Soak{PprofURL: string(d.PprofURL.Value), MetricsAddr: string(d.MetricsAddr.Value)}
 	if _, err := parseAddress(b.Soak.PprofURL, b.Soak.PprofURL); d.PprofURL.Given() && err != nil {
 		return d.PprofURL.Errorf("not an HTTP URL; write it like http://127.0.0.1:6060/debug/pprof")
 	}

@@ -51,7 +51,7 @@ func (b *builder) liftOnlyUpstream() error {
 	switch {
 	case len(list) > maxUpstreams:
 		return d.Upstreams.Errorf("over the limit of %s; use fewer", text.Count(maxUpstreams, "server"))
-	case len(list) > 1 && b.verb&fileOnly["upstreams"] == 0:
+	case len(list) > 1 && b.verb&optionOf("upstreams").verbs == 0:
 		return d.Upstreams.Errorf("%s takes one server; keep one, or use run", b.Verb)
 	case len(list) == 1:
 		d.server, b.name = list[0].Value.server, string(list[0].Value.Name.Value)
@@ -63,25 +63,13 @@ func (b *builder) liftOnlyUpstream() error {
 // dropUnused lets one file serve several verbs: each leaves out the keys that
 // are for the others, and says so.
 func (b *builder) dropUnused() {
-	d := reflect.ValueOf(b.document).Elem()
-	for _, field := range yamlfile.Fields(d.Type()) {
-		value := d.FieldByIndex(field.Index)
-		if key := value.Interface().(given); key.Given() && verbsUsing(field)&b.verb == 0 {
+	for _, o := range options {
+		value := b.document.key(o.field.Key)
+		// Capacity has one fault of its own, which only the flag turns off.
+		unused := o.verbs&b.verb == 0 || b.verb == capacity && o.name == "fault"
+		if key := value.Interface().(given); key.Given() && unused {
 			b.note(key, "not used by "+b.Verb)
 			value.SetZero()
 		}
 	}
-}
-
-func verbsUsing(field yamlfile.Field) verbs {
-	using := fileOnly[field.Key]
-	for _, o := range options {
-		if isNamed(field, o.name) {
-			using |= o.verbs
-		}
-	}
-	if field.Key == "faults" {
-		using &^= capacity // It has one fault of its own, which only the flag turns off.
-	}
-	return using
 }

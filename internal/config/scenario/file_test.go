@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
+	"github.com/spf13/pflag"
 )
 
 // fullFile is a scenario as the first release reads it. Every later one must too, so it is never edited.
@@ -43,16 +43,42 @@ func TestFileWithSeveralUpstreams(t *testing.T) {
 	refused(t, "gate sub/s.yaml --base a --head b", "gate takes one server")
 }
 
-func TestEveryFlagHasAKeyAndEveryKeyAVerb(t *testing.T) {
+func TestEveryRowIsWhole(t *testing.T) {
 	for _, o := range options {
-		if !new(document).key(o.name).IsValid() {
-			t.Errorf("--%s has no key", o.name)
+		for name := range strings.FieldsSeq(o.tag("verbs")) {
+			if verbsByName[strings.TrimPrefix(name, "-")] == 0 {
+				t.Errorf("%s: unknown verb %s", o.field.Key, name)
+			}
+		}
+		if o.verbs == 0 || o.tag("doc") == "" {
+			t.Errorf("%s needs verbs and a doc", o.field.Key)
+		}
+		if o.name == "-" {
+			continue
+		}
+		if isSwitch := o.zero().Kind() == reflect.Bool; isSwitch != (o.value == "") {
+			t.Errorf("--%s: a flag names its value unless it is a switch", o.name)
+		}
+		for verb, bit := range verbsByName {
+			set := pflag.NewFlagSet("", pflag.ContinueOnError)
+			Bind(set, verb)
+			if o.verbs&bit != 0 && set.Lookup(o.name) == nil {
+				t.Errorf("%s lacks --%s; its group is %q", verb, o.name, o.tag("group"))
+			}
 		}
 	}
-	for _, field := range yamlfile.Fields(reflect.TypeFor[document]()) {
-		if verbsUsing(field) == 0 {
-			t.Errorf("no verb uses the key %s", field.Key)
-		}
+}
+
+func TestStartTimeout(t *testing.T) {
+	for line, want := range map[string]time.Duration{
+		"audit -- srv":                              time.Minute,
+		"run --timeout 2s":                          time.Minute,
+		"run --timeout 5m":                          5 * time.Minute,
+		"run --start-timeout 2s":                    2 * time.Second,
+		"run --start-timeout 2s --timeout 3s":       3 * time.Second,
+		"contract c.yaml --start-timeout 2m -- srv": 2 * time.Minute,
+	} {
+		equal(t, line, typed(t, line).StartTimeout, want)
 	}
 }
 

@@ -40,22 +40,27 @@ type setting struct {
 // Bind adds to set the flags that apply to the verb.
 func Bind(set *pflag.FlagSet, verb string) *Flags {
 	f := &Flags{name: verb, verb: verbsByName[verb]}
-	for _, o := range options {
-		if o.verbs&f.verb == 0 {
-			continue
-		}
-		flag := set.VarPF(&flagValue{flags: f, option: o}, o.name, "", o.help)
-		flag.Annotations = map[string][]string{GroupAnnotation: {o.group}}
-		if o.value == "" {
-			flag.NoOptDefVal = "true"
-		}
-		if o.name == "fault" {
-			flag.Annotations[ChoicesAnnotation] = faultKind("").choices()
-		} else if k, ok := new(document).key(o.name).FieldByName("Value").Interface().(keyword); ok {
-			flag.Annotations[ChoicesAnnotation] = k.choices()
+	for _, group := range groups {
+		for _, o := range options {
+			if o.tag("group") == group.name && o.verbs&f.verb != 0 {
+				f.bind(set, o, group.heading)
+			}
 		}
 	}
 	return f
+}
+
+func (f *Flags) bind(set *pflag.FlagSet, o option, heading string) {
+	flag := set.VarPF(&flagValue{flags: f, option: o}, o.name, "", o.describe(f.name))
+	flag.Annotations = map[string][]string{GroupAnnotation: {heading}}
+	if o.value == "" {
+		flag.NoOptDefVal = "true"
+	}
+	if o.name == "fault" {
+		flag.Annotations[ChoicesAnnotation] = faultKind("").choices()
+	} else if k, ok := o.zero().Interface().(keyword); ok {
+		flag.Annotations[ChoicesAnnotation] = k.choices()
+	}
 }
 
 // flagValue only records. Values are read once the file has been, so that they win.
@@ -117,42 +122,29 @@ func (f *Flags) Scenario(line Line) (*Scenario, error) {
 	return &b.Scenario, nil
 }
 
-// key returns the field of the document that a flag or key of that name sets.
+// key returns the field of the document that has that key.
 func (d *document) key(name string) reflect.Value { return fieldOf(reflect.ValueOf(d).Elem(), name) }
 
 func fieldOf(v reflect.Value, name string) reflect.Value {
 	for _, field := range yamlfile.Fields(v.Type()) {
-		if isNamed(field, name) {
+		if field.Key == name {
 			return v.FieldByIndex(field.Index)
 		}
 	}
 	return reflect.Value{}
 }
 
-func isNamed(field yamlfile.Field, name string) bool {
-	return field.Key == name || field.Tag.Get("alias") == name
-}
-
-var (
-	repeatable = []string{"env", "header", "resource", "subscribe", "fault", "assert", "slo", "arms", "allow", "only"}
-	// merged flags add to the file's list, name by name; any other replaces it.
-	merged = []string{"env", "header"}
-	// forEveryUpstream are the flags that can go to all of several servers. A
-	// credential cannot: it would reach servers that it is not meant for.
-	forEveryUpstream = []string{"protocol", "transport", "tls", "http2"}
-)
-
 func (f *Flags) apply(d *document, commandWords []string) error {
 	seen := map[string]bool{}
 	for _, s := range f.settings {
 		name := s.option.name
 		node := yamlfile.Text("--"+name, s.value)
-		fields, err := d.fieldsFor(name, node)
+		fields, err := d.fieldsFor(s.option, node)
 		if err != nil {
 			return err
 		}
 		for _, field := range fields {
-			if !slices.Contains(merged, name) && (!seen[name] || !slices.Contains(repeatable, name)) {
+			if !s.option.merges() && (!seen[name] || !s.option.repeatable()) {
 				field.SetZero()
 			}
 			if err := node.Decode(field.Addr().Interface()); err != nil {
@@ -166,7 +158,7 @@ func (f *Flags) apply(d *document, commandWords []string) error {
 	}
 	if commandWords != nil {
 		node := yamlfile.Text("the command after --", "")
-		if _, err := d.fieldsFor("command", node); err != nil {
+		if _, err := d.fieldsFor(optionOf("command"), node); err != nil {
 			return err
 		}
 		if f.verb&connects == 0 {
@@ -187,12 +179,13 @@ func (f *Flags) apply(d *document, commandWords []string) error {
 }
 
 // fieldsFor returns the fields that a flag sets: one, or one for each of several upstreams.
-func (d *document) fieldsFor(name string, node yamlfile.Node) ([]reflect.Value, error) {
-	several := d.Upstreams.Value
+func (d *document) fieldsFor(o option, node yamlfile.Node) ([]reflect.Value, error) {
+	name, several := o.field.Key, d.Upstreams.Value
 	if len(several) == 0 || !fieldOf(reflect.ValueOf(server{}), name).IsValid() {
 		return []reflect.Value{d.key(name)}, nil
 	}
-	if !slices.Contains(forEveryUpstream, name) {
+	// A credential, above all, must not reach servers that it is not meant for.
+	if o.tag("each") == "" {
 		return nil, node.Errorf("the scenario has %s, and this fits only one; set it there, under upstreams", text.Count(len(several), "server"))
 	}
 	var fields []reflect.Value
@@ -211,7 +204,7 @@ func (f *Flags) repeat(line Line, seed int64, without string) []string {
 		switch name := s.option.name; {
 		case name == "out" || name == "seed" || name == without:
 		case s.option.value != "":
-			words = append(words, "--"+name, mask(name, s.value))
+			words = append(words, "--"+name, mask(s.option, s.value))
 		case s.value == "true":
 			words = append(words, "--"+name)
 		default:
@@ -229,8 +222,8 @@ func (f *Flags) repeat(line Line, seed int64, without string) []string {
 
 var placeholders = []string{portMark, "{config}", "{upstream_url}", "{upstream_cmd}", "{upstream_token}"}
 
-func mask(flag, value string) string {
-	switch flag {
+func mask(o option, value string) string {
+	switch o.name {
 	case "header":
 		name, _, _ := strings.Cut(value, ":")
 		return name + ": " + masked
@@ -238,17 +231,12 @@ func mask(flag, value string) string {
 		if name, rest, _ := strings.Cut(value, "="); !slices.Contains(placeholders, rest) {
 			return name + "=" + masked
 		}
-	case "token-cmd":
+	}
+	switch {
+	case o.tag("secret") != "":
 		return masked
-	case "base", "head":
-		if isURL(value) {
-			return maskURL(value)
-		}
-		return secret.MaskCommand(value)
-	case "setup-cmd", "restart-cmd", "deploy-cmd":
-		return secret.MaskCommand(value)
-	case "url", "pprof-url", "metrics-url":
+	case o.value == "URL" || isURL(value):
 		return maskURL(value)
 	}
-	return value
+	return secret.MaskCommand(value)
 }

@@ -93,8 +93,8 @@ func TestDefaults(t *testing.T) {
 	want := &Scenario{
 		Verb: "run", Repeat: "mcpquake run --seed 0", ChosenLoad: true,
 		Upstreams: []Upstream{{Name: "built-in", Shown: "the built-in server", Transport: HTTP, Protocol: "2025-11-25"}},
-		Timeout:   10 * time.Second, RecoverWithin: 5 * time.Second,
-		Arms: []string{Pooled, PerCall, Chaos}, Gate: Gate{Margin: 0.05},
+		Timeout:   10 * time.Second, StartTimeout: time.Minute, RecoverWithin: 5 * time.Second,
+		Arms: []string{Pooled, PerCall, Chaos}, Gate: Gate{Margin: 0.05}, Capacity: Capacity{Headroom: 0.3},
 	}
 	want.Shard.Index, want.Shard.Count = 1, 1
 	equal(t, "run", typed(t, "run --seed 0"), want)

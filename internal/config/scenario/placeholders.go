@@ -102,7 +102,7 @@ func (b *builder) behind() error {
 	anyHTTP := false
 	for _, name := range names {
 		// A client that is offered 2026-07-28 takes it, and then has no session to lose.
-		u := Upstream{Name: name, Shown: "the built-in server", Transport: string(d.Transport.Or(HTTP)), Protocol: string(d.UpstreamProtocol.Or(sessionRevision))}
+		u := Upstream{Name: name, Shown: "the built-in server", Transport: string(d.Transport.Or(HTTP)), Protocol: string(d.UpstreamProtocol.Value)}
 		written := func(part string) string { return "{upstream_" + part + strings.TrimSuffix(":"+name, ":"+unnamed) + "}" }
 		has := func(part string) bool { return slices.Contains(parts[name], part) }
 		switch {

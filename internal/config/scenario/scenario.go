@@ -41,6 +41,8 @@ type Scenario struct {
 	Warmup *time.Duration
 	// Timeout is per call, and always set.
 	Timeout time.Duration
+	// StartTimeout is how long a server may take to start and answer.
+	StartTimeout time.Duration
 
 	// Arms is always set.
 	Arms []string
@@ -178,37 +180,4 @@ type Fault struct {
 	Share float64
 	// Upstream is an index into Upstreams, or -1 to take them in turn.
 	Upstream int
-}
-
-// Gate holds what gate and compare add.
-type Gate struct {
-	// Head is the head side's upstream. It equals Upstreams[0] when drivers are gated.
-	Head       Upstream
-	BaseDriver string
-	HeadDriver string
-	// Margin is a fraction, and always set.
-	Margin float64
-	// ForgivesDoubt makes an inconclusive comparison exit 0.
-	ForgivesDoubt bool
-}
-
-// Soak holds what soak adds.
-type Soak struct {
-	PprofURL    string
-	MetricsAddr string
-	// Churn is the sessions a second beside the calls, of all shards together. ChosenChurn says that no user asked for any.
-	Churn       float64
-	ChosenChurn bool
-	// SessionTTL is 0 when not given.
-	SessionTTL time.Duration
-}
-
-// Capacity holds what capacity adds.
-type Capacity struct {
-	// SLO is always set for that verb.
-	SLO        []string
-	PlanRate   float64
-	PlanAgents int
-	// Headroom is the fraction of each instance that a plan leaves unused.
-	Headroom float64
 }

@@ -83,7 +83,7 @@ func schemaOf(t reflect.Type) *schema {
 		return anyOf(&schema{Type: "string", Pattern: `^[0-9.]+%$`}, upTo("number", 0, 1))
 	case shard:
 		return &schema{Type: "string", Pattern: `^[0-9]+/[0-9]+$`}
-	case word, path, program, assertion, address, checkName:
+	case address:
 		return plainText()
 	case command:
 		return anyOf(listOf(scalar()), plainText())
@@ -110,7 +110,14 @@ func schemaOf(t reflect.Type) *schema {
 	case stage:
 		return keysOf(t, "duration")
 	}
-	if t.Kind() != reflect.Slice {
+	switch t.Kind() {
+	case reflect.String:
+		return plainText()
+	case reflect.Int, reflect.Int64:
+		return &schema{Type: "integer"}
+	case reflect.Float64:
+		return &schema{Type: "number"}
+	case reflect.Struct:
 		return keysOf(t)
 	}
 	list := &schema{Types: []string{"array", "null"}, Items: schemaOf(t.Elem())}
@@ -124,9 +131,9 @@ func keysOf(t reflect.Type, required ...string) *schema {
 	s := &schema{Type: "object", Required: required, Properties: map[string]*schema{}, AdditionalProperties: &schema{Not: &schema{}}}
 	for _, field := range yamlfile.Fields(t) {
 		property := schemaOf(field.Type)
-		if property.Description = field.Tag.Get("doc"); property.Description == "" {
-			i := slices.IndexFunc(options, func(o option) bool { return isNamed(field, o.name) })
-			property.Description = strings.NewReplacer(" (repeatable)", "", "repeatable; ", "").Replace(options[i].help)
+		property.Description = option{field: field}.describe("")
+		if property.Description == "" {
+			property.Description = options[slices.IndexFunc(options, func(o option) bool { return o.name == field.Key })].describe("")
 		}
 		s.Properties[field.Key] = property
 		s.PropertyOrder = append(s.PropertyOrder, field.Key)

@@ -25,7 +25,6 @@ func (b *builder) sessions() error {
 	if b.verb != soak {
 		return nil
 	}
-	b.Soak.Churn, b.Soak.SessionTTL = float64(d.Churn.Value), time.Duration(d.SessionTTL.Value)
 	first := b.Upstreams[0]
 	asksForExpiry := d.SessionTTL.Given() && len(b.Journeys) == 0
 	if !d.Churn.Given() && (asksForExpiry || !b.fromFile && len(first.Command) > 0 && first.URL != "") {

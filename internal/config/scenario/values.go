@@ -244,14 +244,6 @@ func (v *arms) DecodeNode(n yamlfile.Node) error {
 	return nil
 }
 
-func asStrings[S ~string](list []S) []string {
-	var plain []string
-	for _, s := range list {
-		plain = append(plain, string(s))
-	}
-	return plain
-}
-
 // given is any at[T].
 type given interface {
 	Given() bool

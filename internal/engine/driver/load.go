@@ -21,7 +21,7 @@ func (s *service) Discover(q Question, found *Discovery) error {
 	defer cancel()
 	info, tools, err := s.client().Discover(ctx, q.Upstream, 0, q.Tools)
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("no answer within %s; if it is slow to start, raise --timeout", s.plan.Startup)
+		err = fmt.Errorf("no answer within %s; if it is slow to start, raise --start-timeout", s.plan.Startup)
 		if words := s.stderr[q.Upstream].String(); words != "" {
 			err = fmt.Errorf("%w; its stderr ends:\n%s", err, words)
 		}

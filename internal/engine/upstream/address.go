@@ -72,7 +72,7 @@ func (s *Set) AwaitListening(ctx context.Context, who string, address *url.URL, 
 	case err == nil || ctx.Err() != nil:
 		return err
 	case waiting.Err() != nil:
-		return fmt.Errorf("%s was not listening on %s after %s; if it is slow to start, raise --timeout%s",
+		return fmt.Errorf("%s was not listening on %s after %s; if it is slow to start, raise --start-timeout%s",
 			who, hostPort(address), s.Startup(), StderrOf(process))
 	}
 	return fmt.Errorf("%s: %w", who, err)

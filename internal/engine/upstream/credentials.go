@@ -131,7 +131,7 @@ func (s *Server) tokenFromCommand(ctx context.Context, user int) (string, error)
 	token := strings.TrimSpace(out)
 	switch {
 	case errors.Is(err, errTimedOut):
-		return "", fmt.Errorf("--token-cmd for user %d: %w; if it is just slow, raise --timeout", user, err)
+		return "", fmt.Errorf("--token-cmd for user %d: %w; if it is just slow, raise --start-timeout", user, err)
 	case err != nil && script != s.Spec.TokenCmd:
 		return "", fmt.Errorf("--token-cmd for user %d: %w; it got the user's index as its last argument; end it with ; to pass none", user, err)
 	case err != nil:

@@ -3,7 +3,6 @@ package upstream
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
@@ -11,7 +10,7 @@ import (
 
 // SetUp runs an audit's --setup-cmd.
 func (s *Set) SetUp(ctx context.Context, script, dir string) error {
-	ctx, cancel := context.WithTimeout(ctx, max(s.Startup(), time.Minute))
+	ctx, cancel := context.WithTimeout(ctx, s.Startup())
 	defer cancel()
 	if _, err := runShell(ctx, script, dir, nil); err != nil {
 		return fmt.Errorf("--setup-cmd: %w", err)

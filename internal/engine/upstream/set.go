@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -94,7 +95,7 @@ func (s *Set) Close() error {
 func (s *Set) Users() int { return max(s.Scenario.Users, 1) }
 
 // Startup is how long a server may take to start and answer.
-func (s *Set) Startup() time.Duration { return max(s.Scenario.Timeout, 10*time.Second) }
+func (s *Set) Startup() time.Duration { return cmp.Or(s.Scenario.StartTimeout, s.Scenario.Timeout) }
 
 // Scrubbed hides the secrets in an error. Its cause's type, which decides the exit code, can still be found.
 func (s *Set) Scrubbed(err error) error {

@@ -25,7 +25,7 @@ func TestWhatCannotRunSaysWhy(t *testing.T) {
 		"no such command":      {words("-- no-such-server"), 3, []string{"no-such-server", "not found"}},
 		"exits at once":        {[]string{"--", "sh", "-c", "echo missing API key >&2; exit 7"}, 3, []string{"exit status 7", "missing API key"}},
 		"exits at once, http":  {[]string{"--url", owned, "--", "sh", "-c", "echo no port {port} >&2; exit 7"}, 3, []string{"exit status 7", "no port"}},
-		"never answers":        {[]string{"--", "sh", "-c", "echo thinking >&2; cat >/dev/null"}, 3, []string{"no answer within", "thinking"}},
+		"never answers":        {[]string{"--start-timeout", "3s", "--", "sh", "-c", "echo thinking >&2; cat >/dev/null"}, 3, []string{"no answer within", "thinking"}},
 		"refused":              {[]string{"--url", fmt.Sprintf("http://127.0.0.1:%d/mcp", closed)}, 3, []string{fmt.Sprint(closed), "refused"}},
 		"401":                  {append([]string{"--header", "Authorization: Bearer wrong-secret"}, stranger("http", "-token", "right")...), 3, []string{"401", "--token-env"}},
 		"unknown tool":         {append(words("--tool nope"), stranger("stdio")...), 2, []string{`no tool "nope"`, "erase, look"}},
