@@ -14,6 +14,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/results/journal"
+	"github.com/mcpquake/mcpquake/targets/backend"
 	"github.com/mcpquake/mcpquake/targets/tap"
 )
 
@@ -57,6 +58,8 @@ type Server struct {
 	Spoken string
 	// Watcher is nil unless --metrics-url or --pid was given.
 	Watcher *Watcher
+	// Behind is nil unless we stand between the server and its backends.
+	Behind *backend.Proxy
 	// OnSignal hears of each SIGTERM that a fault sends, and of what came of it.
 	OnSignal func(journal.Event)
 
