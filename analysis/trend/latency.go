@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/mcpquake/mcpquake/analysis/leak"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -11,39 +12,37 @@ import (
 // timeline over the whole run, and within each lifetime of the upstream.
 func Latency(arm results.Arm) results.Check {
 	const name, rule = "no-latency-drift", "median latency does not keep rising after warm-up"
+	median := gauge{unit: " ms", scale: 1}
+	// The lower quartile of a block is not moved by a neighbour's bursts.
+	median.Quantile = 0.25
 	// A shared machine alone moves latency by tens of percent.
-	median := gauge{unit: " ms", scale: 1, tolerance: func(s shape) (noise, settling float64) {
-		return max(0.5, 0.15*s.level), max(2, 0.5*s.level)
-	}}
+	median.Tolerance = func(g leak.Growth) (noise, settling float64) { return max(0.5, 0.15*g.Level), max(2, 0.5*g.Level) }
 
 	var upstream []results.Sample
 	if i := slices.IndexFunc(arm.Resources, func(s results.Series) bool { return s.Who == "upstream" }); i >= 0 {
 		upstream = arm.Resources[i].Samples
 	}
-	var overall, byLifetime []reading
+	var overall, byLifetime []leak.Reading
 	for _, p := range arm.Timeline {
 		if p.OK == 0 || disturbed(p, arm.Faults) {
 			continue
 		}
-		r := reading{at: (p.AtMS + p.ForMS/2) / 1000, value: p.P50MS}
+		r := leak.Reading{At: (p.AtMS + p.ForMS/2) / 1000, Value: p.P50MS}
 		overall = append(overall, r)
-		if i := sort.Search(len(upstream), func(i int) bool { return upstream[i].AtMS >= 1000*r.at }); i < len(upstream) {
-			r.lifetime = upstream[i].Lifetime
+		if i := sort.Search(len(upstream), func(i int) bool { return upstream[i].AtMS >= 1000*r.At }); i < len(upstream) {
+			r.Lifetime = upstream[i].Lifetime
 			byLifetime = append(byLifetime, r)
 		}
 	}
 
-	// The lower quartile of a block is not moved by a neighbour's bursts.
-	whole, ok := shapeOf(overall, lowerQuartile)
-	if !ok {
+	whole := leak.OverTime(median.Gauge, overall)
+	if whole.Shape == leak.TooFew {
 		return conclude(name, rule, []finding{tooShort("p50")})
 	}
-	findings := []finding{median.judge("p50", whole)}
-	if each, ok := shapeOf(byLifetime, lowerQuartile); ok && byLifetime[0].lifetime != byLifetime[len(byLifetime)-1].lifetime {
-		// Short lifetimes are noisy, so they can only add a failure.
-		if f := median.judge("between restarts, p50", each); f.verdict == results.Fail {
-			findings = append(findings, f)
-		}
+	findings := []finding{median.word("p50", whole)}
+	// Short lifetimes are noisy, so they can only add a failure.
+	if each := leak.OverTime(median.Gauge, byLifetime); each.Shape == leak.Leaks && byLifetime[0].Lifetime != byLifetime[len(byLifetime)-1].Lifetime {
+		findings = append(findings, median.word("between restarts, p50", each))
 	}
 	check := conclude(name, rule, findings)
 	if check.Verdict == results.Fail && arm.Generator != nil && arm.Generator.Limit != "" {

@@ -1,8 +1,4 @@
-// Package trend tells whether a process's resources, or latency, keep growing in a long run.
-//
-// Growth fails a check when it is sure, goes on to the end, and is more than a
-// sound process may add while it settles. Steady growth that is still within
-// that allowance is inconclusive: only a longer run can tell.
+// Package trend has the checks of a soak: whether a process's resources, or latency, keep growing.
 package trend
 
 import (
@@ -12,47 +8,30 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpquake/mcpquake/analysis/leak"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results"
 )
 
 const megabyte = 1e6
 
-// The quantiles of a block. A floor lies under saw-teeth and bursts; a difference errs both ways.
-const floor, lowerQuartile, middle = 0, 0.25, 0.5
-
 // gauge is something that can grow.
 type gauge struct {
+	leak.Gauge
 	name string
 	// unit and scale are how a value is shown.
 	unit  string
 	scale float64
-	// quantile is what stands for a block of readings.
-	quantile float64
-	read     func(results.Sample) int64
-	// tolerance is the growth that means nothing, and the most that settling explains.
-	tolerance func(shape) (noise, settling float64)
-}
-
-// A collected heap adds tens of megabytes, slowly enough to look like a leak,
-// before its first full collection. Over many minutes it adds far less.
-func heapTolerance(s shape) (noise, settling float64) {
-	young := min(max(5*megabyte*s.span, 24*megabyte), 64*megabyte) * min(1, 120/s.span)
-	settling = max(young, 8*megabyte, 0.1*s.level)
-	return max(settling/8, 2*megabyte, 0.05*s.level), settling
-}
-
-func countTolerance(few float64) func(shape) (noise, settling float64) {
-	return func(s shape) (noise, settling float64) { return max(few/4, 0.02*s.level), max(few, 0.1*s.level) }
+	read  func(results.Sample) int64
 }
 
 // Memory is the check no-memory-growth. Stacks are memory, so it covers goroutines and threads.
 func Memory(series []results.Series) results.Check {
 	return judgeSeries("no-memory-growth", "memory does not keep growing after warm-up, in any process's lifetime", series,
-		gauge{"RSS", " MB", megabyte, floor, residentBytes, heapTolerance},
-		gauge{"heap", " MB", megabyte, floor, func(s results.Sample) int64 { return s.HeapBytes }, heapTolerance},
-		gauge{"goroutine count", "", 1, floor, func(s results.Sample) int64 { return s.Goroutines }, countTolerance(100)},
-		gauge{"thread count", "", 1, floor, func(s results.Sample) int64 { return s.Threads }, countTolerance(32)})
+		gauge{leak.Bytes, "RSS", " MB", megabyte, residentBytes},
+		gauge{leak.Bytes, "heap", " MB", megabyte, func(s results.Sample) int64 { return s.HeapBytes }},
+		gauge{leak.Goroutines, "goroutine count", "", 1, func(s results.Sample) int64 { return s.Goroutines }},
+		gauge{leak.Threads, "thread count", "", 1, func(s results.Sample) int64 { return s.Threads }})
 }
 
 // residentBytes is 0 where the heap stands in for the RSS of a process that cannot be seen.
@@ -66,7 +45,7 @@ func residentBytes(s results.Sample) int64 {
 // Descriptors is the part of no-fd-leak that looks at the trend.
 func Descriptors(series []results.Series) results.Check {
 	return judgeSeries("no-fd-leak", "descriptors do not keep growing after warm-up, in any process's lifetime", withoutConnections(series),
-		gauge{"descriptor count", "", 1, middle, func(s results.Sample) int64 { return s.Descriptors }, countTolerance(32)})
+		gauge{leak.Descriptors, "descriptor count", "", 1, func(s results.Sample) int64 { return s.Descriptors }})
 }
 
 // plainly words a series' owner as a report does.
@@ -108,7 +87,7 @@ func withoutConnections(all []results.Series) []results.Series {
 func Children(series []results.Series) results.Check {
 	return judgeSeries("no-process-leak", "child processes do not keep growing after warm-up, in any process's lifetime", series,
 		// The process itself is counted in, since a reading of 0 means "not seen".
-		gauge{"process count", "", 1, floor, func(s results.Sample) int64 { return s.Children + min(s.Threads, 1) }, countTolerance(8)})
+		gauge{leak.Children, "process count", "", 1, func(s results.Sample) int64 { return s.Children + min(s.Threads, 1) }})
 }
 
 // finding is the verdict on one gauge of one process.
@@ -124,17 +103,17 @@ func judgeSeries(name, rule string, series []results.Series, gauges ...gauge) re
 	for _, s := range series {
 		before := len(findings)
 		for _, g := range gauges {
-			var readings []reading
+			var readings []leak.Reading
 			for _, sample := range s.Samples {
 				if v := g.read(sample); v > 0 {
-					readings = append(readings, reading{sample.AtMS / 1000, float64(v), sample.Lifetime})
+					readings = append(readings, leak.Reading{At: sample.AtMS / 1000, Value: float64(v), Lifetime: sample.Lifetime})
 				}
 			}
-			shape, ok := shapeOf(readings, g.quantile)
+			growth := leak.OverTime(g.Gauge, readings)
 			subject := fmt.Sprintf("the %s's %s", plainly.Replace(s.Who), g.name)
 			switch {
-			case ok:
-				f := g.judge(subject, shape)
+			case growth.Shape != leak.TooFew:
+				f := g.word(subject, growth)
 				f.minor = len(findings) > before
 				findings = append(findings, f)
 			case len(findings) == before && len(readings) > 0:
@@ -146,34 +125,29 @@ func judgeSeries(name, rule string, series []results.Series, gauges ...gauge) re
 }
 
 func tooShort(subject string) finding {
-	return finding{verdict: results.Inconclusive, words: fmt.Sprintf("too short to judge %s, which must live for %d s after warm-up, and for a fortieth of the run", subject, fewestSeconds)}
+	return finding{verdict: results.Inconclusive, words: fmt.Sprintf("too short to judge %s, which must live for %d s after warm-up, and for a fortieth of the run", subject, leak.FewestSeconds)}
 }
 
-func (g gauge) judge(subject string, s shape) finding {
-	noise, settling := g.tolerance(s)
-	grown := s.whole.rate * s.span
-	grows := fmt.Sprintf("%s grows %s%s an hour, ± %s", subject, g.figure(s.whole.rate*3600), g.unit, g.figure(s.whole.reach*3600))
-	over := (time.Duration(s.span) * time.Second).String()
-	added := fmt.Sprintf("%s%s in %s", g.figure(grown), g.unit, over)
-	if s.lifetimes > 1 {
-		added += ", over " + text.Count(s.lifetimes, "lifetime")
+func (g gauge) word(subject string, s leak.Growth) finding {
+	over := (time.Duration(s.Span) * time.Second).String()
+	added := fmt.Sprintf("%s%s in %s", g.figure(s.Added()), g.unit, over)
+	if s.Lifetimes > 1 {
+		added += ", over " + text.Count(s.Lifetimes, "lifetime")
 	}
-	// Either the whole stretch or its second half must rule out more than settling.
-	most := min((s.whole.rate+s.whole.reach)*s.span, (s.late.rate+s.late.reach)*s.span/2)
-
+	noise, _ := g.Tolerance(s)
 	switch {
-	case s.sustained() && (s.whole.rate-s.whole.reach)*s.span > settling:
-		return finding{verdict: results.Fail, words: fmt.Sprintf("%s (%s)", grows, added)}
-	case s.rising() && grown > noise:
-		return finding{verdict: results.Inconclusive, words: fmt.Sprintf("%s, but %s may still be settling; run longer", grows, added)}
-	case most > settling || s.late.rate*s.span > settling:
+	case s.Shape == leak.Leaks:
+		return finding{verdict: results.Fail, words: fmt.Sprintf("%s grows %s%s an hour, ± %s (%s)", subject, g.figure(s.Rate*3600), g.unit, g.figure(s.Reach*3600), added)}
+	case s.Shape == leak.Unsure && s.Rising:
+		return finding{verdict: results.Inconclusive, words: fmt.Sprintf("%s rose %s, and may still be settling; run longer", subject, added)}
+	case s.Shape == leak.Unsure:
 		return finding{verdict: results.Inconclusive, words: fmt.Sprintf("%s is too unsteady to judge over %s; run longer", subject, over)}
-	case s.sustained() && s.lifetimes > 1:
-		return finding{verdict: results.Pass, words: fmt.Sprintf("%s, which lifetimes of %s cannot tell from settling; try --fault none", grows, over)}
-	case grown > noise:
+	case s.Rising && s.Added() > noise/10:
+		return finding{verdict: results.Pass, words: fmt.Sprintf("%s rose %s, too little to tell from settling", subject, added)}
+	case s.Added() > noise:
 		return finding{verdict: results.Pass, words: fmt.Sprintf("%s shows no lasting growth (%s)", subject, added)}
 	}
-	return finding{verdict: results.Pass, words: fmt.Sprintf("%s is steady near %s%s over %s", subject, g.figure(s.level), g.unit, over)}
+	return finding{verdict: results.Pass, words: fmt.Sprintf("%s is steady near %s%s over %s", subject, g.figure(s.Level), g.unit, over)}
 }
 
 func (g gauge) figure(v float64) string {

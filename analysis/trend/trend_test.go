@@ -51,7 +51,7 @@ func TestMemory(t *testing.T) {
 		"20 kB a call":           {30, forever, collected(10, 5), fail},
 		"the same, more garbage": {30, forever, collected(10, 40), fail},
 		"garbage alone":          {30, forever, collected(0, 40), pass},
-		"leak behind restarts":   {60, 10, func(t float64) float64 { return 20 + 10*t }, fail},
+		"leak behind restarts":   {60, 20, func(t float64) float64 { return 20 + 10*t }, fail},
 		"settling":               {30, forever, func(t float64) float64 { return 200 - 150*math.Exp(-t/4) }, pass},
 		"settling slowly":        {30, forever, func(t float64) float64 { return 500 - 450*math.Exp(-t/10) }, unsure},
 		"settling each life":     {600, 20, func(t float64) float64 { return 150 - 100*math.Exp(-t/4) }, pass},
@@ -62,6 +62,9 @@ func TestMemory(t *testing.T) {
 		"saw-teeth":              {3600, forever, func(t float64) float64 { return 80 + math.Mod(t, 90) }, pass},
 		"slow leak under teeth":  {7200, forever, func(t float64) float64 { return 80 + math.Mod(t, 47) + t*41/3600 }, fail},
 		"late leak":              {3600, forever, func(t float64) float64 { return 80 + max(0, t-3000) }, unsure},
+		"V8 warming each life":   {60, 20, func(t float64) float64 { return 91 + 6*t }, unsure},
+		"straight, on 1 GB":      {60, forever, func(t float64) float64 { return 1050 + t }, unsure},
+		"warming at a low rate":  {600, forever, func(t float64) float64 { return 90 + t/10 }, unsure},
 		"too short":              {8, forever, func(t float64) float64 { return 20 + 50*t }, unsure},
 		"lives too short":        {60, 3, func(float64) float64 { return 20 }, unsure},
 	} {

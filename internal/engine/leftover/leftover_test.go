@@ -1,0 +1,38 @@
+package leftover
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/mcpquake/mcpquake/analysis/leak"
+	"github.com/mcpquake/mcpquake/targets"
+)
+
+// server keeps so many bytes for each call, and refuses them after the last.
+func server(each, last int64) Measurement {
+	var calls atomic.Int64
+	return Measurement{For: time.Hour,
+		Do:   Each(func(int) bool { return calls.Add(1) <= last }),
+		Read: func() (targets.Usage, error) { return targets.Usage{RSS: 60e6 + each*min(calls.Load(), last)}, nil }}
+}
+
+func TestAMeasurementEndsOnceItCanTell(t *testing.T) {
+	for each, want := range map[int64]leak.Shape{0: leak.Level, 12_000: leak.Leaks, 1 << 20: leak.Leaks, 8 << 20: leak.Leaks} {
+		kept := leak.Kept(server(each, 1e6).Take(t.Context()))
+		if kept.Shape() != want || kept.N > 20_000 || kept.N*each > mostBytes+AtOnce*each {
+			t.Errorf("%d bytes each: shape %d after %d calls", each, kept.Shape(), kept.N)
+		}
+	}
+}
+
+func TestAMeasurementKeepsToItsBounds(t *testing.T) {
+	bounded := server(0, 1e6)
+	bounded.Most = 333
+	if n := leak.Kept(bounded.Take(t.Context())).N; n != 333 {
+		t.Errorf("made %d of at most 333", n)
+	}
+	if n := leak.Kept(server(0, 101).Take(t.Context())).N; n != 101 {
+		t.Errorf("counted %d, of which 101 succeeded", n)
+	}
+}
