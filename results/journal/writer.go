@@ -47,15 +47,14 @@ type Writer struct {
 	file   *os.File // nil once closed
 	buffer *bufio.Writer
 	size   int64
-	// header is a pointer so that a Writer stays comparable, as it was released.
-	header *Header
+	header Header
 	// headed is true once this file has the header.
 	headed bool
 }
 
 // Create opens the journal at path, to add to it.
 func Create(path string) (*Writer, error) {
-	w := &Writer{path: path, limit: maxFile, header: &Header{Format: format}}
+	w := &Writer{path: path, limit: maxFile, header: Header{Format: format}}
 	if err := w.open(); err != nil {
 		return nil, unsaved(err)
 	}
