@@ -40,6 +40,8 @@ func (a Assertion) Judge(arm results.Arm) results.Check {
 		check.Verdict = results.Pass
 	case known && a.stallsExplain(arm, part, value):
 		check.Summary += ", but this machine kept mcpquake from running for " + text.Millis(arm.Generator.StalledMS)
+	case known && a.machineExplains(part.Calls):
+		check.Summary += ", but this machine failed " + text.Number(part.Calls.FailedBy.Machine) + " of them"
 	case known && arm.Generator != nil && arm.Generator.Shortage != "":
 		check.Summary += ", but " + arm.Generator.Shortage
 	case known:
@@ -77,6 +79,13 @@ func (a Assertion) JudgeIn(result *results.Result, arm results.Arm) results.Chec
 	if g := arm.Generator; g != nil && g.Late > 0 {
 		check.Verdict, check.Summary = results.Inconclusive, check.Summary+", but this machine could not send at the rate"
 	}
+	switch {
+	case a.metric != throughputMetric:
+	case result.Shard != nil:
+		check.Verdict, check.Summary = results.Skipped, "merge judges this, on all shards together"
+	case check.Verdict == results.Fail && result.Partial != "":
+		check.Verdict, check.Summary = results.Inconclusive, check.Summary+", but some of the load is missing"
+	}
 	if a.arm != "" || a.metric == recoveryMetric || arm.Name != "pooled" {
 		return check
 	}
@@ -96,22 +105,13 @@ func Rejudge(result *results.Result) {
 		for i, check := range arm.Checks {
 			if expr, ok := strings.CutPrefix(check.Name, assertionPrefix); ok {
 				if a, err := ParseAssertion(expr); err == nil {
-					arm.Checks[i] = a.judgeWhole(result, arm)
+					arm.Checks[i] = a.JudgeIn(result, arm)
 				} else {
 					arm.Checks[i] = results.Check{Name: check.Name, Verdict: results.Inconclusive, Summary: err.Error()}
 				}
 			}
 		}
 	}
-}
-
-// judgeWhole keeps load that went missing, as with a lost shard, from being blamed on the server.
-func (a Assertion) judgeWhole(result *results.Result, arm results.Arm) results.Check {
-	check := a.JudgeIn(result, arm)
-	if check.Verdict == results.Fail && a.metric == throughputMetric && result.Partial != "" {
-		check.Verdict, check.Summary = results.Inconclusive, check.Summary+", but some of the load is missing"
-	}
-	return check
 }
 
 func (a Assertion) measureLatency(arm results.Arm, unit string) (ms float64, known bool, summary string) {

@@ -24,11 +24,10 @@ func (a Assertion) stallsExplain(arm, part results.Arm, value float64) bool {
 		all, err := hist.Decode(part.Histograms.Latency)
 		return a.holds(max(value-stalled, 0)) && (err != nil || touched == 1 || a.holds(hist.Millis(all, max(a.percentile-100*touched, 0))))
 	}
-	// A stall fails a call only by outlasting its timeout.
-	failed, err := hist.Decode(arm.Histograms.Failed)
-	timedOut := err == nil && (failed.TotalCount() == 0 || hist.Millis(failed, 1) >= shortestStallMS && hist.Millis(failed, 99) <= 2*stalled)
-	return timedOut && a.holds(max(value-100*touched, 0))
+	return false
 }
 
-// shortestStallMS is the least that the runner counts as one.
-const shortestStallMS = 200
+// machineExplains reports whether a limit on errors would have held without the calls that this machine failed.
+func (a Assertion) machineExplains(c results.Calls) bool {
+	return a.metric == errorsMetric && c.FailedBy.Machine > 0 && a.holds(100*float64(c.Failed+c.Shed-c.FailedBy.Machine)/float64(c.OK+c.Failed+c.Shed))
+}

@@ -22,7 +22,11 @@ func TestAStallDoubtsOnlyTheAssertionsThatItCanExplain(t *testing.T) {
 				hist.Record(failed, failedAfter)
 			}
 		}
-		return results.Arm{DurationMS: 20_000, Calls: results.Calls{Scheduled: 1000, OK: 990, Failed: 10}, ThroughputPerS: 49.5,
+		by := results.Causes{Server: 10}
+		if stalledMS >= 4000 && failedAfter >= time.Second {
+			by = results.Causes{Machine: 10}
+		}
+		return results.Arm{DurationMS: 20_000, Calls: results.Calls{Scheduled: 1000, OK: 990, Failed: 10, FailedBy: by}, ThroughputPerS: 49.5,
 			Latency: results.LatencyOf(latency), Histograms: results.Histograms{Latency: hist.Encode(latency), Failed: hist.Encode(failed)},
 			Faults: []results.Fault{{RecoveryMS: new(4200.0)}}, Generator: &results.Generator{StalledMS: stalledMS}}
 	}

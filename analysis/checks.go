@@ -50,7 +50,7 @@ func (b *base) flag(what string, events ...journal.Event) { b.add(b.ledger, what
 // flagSlow notes a violation that rests on something not having happened in
 // [from, to]. It is only a doubt if stalls of our own turn out to explain it.
 func (b *base) flagSlow(from, to time.Duration, what string, events ...journal.Event) {
-	b.addSlow(b.ledger, window{span{from, to}, (to - from) / 4}, what, events)
+	b.addSlow(b.ledger, windowOf(from, to), what, events)
 }
 
 // overdue reports whether more than allowed has passed since from, the stalls so far not counted.
@@ -68,12 +68,13 @@ func (b *base) flagOverdue(from time.Duration, what string, events ...journal.Ev
 func (b *base) warn(what string, events ...journal.Event) { b.warnings.add(b.ledger, what, events) }
 
 func (b *base) warnSlow(from, to time.Duration, what string, events ...journal.Event) {
-	b.warnings.addSlow(b.ledger, window{span{from, to}, (to - from) / 4}, what, events)
+	b.warnings.addSlow(b.ledger, windowOf(from, to), what, events)
 }
+
+const tooBusy = "this machine was too busy to tell whose fault it is: %s"
 
 // verdictOf puts a failure before a doubt about one, and that before a warning.
 func verdictOf(k check, entry definition, setup Setup) results.Check {
-	const tooBusy = "this machine was too busy to tell whose fault it is: %s"
 	failures, warnings := k.found()
 	onlyWarns := entry.warnsIf != nil && entry.warnsIf(setup)
 	verdict := k.conclude()
@@ -95,6 +96,9 @@ func verdictOf(k check, entry definition, setup Setup) results.Check {
 	}
 	if verdict.Verdict == results.Fail && onlyWarns {
 		verdict.Verdict = results.Warn
+	}
+	if verdict.Verdict == results.Inconclusive && onlyWarns && entry.judges == results.Server && k.hamperedBy() == "" {
+		verdict.Verdict = results.Skipped
 	}
 	if verdict.Verdict == results.Fail || verdict.Verdict == results.Warn {
 		verdict.Harm, verdict.Clause, verdict.Fix = cmp.Or(verdict.Harm, entry.harm), cmp.Or(verdict.Clause, entry.clause), cmp.Or(verdict.Fix, entry.fix)

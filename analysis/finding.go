@@ -47,6 +47,15 @@ const (
 	slowKept = 256
 )
 
+// windowOf lets stalls take a quarter of the time.
+func windowOf(from, to time.Duration) window { return window{span{from, to}, (to - from) / 4} }
+
+// starved reports whether the stalls so far explain why something did not happen in [from, to].
+func (l *ledger) starved(from, to time.Duration) bool {
+	return windowOf(from, to).explainedBy(&l.stalls)
+}
+
+// explainedBy is the one rule for stalls.
 func (w window) explainedBy(stalls *spans) bool {
 	return stalls.within(w.from, w.to) > w.spare || stalls.within(w.from-backlog, w.to) > max(w.spare, (w.to-w.from+backlog)/2)
 }

@@ -91,6 +91,7 @@ func (j *Judge) Observe(e journal.Event) {
 func (j *Judge) stalled(until, lasted time.Duration) {
 	j.ledger.stalls.add(until-lasted, until)
 	j.ledger.stalled += lasted
+	j.ledger.bookkeeper.reconsider(&j.ledger.stalls)
 	for _, k := range j.checks {
 		failures, warnings := k.found()
 		failures.reconsider(&j.ledger.stalls)
@@ -108,6 +109,7 @@ func (j *Judge) Advance(now time.Duration) {
 	for ; j.nextTick <= now; j.nextTick += tickEvery {
 		l.now = j.nextTick
 		l.sweep(l.now - linger)
+		l.noteCalm()
 		for _, k := range j.checks {
 			k.tick()
 		}
@@ -166,6 +168,9 @@ type Report struct {
 	Checks []results.Check
 	Faults []results.Fault
 	Notes  []string
+	// Causes has each operation's failed calls. Doubt says why they rule out a pass, if no check does.
+	Causes map[string]results.Causes
+	Doubt  string
 	// Wanted has, for each check that one more fault might settle, the effect that it needs.
 	Wanted []journal.Effects
 }
@@ -174,6 +179,7 @@ type Report struct {
 func (j *Judge) Report() Report {
 	report := Report{Notes: j.notes.lines(), Faults: j.ledger.faults.list(j.ledger.loadBegan)}
 	l := j.ledger
+	report.Causes, report.Doubt = l.bookkeeper.causes(l.Setup), l.bookkeeper.doubt(l.Setup)
 	if l.stalled > (l.now-l.loadBegan)/5 {
 		report.Notes = append(report.Notes, "The generator waited "+text.Duration(l.stalled)+
 			" for a CPU, so this machine, not the client or the server, set the times under faults.")

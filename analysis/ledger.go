@@ -24,15 +24,16 @@ type ledger struct {
 	// loading is true between LoadBegan and LoadEnded; finished after an uninterrupted ArmEnded.
 	loading, loaded, finished bool
 
-	upstreams []*upstream
-	calls     map[int64]*call
-	lingering []*call
-	spare     []*call
-	sessions  map[sessionID]*session
-	agents    roster
-	faults    faultLog
-	activity  activity
-	recent    []journal.Event
+	upstreams  []*upstream
+	calls      map[int64]*call
+	lingering  []*call
+	spare      []*call
+	sessions   map[sessionID]*session
+	agents     roster
+	faults     faultLog
+	activity   activity
+	recent     []journal.Event
+	bookkeeper bookkeeper
 
 	// stalls is when the suite's own processes were starved of CPU, and stalled for how long in all.
 	stalls  spans
@@ -176,6 +177,9 @@ func (l *ledger) enter(e *journal.Event) *call {
 func (l *ledger) leave(e *journal.Event, c *call) {
 	if e.Kind != journal.CallEnded || c == nil {
 		return
+	}
+	if c.succeeded() {
+		l.bookSuccess(c)
 	}
 	if c.outcome == journal.OK && c.open == 0 && c.cancelled == 0 {
 		l.closeCall(c)

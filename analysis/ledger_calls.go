@@ -96,6 +96,11 @@ func (c *call) onWire() int64 {
 
 func (c *call) failed() bool { return c.outcome != journal.OK && c.outcome != journal.Cancelled }
 
+// succeeded is as the arm counts it: the call did what its step expects, which may be to be refused.
+func (c *call) succeeded() bool {
+	return !c.stepFailed && (c.outcome == journal.OK || c.outcome != journal.Cancelled && c.history[0].Text == journal.ToBeRefused)
+}
+
 // neverRan is true of a reply which tells the client that its request was not carried out, and so may be sent again.
 func neverRan(e *journal.Event) bool {
 	switch e.Outcome {
@@ -144,6 +149,9 @@ func (l *ledger) endCall(c *call, e *journal.Event) {
 const spareLimit = 4096
 
 func (l *ledger) closeCall(c *call) {
+	if !c.succeeded() && c.outcome != journal.Cancelled {
+		l.bookFailure(c)
+	}
 	l.onCallClosed(c)
 	delete(l.calls, c.id)
 	if c.session != nil {

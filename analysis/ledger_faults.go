@@ -42,6 +42,7 @@ func (l *ledger) enterFault(u *upstream, e *journal.Event) {
 		log.active[e.N] = &fault{began: *e}
 		log.kept = append(log.kept[max(0, len(log.kept)+1-faultsKept):], log.active[e.N])
 		u.healing.active++
+		l.bookkeeper.faulted.openIf(l.bookkeeper.faulted.depth == 0 && e.Effects != journal.CancelsCalls, e.At)
 		u.struck.openIf(harsh, e.At)
 		return
 	}
@@ -184,6 +185,12 @@ func (l *ledger) bound(u *upstream) time.Duration { return l.RecoverWithin + 2*u
 
 // calm is true when the upstream has no fault in progress and none to recover from.
 func (u *upstream) calm() bool { return u.healing.active == 0 && len(u.healing.open) == 0 }
+
+// noteCalm ends the time in which faults explain failures, once every upstream has recovered.
+func (l *ledger) noteCalm() {
+	calm := !slices.ContainsFunc(l.upstreams, func(u *upstream) bool { return !u.calm() })
+	l.bookkeeper.faulted.closeIf(calm && l.bookkeeper.faulted.depth > 0, l.now)
+}
 
 // disturbed reports whether the upstream was struck, or the client still recovering, at any time in [from, to].
 func (l *ledger) disturbed(u *upstream, from, to time.Duration) bool {

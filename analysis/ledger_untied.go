@@ -6,14 +6,23 @@ import "github.com/mcpquake/mcpquake/results/journal"
 type untied struct {
 	// failed is when the upstream failed one, and unanswered when the client gave up on one.
 	failed, unanswered spans
+	// cut is when it refused or dropped a connection, or its process ended.
+	cut spans
+	// status is that of the latest which failed.
+	status int
 }
 
 func (u *untied) enter(e *journal.Event) {
+	ended := e.Kind == journal.ServerExited || e.Kind == journal.SessionEnded && e.Outcome == journal.Lost
+	u.cut.addIf(ended || e.Kind == journal.ConnRefused || e.Kind == journal.ConnDropped && e.Outcome != journal.OK, e.At)
 	// An older server's refusal of server/discover is part of a sound handshake.
 	if e.Kind != journal.Reply || e.RPC == 0 || e.Text == journal.Injected || e.Method == discover {
 		return
 	}
-	u.failed.addIf(e.Outcome == journal.Errored || e.Outcome == journal.Lost, e.At)
+	if e.Outcome == journal.Errored || e.Outcome == journal.Lost || e.Outcome == journal.Unauthorized {
+		u.failed.add(e.At, e.At)
+		u.status = e.Status
+	}
 	u.unanswered.addIf(e.Outcome == journal.HungUp, e.At)
 }
 

@@ -144,7 +144,7 @@ func turnedAway(e journal.Event) bool {
 	case 401, 403, 429, 502, 503, 504:
 		return true
 	}
-	return e.Outcome != journal.OK && throttled(e.Text)
+	return e.Outcome != journal.OK && journal.Refusal(e.Status, e.Text) == journal.Throttled
 }
 
 // unanswered is true if the server gave no word at all.

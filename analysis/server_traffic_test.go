@@ -143,7 +143,7 @@ func TestChecksOfAServersTraffic(t *testing.T) {
 		{"server-answers", "1%", ofUser, passes, failing(1, 200)},
 		{"server-answers", "2%", ofUser, fails, failing(2, 200)},
 		{"server-answers", "a timeout", ofUser, fails, timingOut(0)},
-		{"server-answers", "a timeout spent in the client", ofUser, passes, timingOut(1900 * time.Millisecond)},
+		{"server-answers", "a timeout spent in the client", ofUser, results.Inconclusive, timingOut(1900 * time.Millisecond)},
 		{"server-answers", "asserted", func(s *Setup) { ofUser(s); s.ErrorsAsserted = []string{""} }, skips, failing(9, 200)},
 		{"server-answers", "fewer than another arm's assertion allows", expecting(9), passes, failing(9, 200)},
 		{"server-answers", "more than it allows", expecting(5), fails, failing(9, 200)},
@@ -171,7 +171,7 @@ func TestChecksOfAServersTraffic(t *testing.T) {
 		{"server-answers", "a handshake gets an error", ofUser, fails, untiedCall(initialize, journal.Errored, journal.Broken)},
 		{"server-answers", "a list gets no answer", ofUser, fails, untiedCall("tools/list", journal.HungUp, journal.TimedOut)},
 		{"server-answers", "the client drops a list", ofUser, passes, untiedCall("tools/list", journal.HungUp, journal.Broken)},
-		{"server-answers", "only server/discover is refused", ofUser, passes, untiedCall(discover, journal.Errored, journal.Broken)},
+		{"server-answers", "only server/discover is refused", ofUser, results.Inconclusive, untiedCall(discover, journal.Errored, journal.Broken)},
 		{"server-answers", "failed in the client", ofUser, passes, func(h *history) { h.finish(h.start(), journal.Broken) }},
 		{"replies-stay-apart", "one at a time", ofUser, skips, nothing},
 		{"replies-stay-apart", "each its own", ofUser, passes, func(h *history) {
@@ -221,31 +221,5 @@ func TestChecksOfAServersTraffic(t *testing.T) {
 			h.end()
 			h.want(t, c.check, c.want, "")
 		})
-	}
-}
-
-func TestATimedArmsServerIsJudgedByItsFigures(t *testing.T) {
-	arm := func(words, limit string) results.Arm {
-		return results.Arm{Calls: results.Calls{OK: 9990, Failed: 10}, Errors: []results.ErrorCount{{Text: words, Count: 10}}, Generator: &results.Generator{Limit: limit},
-			Operations: []results.Operation{{Name: "often", Calls: results.Calls{OK: 9900}}, {Name: "seldom", Calls: results.Calls{OK: 90, Failed: 10}}}}
-	}
-	for story, c := range map[string]struct {
-		arm      results.Arm
-		asserted []string
-		want     results.Verdict
-	}{
-		"one operation fails":          {arm("no such table", ""), nil, results.Fail},
-		"its errors are asserted":      {arm("no such table", ""), []string{"seldom"}, results.Pass},
-		"errors at our limit":          {arm("no such table", "the generator ran late"), nil, results.Fail},
-		"timeouts":                     {arm("context deadline exceeded", ""), nil, results.Fail},
-		"timeouts at our limit":        {arm("context deadline exceeded", "the generator ran late"), nil, results.Pass},
-		"an arm with no call to judge": {results.Arm{}, nil, results.Skipped},
-	} {
-		if got := Timed(Setup{Upstreams: []Upstream{{}}, Timeout: time.Second, ErrorsAsserted: c.asserted}, c.arm, nil, false)[0]; got.Verdict != c.want {
-			t.Errorf("%s: got %s (%s), want %s", story, got.Verdict, got.Summary, c.want)
-		}
-	}
-	if checks := Timed(Setup{Upstreams: []Upstream{{BuiltIn: true}}}, arm("no such table", ""), nil, true); checks != nil {
-		t.Errorf("the built-in server was judged: %v", checks)
 	}
 }

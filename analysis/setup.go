@@ -39,6 +39,9 @@ type Setup struct {
 	// MadeUpArgs and ChosenLoad are true if we chose the calls' arguments, or the load, and the user did not.
 	MadeUpArgs bool `json:"made_up_args,omitempty"`
 	ChosenLoad bool `json:"chosen_load,omitempty"`
+	// Forgetful marks an arm that opens a session for each step of a journey, and OnlyArm one with no other beside it that keeps them.
+	Forgetful bool `json:"forgetful,omitempty"`
+	OnlyArm   bool `json:"only_arm,omitempty"`
 	// ErrorsAsserted names the operations whose errors the user has bounded. An empty name stands for all.
 	ErrorsAsserted []string `json:"errors_asserted,omitempty"`
 	// ErrorsExpected has, under the same names, the percentages of assertions that name no arm and judge another.

@@ -29,6 +29,8 @@ type Breakdown struct {
 type Tally struct {
 	Name                        string
 	OK, Failed, Cancelled, Shed int64
+	// Ways is Failed, by Options.WayOf.
+	Ways [16]int64
 	// Latency is of those that succeeded.
 	Latency hist.Lazy
 	// FirstProgress and Silence are of the calls that had progress: the time to
@@ -50,6 +52,9 @@ func addByName(sums, more []Tally) []Tally {
 		}
 		sum := &sums[i]
 		sum.OK, sum.Failed, sum.Cancelled, sum.Shed = sum.OK+t.OK, sum.Failed+t.Failed, sum.Cancelled+t.Cancelled, sum.Shed+t.Shed
+		for way, n := range t.Ways {
+			sum.Ways[way] += n
+		}
 		sum.Latency.Add(t.Latency)
 		sum.FirstProgress.Add(t.FirstProgress)
 		sum.Silence.Add(t.Silence)
@@ -64,13 +69,14 @@ func talliesOf(names []string) (tallies []Tally) {
 	return tallies
 }
 
-func (t *Tally) count(o outcome, latency time.Duration) {
-	switch o {
+func (t *Tally) count(s sample, latency time.Duration) {
+	switch s.outcome {
 	case succeeded:
 		t.OK++
 		t.Latency.Record(latency)
 	case failed:
 		t.Failed++
+		t.Ways[s.way]++
 	case cancelled:
 		t.Cancelled++
 	}

@@ -56,6 +56,8 @@ type Options struct {
 	Phase float64
 	// Operations names what Totals counts apart. A Caller that is no Mix makes only the first.
 	Operations []string
+	// WayOf sorts failures for each Tally's Ways. If it is nil, all are of way 0.
+	WayOf func(error) uint8
 	// Hold, if not nil, keeps the last stage going past its Duration until it is closed.
 	Hold <-chan struct{}
 	// Stop ends the schedule when it is closed. Calls in flight are drained.

@@ -24,6 +24,7 @@ type sample struct {
 	reason           string
 	operation        int32
 	outcome          outcome
+	way              uint8
 	paced            bool
 	// afterPause means that a late send lengthened a pause, and is no part of the latency.
 	afterPause bool
@@ -90,7 +91,7 @@ func (s *shard) flush() {
 			}
 		}
 		if len(t.Operations) > 0 {
-			t.Operations[one.operation].count(one.outcome, one.ended-one.due)
+			t.Operations[one.operation].count(one, one.ended-one.due)
 		}
 		switch one.outcome {
 		case succeeded:

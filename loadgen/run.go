@@ -175,6 +175,9 @@ func (w *worker) call(caller Caller, n int64, s sample) (sample, error) {
 	w.timeout.end()
 	if s.outcome = w.outcomeOf(err); s.outcome == failed {
 		s.reason = w.shard.reason(err)
+		if w.WayOf != nil {
+			s.way = w.WayOf(err)
+		}
 	}
 	w.inFlight.down()
 	w.shard.add(s)

@@ -137,8 +137,10 @@ func decode(data []byte) (*Result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("is damaged: %w", err)
 	}
-	if r.Verdict == Inconclusive && r.Reason == r.doubt() {
-		r.ownReason = r.Reason
+	// The first release saved an obstacle only as the reason, and none before this one saved causes.
+	r.balance()
+	if r.Verdict == Inconclusive && r.Obstacle == "" && r.Reason != r.doubt() {
+		r.Obstacle = r.Reason
 	}
 	return r, nil
 }

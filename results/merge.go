@@ -28,7 +28,7 @@ func Merge(parts []*Result) (*Result, error) {
 	}
 	first := named[0]
 	merged := &Result{Format: Format, Seed: first.Seed, Verb: first.Verb, Version: first.Version, Scenario: first.Scenario, Repeat: first.Repeat,
-		Started: first.Started, Machine: first.Machine, Workload: first.Workload, Strict: first.Strict, Allow: first.Allow}
+		Started: first.Started, Machine: first.Machine, Workload: first.Workload, Strict: first.Strict, Allow: first.Allow, Only: first.Only}
 	var ended time.Time
 	worst := first.Verdict
 	var partial, reasons, names []string
@@ -94,12 +94,12 @@ func nameParts(results []*Result) []part {
 func (p part) shard() Shard { return *cmp.Or(p.Shard, &Shard{}) }
 
 // whole is false for a part that ended early, and so may not know all of its workload.
-func (p part) whole() bool { return p.Partial == "" && p.obstacle() == "" && len(p.Arms) > 0 }
+func (p part) whole() bool { return p.Partial == "" && p.Obstacle == "" && len(p.Arms) > 0 }
 
 // trouble is what makes a part inconclusive, and would be lost in the sum.
 func (p part) trouble() string {
-	if given := p.obstacle(); given != "" || p.Partial != "" {
-		return given
+	if p.Obstacle != "" || p.Partial != "" {
+		return p.Obstacle
 	}
 	return p.idleness()
 }

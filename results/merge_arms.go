@@ -37,6 +37,7 @@ func mergeArm(name string, parts []part) (Arm, error) {
 		merged.Load.Concurrency += s.Load.Concurrency
 		merged.DurationMS = max(merged.DurationMS, s.DurationMS)
 		merged.Calls.add(s.Calls)
+		merged.Doubt = cmp.Or(merged.Doubt, when(s.Doubt != "", when(len(shares) > 1, "of "+s.part+", ")+s.Doubt))
 		merged.Replicas = AddReplicas(merged.Replicas, s.Replicas)
 		if err := merged.mergeOperations(s.Arm); err != nil {
 			return merged, fmt.Errorf("%s, arm %.40q: %w", s.part, name, err)
@@ -61,6 +62,7 @@ func (c *Calls) add(other Calls) {
 	c.Failed += other.Failed
 	c.Cancelled += other.Cancelled
 	c.Shed += other.Shed
+	c.FailedBy.Add(other.FailedBy)
 }
 
 // sharedBasis keeps one generator's load from reading as the load of them all.

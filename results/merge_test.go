@@ -54,7 +54,7 @@ func TestMergeAddsCountersAndLeavesItsPartsAlone(t *testing.T) {
 	must(t, err)
 	chaos := merged.arm("chaos")
 	got := []any{merged.Verdict, merged.Shard == nil, chaos.Calls, *chaos.Wire, chaos.Load, chaos.ThroughputPerS, chaos.Errors[0], len(chaos.Faults)}
-	want := []any{Pass, true, Calls{22600, 18000, 4200, 400, 0}, Wire{32, 12300, 6}, Load{Concurrency: 4096}, 3600.0, ErrorCount{"connection reset by peer", 4000}, 3}
+	want := []any{Pass, true, Calls{Scheduled: 22600, OK: 18000, Failed: 4200, Cancelled: 400, FailedBy: Causes{Unknown: 4200}}, Wire{32, 12300, 6}, Load{Concurrency: 4096}, 3600.0, ErrorCount{"connection reset by peer", 4000}, 3}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -108,7 +108,7 @@ func TestMergedTimelinesLineUp(t *testing.T) {
 
 func TestMergeCannotPassUnlessEveryPartDidItsWork(t *testing.T) {
 	interrupted, broken := shardOf(2, 2, oneCall()), shardOf(2, 2)
-	interrupted.Partial, broken.Reason = "interrupted", "connection refused"
+	interrupted.Partial, broken.Obstacle = "interrupted", "connection refused"
 	for want, parts := range map[string][]*Result{
 		"2 of 4 shards missing (2, 4)": {shardOf(3, 4, oneCall()), shardOf(1, 4, oneCall())},
 		"shard 2: interrupted":         {shardOf(1, 2, oneCall()), interrupted},

@@ -42,13 +42,15 @@ type Result struct {
 	Reason string `json:"reason,omitempty"`
 	// Obstacle is what kept the run from being made, where no check shows that. It rules out a pass.
 	Obstacle string `json:"obstacle,omitempty"`
-	// ownReason is Reason if that only sums up the rest of the result, and so lapses when that changes.
-	ownReason string
+	// Excuse is what, outside the program, may have caused any failure. A failed check then counts as inconclusive.
+	Excuse string `json:"excuse,omitempty"`
 	// Partial says why the run is not whole: interrupted, still running, a worker lost.
 	Partial string `json:"partial,omitempty"`
 	// Strict makes a warning fail the run. Allow names the checks whose failure is only a warning.
-	Strict  bool     `json:"strict,omitempty"`
-	Allow   []string `json:"allow,omitempty"`
+	Strict bool     `json:"strict,omitempty"`
+	Allow  []string `json:"allow,omitempty"`
+	// Only, if set, names the checks that were asked for.
+	Only    []string `json:"only,omitempty"`
 	Verb    string   `json:"verb"`
 	Version string   `json:"version"`
 	// Scenario names what was run, and is the same whenever the same command is.
@@ -108,7 +110,9 @@ type Arm struct {
 	LatencyBasis    string `json:"latency_basis,omitempty"`
 	ThroughputBasis string `json:"throughput_basis,omitempty"`
 	// Unsteady says why the figures cannot be compared with another arm's, if they cannot.
-	Unsteady       string  `json:"unsteady,omitempty"`
+	Unsteady string `json:"unsteady,omitempty"`
+	// Doubt says why its failed calls rule out a pass, where no check does.
+	Doubt          string  `json:"doubt,omitempty"`
 	DurationMS     float64 `json:"duration_ms"`
 	Calls          Calls   `json:"calls"`
 	PeakInFlight   int64   `json:"peak_in_flight"`
@@ -139,11 +143,12 @@ type Load struct {
 
 // Calls always adds up: Scheduled = OK + Failed + Cancelled + Shed.
 type Calls struct {
-	Scheduled int64 `json:"scheduled"`
-	OK        int64 `json:"ok"`
-	Failed    int64 `json:"failed"`
-	Cancelled int64 `json:"cancelled"`
-	Shed      int64 `json:"shed"`
+	Scheduled int64  `json:"scheduled"`
+	OK        int64  `json:"ok"`
+	Failed    int64  `json:"failed"`
+	Cancelled int64  `json:"cancelled"`
+	Shed      int64  `json:"shed"`
+	FailedBy  Causes `json:"failed_by"`
 }
 
 // Latency holds percentiles in milliseconds. Views leave out one that has too
@@ -232,6 +237,8 @@ type Check struct {
 	Clause string `json:"clause,omitempty"`
 	// Fix says what to change: in the program for a finding, and in the command for a check that was skipped.
 	Fix string `json:"fix,omitempty"`
+	// Tools are those that a finding is about: the guilty ones, not those that suffered.
+	Tools []string `json:"tools,omitempty"`
 	// Repeat is the command that looks for this finding alone.
 	Repeat string `json:"repeat,omitempty"`
 }

@@ -41,34 +41,62 @@ func (v Verdict) severity() int {
 // found reports whether the verdict is a finding.
 func (v Verdict) found() bool { return v == Fail || v == Warn }
 
-// Decide sets Verdict and Reason from the checks, the calls and Partial. A
-// Reason that the caller gave with Inconclusive becomes the Obstacle, and rules out a pass.
-// Decide may be called again whenever the result has changed.
-func (r *Result) Decide() {
-	r.Obstacle, r.ownReason = r.obstacle(), ""
-	r.allow()
-	r.keepOnce()
-	failed := checkNames(having(r.checks(), Fail))
-	warned := checkNames(slices.DeleteFunc(having(r.checks(), Warn), func(c Check) bool { return c.Allowed || !r.Strict }))
-	if why := join("; ", when(failed != "", failed+" failed"), when(warned != "", warned+" warned, under --strict")); why != "" {
-		r.Verdict, r.Reason = Fail, why+when(r.Obstacle != "", "; and besides, "+r.Obstacle)
-		return
+// Worse is the worse of two accounts of one check, or the first if they are level.
+func Worse(first, second Check) Check {
+	if second.Verdict.severity() > first.Verdict.severity() {
+		return second
 	}
-	r.Verdict, r.Reason = Inconclusive, r.Obstacle
-	if r.Obstacle == "" {
-		r.ownReason = r.doubt()
-		r.Reason = r.ownReason
-	}
-	if r.Reason == "" {
-		r.Verdict = Pass
+	return first
+}
+
+// Add gives the arm a check. If it has one of that name the worse one speaks, or both if they are level.
+func (a *Arm) Add(c Check) {
+	a.Checks = slices.Clone(a.Checks)
+	i := slices.IndexFunc(a.Checks, func(known Check) bool { return known.Name == c.Name })
+	switch {
+	case i < 0:
+		a.Checks = append(a.Checks, c)
+	case a.Checks[i].Verdict == c.Verdict:
+		a.Checks[i].Summary += "; " + c.Summary
+		a.Checks[i].Evidence = slices.Concat(a.Checks[i].Evidence, c.Evidence)
+	default:
+		a.Checks[i] = Worse(a.Checks[i], c)
 	}
 }
 
-func (r *Result) allow() {
-	for _, arm := range r.Arms {
-		for i := range arm.Checks {
-			if c := &arm.Checks[i]; c.Verdict.found() && slices.Contains(r.Allow, c.Name) {
+// Decide is the one place that gives a run its Verdict and Reason. It goes by the checks, the calls,
+// the user's terms, Partial, Obstacle and Excuse, and may be called again whenever any has changed.
+func (r *Result) Decide() {
+	r.balance()
+	r.applyTerms()
+	r.keepOnce()
+	failed := checkNames(having(r.checks(), Fail))
+	warned := checkNames(slices.DeleteFunc(having(r.checks(), Warn), func(c Check) bool { return c.Allowed || !r.Strict }))
+	why := join("; ", when(failed != "", failed+" failed"), when(warned != "", warned+" warned, under --strict"))
+	switch doubt := cmp.Or(r.Obstacle, r.doubt()); {
+	case why != "":
+		r.Verdict, r.Reason = Fail, why+when(r.Obstacle != "", "; and besides, "+r.Obstacle)
+	case doubt != "":
+		r.Verdict, r.Reason = Inconclusive, doubt
+	default:
+		r.Verdict, r.Reason = Pass, ""
+	}
+}
+
+func (r *Result) applyTerms() {
+	// Assertions judge nobody, and were asked for by name too.
+	unwanted := func(c Check) bool { return len(r.Only) > 0 && c.Judges != "" && !slices.Contains(r.Only, c.Name) }
+	for i := range r.Arms {
+		arm := &r.Arms[i]
+		if slices.ContainsFunc(arm.Checks, unwanted) {
+			arm.Checks = slices.DeleteFunc(slices.Clone(arm.Checks), unwanted)
+		}
+		for j := range arm.Checks {
+			switch c := &arm.Checks[j]; {
+			case c.Verdict.found() && slices.Contains(r.Allow, c.Name):
 				c.Verdict, c.Allowed = Warn, true
+			case c.Verdict == Fail && r.Excuse != "":
+				c.Verdict, c.Summary = Inconclusive, c.Summary+"; but "+r.Excuse
 			}
 		}
 	}
@@ -107,14 +135,6 @@ func about(checks []Check, whom Party) []Check {
 	return slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Judges != whom })
 }
 
-// obstacle is the caller's account of why the run could not be made.
-func (r *Result) obstacle() string {
-	if r.Verdict == Inconclusive && r.Reason != "" && r.Reason != r.ownReason && r.Reason != r.doubt() {
-		return r.Reason
-	}
-	return r.Obstacle
-}
-
 // doubt says why a run in which nothing failed is still no pass.
 func (r *Result) doubt() string {
 	if r.Partial != "" {
@@ -123,10 +143,20 @@ func (r *Result) doubt() string {
 	if idle := r.idleness(); idle != "" {
 		return idle
 	}
+	for _, arm := range r.Arms {
+		if arm.Doubt != "" {
+			return "in arm " + arm.Name + " " + arm.Doubt
+		}
+	}
+	judged := func(c Check) bool { return c.Judges != "" && c.Verdict != Skipped }
+	if len(r.Only) > 0 && !slices.ContainsFunc(r.checks(), judged) {
+		return "no check that --only names had anything to judge"
+	}
 	unclear := having(r.checks(), Inconclusive)
 	// A fault that missed is reported by a check of the client, but leaves the server untried too.
 	missed := slices.ContainsFunc(r.Arms, func(arm Arm) bool { return slices.ContainsFunc(arm.Faults, func(f Fault) bool { return f.Missed }) })
-	if r.judgesServer() && !missed {
+	// Nor does it matter what could not be told of our own client, unless that is what was asked.
+	if r.judgesServer() && !missed && len(r.Only) == 0 {
 		unclear = slices.DeleteFunc(unclear, func(c Check) bool { return c.Judges == Client })
 	}
 	if names := checkNames(unclear); names != "" {
@@ -151,7 +181,7 @@ func (r *Result) idleness() string {
 			return "this machine could not send at the rate of arm " + arm.Name + "; lower it, or use more machines"
 		} else if arm.Calls.OK <= 0 && arm.Name != ProbesArm {
 			return "no successful call in arm " + arm.Name
-		} else if j := arm.Journeys; j != nil && j.Completed == 0 && j.Failed > 0 {
+		} else if j := arm.Journeys; j != nil && j.Completed == 0 && j.Failed > 0 && !arm.Calls.failedInClient() {
 			return "no journey was completed in arm " + arm.Name
 		}
 	}

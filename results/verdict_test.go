@@ -29,21 +29,24 @@ func TestDecide(t *testing.T) {
 		exit   int
 		reason string
 	}{
-		"passes and skips":       {Result{Arms: judged(Pass, Skipped)}, 0, ""},
-		"a failure outranks all": {Result{Arms: judged(Inconclusive, Fail), Partial: "interrupted"}, 1, "is-fail failed"},
-		"an inconclusive check":  {Result{Arms: judged(Pass, Inconclusive)}, 3, "is-inconclusive"},
-		"a check never judged":   {Result{Arms: judged("")}, 3, "is-"},
-		"a nameless failure":     {Result{Arms: []Arm{{Checks: []Check{{Verdict: Fail}}}}}, 1, "failed"},
-		"no arm":                 {Result{}, 3, "no arm"},
-		"one arm without a call": {Result{Arms: append(judged(Pass), Arm{Name: "per-call"})}, 3, "no successful call in arm per-call"},
-		"a journey always fails": {Result{Arms: played(Journey{Failed: 3}, Journey{Failed: 3})}, 3, "buyer, since a step failed"},
-		"a journey never ends":   {Result{Arms: played(Journey{CutShort: 3})}, 3, "buyer in time; raise --duration"},
-		"one arm completes it":   {Result{Arms: played(Journey{Completed: 1}, Journey{Failed: 1})}, 0, ""},
-		"partial":                {Result{Arms: judged(Pass), Partial: "interrupted"}, 3, "interrupted"},
-		"a contract's cases":     {Result{Arms: contract(Pass)}, 0, ""},
-		"a contract all skipped": {Result{Arms: contract(Skipped)}, 3, "no contract case"},
-		"could not run":          {Result{Arms: judged(Pass), Verdict: Inconclusive, Reason: "the server exited"}, 3, "the server exited"},
-		"failed, then broke":     {Result{Arms: judged(Fail), Verdict: Inconclusive, Reason: "the disk is full"}, 1, "the disk is full"},
+		"passes and skips":         {Result{Arms: judged(Pass, Skipped)}, 0, ""},
+		"a failure outranks all":   {Result{Arms: judged(Inconclusive, Fail), Partial: "interrupted"}, 1, "is-fail failed"},
+		"an inconclusive check":    {Result{Arms: judged(Pass, Inconclusive)}, 3, "is-inconclusive"},
+		"a check never judged":     {Result{Arms: judged("")}, 3, "is-"},
+		"a nameless failure":       {Result{Arms: []Arm{{Checks: []Check{{Verdict: Fail}}}}}, 1, "failed"},
+		"no arm":                   {Result{}, 3, "no arm"},
+		"one arm without a call":   {Result{Arms: append(judged(Pass), Arm{Name: "per-call"})}, 3, "no successful call in arm per-call"},
+		"a journey always fails":   {Result{Arms: played(Journey{Failed: 3}, Journey{Failed: 3})}, 3, "buyer, since a step failed"},
+		"a journey never ends":     {Result{Arms: played(Journey{CutShort: 3})}, 3, "buyer in time; raise --duration"},
+		"one arm completes it":     {Result{Arms: played(Journey{Completed: 1}, Journey{Failed: 1})}, 0, ""},
+		"partial":                  {Result{Arms: judged(Pass), Partial: "interrupted"}, 3, "interrupted"},
+		"a contract's cases":       {Result{Arms: contract(Pass)}, 0, ""},
+		"a contract all skipped":   {Result{Arms: contract(Skipped)}, 3, "no contract case"},
+		"could not run":            {Result{Arms: judged(Pass), Obstacle: "the server exited"}, 3, "the server exited"},
+		"failed, then broke":       {Result{Arms: judged(Fail), Obstacle: "the disk is full"}, 1, "the disk is full"},
+		"failures in doubt":        {Result{Arms: []Arm{{Name: "chaos", Calls: Calls{OK: 1}, Doubt: "9 calls failed"}}}, 3, "in arm chaos 9 calls failed"},
+		"a failure with an excuse": {Result{Arms: judged(Fail), Excuse: "a worker was lost"}, 3, "is-fail"},
+		"only what was skipped":    {Result{Arms: []Arm{{Calls: Calls{OK: 1}, Checks: []Check{{Name: "a", Verdict: Skipped, Judges: Server}, {Name: "b", Verdict: Fail, Judges: Server}}}}, Only: []string{"a"}}, 3, "--only"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := c.result
@@ -67,7 +70,7 @@ func TestDecideAgainForgetsOnlyItsOwnReasons(t *testing.T) {
 	}
 
 	check := &r.arm("chaos").Checks[0]
-	r.Verdict, r.Reason, check.Verdict = Inconclusive, "the driver died", Fail
+	r.Obstacle, check.Verdict = "the driver died", Fail
 	r.Decide()
 	check.Verdict = Pass
 	if r.Decide(); r.Verdict != Inconclusive || r.Reason != "the driver died" {
@@ -85,7 +88,7 @@ func TestASavedResultKnowsWhoseReasonItHolds(t *testing.T) {
 		{"the driver died", Fail, Inconclusive},
 	} {
 		r := typicalRun()
-		r.Verdict, r.Reason, r.arm("chaos").Checks[0].Verdict = Inconclusive, c.given, c.saved
+		r.Obstacle, r.arm("chaos").Checks[0].Verdict = c.given, c.saved
 		r.Decide()
 		var saved bytes.Buffer
 		if err := Render(&saved, r, "json"); err != nil {

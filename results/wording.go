@@ -227,7 +227,7 @@ func (gs *groups) add(key, member string) {
 
 func (c Calls) words() string {
 	return text.Count(c.Scheduled, "call") + ": " + join(", ",
-		text.Number(c.OK)+" ok", text.Number(c.Failed)+" failed",
+		text.Number(c.OK)+" ok", text.Number(c.Failed)+" failed"+when(c.FailedBy.Unknown < c.Failed, " ("+c.FailedBy.Words()+")"),
 		when(c.Cancelled > 0, text.Number(c.Cancelled)+" cancelled"),
 		when(c.Shed > 0, text.Number(c.Shed)+" shed"))
 }

@@ -20,9 +20,12 @@ func (r *Result) outcome() string {
 	if r.judgesServer() {
 		all = append(r.serverChecks(), r.listedInArm(all)...)
 	}
+	warned := checkNames(having(all, Warn))
 	switch {
 	case r.Reason != "":
 		return join("; ", r.Reason, warnings(all), join(", ", figures...))
+	case warned != "":
+		return join("; ", warned+" warned", when(len(having(all, Pass)) > 0, score(all)), join(", ", figures...))
 	case len(all) > 0:
 		return join("; ", score(all), join(", ", figures...))
 	}
@@ -33,17 +36,26 @@ func (r *Result) outcome() string {
 	return fmt.Sprintf("%s of %s succeeded; there was no check to judge", text.Number(calls.OK), text.Count(calls.Scheduled, "call"))
 }
 
-// service is the error rate and p99 of the user's server, from the pooled arm or else the busiest.
+// service is the error rate and p99 of the user's server. The p99 is the pooled arm's, or else the busiest's,
+// and so are the errors, unless another arm has more that neither a fault nor the client explains.
 func (r *Result) service() []fact {
 	if !r.judgesServer() {
 		return nil
 	}
 	arm := slices.MaxFunc(r.Arms, func(a, b Arm) int { return cmp.Compare(a.Latency.Samples, b.Latency.Samples) })
 	arm = *cmp.Or(r.arm("pooled"), &arm)
-	ended, p99 := arm.Calls.OK+arm.Calls.Failed, arm.Latency.trusted()[2]
-	return stated(
-		fact{"errors" + when(len(arm.Faults) > 0, " under faults"), when(ended > 0, percent(float64(arm.Calls.Failed)/float64(ended)))},
-		fact{"p99", when(p99 > 0, text.Millis(p99))})
+	worst := slices.MaxFunc(append([]Arm{arm}, r.Arms...), func(a, b Arm) int { return cmp.Compare(a.Calls.unexcused(), b.Calls.unexcused()) })
+	c, p99 := worst.Calls, arm.Latency.trusted()[2]
+	errors := when(c.OK+c.Failed > 0, percent(float64(c.Failed)/float64(c.OK+c.Failed))+when(worst.Name != arm.Name, " in "+worst.Name))
+	if c.FailedBy.Client > 0 {
+		errors += " (" + c.FailedBy.Words() + ")"
+	}
+	return stated(fact{"errors" + when(len(worst.Faults) > 0, " under faults"), errors}, fact{"p99", when(p99 > 0, text.Millis(p99))})
+}
+
+// unexcused is the share of calls that failed, though no fault touched them and their client did no wrong.
+func (c Calls) unexcused() float64 {
+	return float64(c.Failed-c.FailedBy.Fault-c.FailedBy.Client) / float64(max(c.OK+c.Failed, 1))
 }
 
 func having(checks []Check, v Verdict) []Check {

@@ -41,13 +41,12 @@ func deliver(cmd *cobra.Command, sc *scenario.Scenario, do work) error {
 		return err
 	}
 	result.Scenario = nameOf(cmd, sc)
-	sc.Decide(result)
-	if result.Verdict == results.Pass && (interrupted || err != nil) {
-		if result.Partial = "interrupted"; !interrupted {
-			result.Partial = err.Error()
-		}
-		result.Decide()
+	if interrupted {
+		result.Partial = cmp.Or(result.Partial, "interrupted")
+	} else if err != nil {
+		result.Partial = cmp.Or(result.Partial, err.Error())
 	}
+	sc.Decide(result)
 
 	saveErr := folder.Save(result)
 	savedIn := folder.Path()

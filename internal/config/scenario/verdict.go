@@ -26,28 +26,31 @@ func (sc *Scenario) Wants(checks ...string) bool {
 	return len(sc.Only) == 0 || slices.ContainsFunc(checks, func(name string) bool { return slices.Contains(sc.Only, name) })
 }
 
-// Decide applies --only, --allow and --strict to a result, and gives each of an audit's findings its command.
+// Decide has the result decided on the user's terms, and gives each of an audit's findings its command.
 func (sc *Scenario) Decide(r *results.Result) {
-	if sc.Verb != "audit" && !sc.Strict && len(sc.Allow) == 0 {
-		return
-	}
-	judged := false
-	for i := range r.Arms {
-		arm := &r.Arms[i]
-		// Assertions judge nobody, and were asked for by name too.
-		arm.Checks = slices.DeleteFunc(slices.Clone(arm.Checks), func(c results.Check) bool { return c.Judges != "" && !sc.Wants(c.Name) })
-		for j := range arm.Checks {
-			c := &arm.Checks[j]
-			judged = judged || c.Judges != "" && c.Verdict != results.Skipped
-			if found := c.Verdict == results.Fail || c.Verdict == results.Warn; found && c.Judges != "" && sc.Verb == "audit" && sc.Repeat != "" {
+	r.Strict, r.Allow, r.Only = sc.Strict, sc.Allow, sc.Only
+	r.Decide()
+	for _, arm := range r.Arms {
+		for i := range arm.Checks {
+			c := &arm.Checks[i]
+			if found := c.Verdict == results.Fail || c.Verdict == results.Warn; found && c.Judges != "" && sc.RepeatOnly[0] != "" {
 				c.Repeat = sc.RepeatOnly[0] + " --only " + c.Name + sc.RepeatOnly[1]
 			}
 		}
 	}
-	r.Strict, r.Allow = sc.Strict, sc.Allow
-	if r.Decide(); len(sc.Only) > 0 && !judged && r.Verdict == results.Pass {
-		r.Verdict, r.Reason = results.Inconclusive, "no check that --only names had anything to judge"
-	}
+}
+
+// hasState is true if a journey makes a call that an earlier one may have prepared.
+func (all Journeys) hasState() bool {
+	return slices.ContainsFunc(all, func(j Journey) bool {
+		calls := 0
+		for step := range j.Requests() {
+			if step.Tool != "" || calls > 0 {
+				calls++
+			}
+		}
+		return calls > 1
+	})
 }
 
 // Judging adds to an arm's setup what the user said about how to judge, or left to us.
@@ -55,6 +58,9 @@ func (sc *Scenario) Judging(arm string, setup analysis.Setup) analysis.Setup {
 	setup.Timeout, setup.ChosenLoad = sc.Timeout, sc.ChosenLoad
 	setup.Strict, setup.Allow, setup.Only = sc.Strict, sc.Allow, sc.Only
 	setup.MadeUpArgs = len(sc.Mix) == 0 && len(sc.Journeys) == 0 || slices.ContainsFunc(sc.Mix, func(op Operation) bool { return op.Tool != "" && op.Args == nil })
+	perCall := func(name string) bool { return name == PerCall || name == PerCallChaos }
+	setup.Forgetful = perCall(arm) && sc.Journeys.hasState()
+	setup.OnlyArm = setup.Forgetful && !slices.ContainsFunc(sc.Arms, func(name string) bool { return !perCall(name) })
 	if sc.ServerAudit {
 		setup.Audit = analysis.ServerAudit
 	}

@@ -44,7 +44,8 @@ func (s *service) Load(load Load, totals *Totals) error {
 	first := s.made + 1
 	s.mu.Unlock()
 	options := loadgen.Options{Stages: load.Stages, Pacer: loadgen.Even(load.Phase), Timeout: s.plan.Timeout,
-		First: first, Stop: s.stop, Every: load.Every, OnInterval: s.keepInterval}
+		First: first, Stop: s.stop, Every: load.Every, OnInterval: s.keepInterval,
+		WayOf: func(err error) uint8 { return uint8(failureOf(err)) }}
 	if load.Poisson {
 		options.Pacer = loadgen.Poisson(s.plan.Seed + first)
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/mcpquake/mcpquake/pool"
+	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 // closing bounds the close that follows each call.
@@ -42,13 +43,18 @@ func (c *perCall) with(ctx context.Context, upstream, user int, use func(*pool.C
 		return pool.ErrClosed
 	}
 	release := c.busy.RUnlock
+	// crowdedOut is true if it spent most of its time waiting for its turn to start a server.
+	crowdedOut := false
 	if server := c.servers[upstream]; server.URL == "" {
+		asked := time.Now()
 		select {
 		case c.children <- struct{}{}:
 			release = func() { <-c.children; c.busy.RUnlock() }
+			deadline, bounded := ctx.Deadline()
+			crowdedOut = bounded && time.Since(asked) > time.Until(deadline)
 		case <-ctx.Done():
 			release()
-			return ctx.Err()
+			return marked{ctx.Err(), journal.Starved}
 		}
 	}
 	p := pool.New(c.options)
@@ -58,6 +64,9 @@ func (c *perCall) with(ctx context.Context, upstream, user int, use func(*pool.C
 	}
 	if err == nil {
 		err = use(p.Client("server", "user"))
+	}
+	if crowdedOut && errors.Is(err, context.DeadlineExceeded) {
+		err = marked{err, journal.Starved}
 	}
 	closed := make(chan struct{})
 	// Close waits for this goroutine, which outlives a call that is cancelled.

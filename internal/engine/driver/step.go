@@ -141,7 +141,8 @@ func (c *stepCall) check(result []byte, failure error, value func(string) string
 
 // unexpected hides secrets before it cuts the reply, which could cut one in two.
 func (c *stepCall) unexpected(what string, said content.Content) error {
-	return fmt.Errorf("%s; the reply: %s", text.Line(c.secrets.Scrub(what), 200), text.Line(c.secrets.Scrub(said.Text), 400))
+	err := fmt.Errorf("%s; the reply: %s", text.Line(c.secrets.Scrub(what), 200), text.Line(c.secrets.Scrub(said.Text), 400))
+	return marked{err, journal.Declined}
 }
 
 // refusalIn reads an error by which the server says no, as against one that only broke the call.
@@ -178,7 +179,7 @@ func (c *stepCall) turnPage(page []byte, keep bool) (whole string, _ error) {
 		return `{"` + c.step.listed + `":[` + strings.Join(c.items, ",") + "]}", nil
 	case next.Str == "":
 	case next.Raw == c.cursor || c.pages == maxPages:
-		return "", fmt.Errorf("the list does not end: its cursor repeats, or it has over %s", text.Count(maxPages, "page"))
+		return "", marked{fmt.Errorf("the list does not end: its cursor repeats, or it has over %s", text.Count(maxPages, "page")), journal.Declined}
 	default:
 		c.more, c.cursor = true, next.Raw
 	}

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"sync"
@@ -61,15 +62,20 @@ func (t *troubles) noteEvent(e pool.Event) {
 	}
 }
 
+func shortageIn(err error) Shortage {
+	switch {
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		return OutOfDescriptors
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		return OutOfPorts
+	}
+	return 0
+}
+
 func (t *troubles) noteShortage(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch {
-	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
-		t.Shortage = OutOfDescriptors
-	case errors.Is(err, syscall.EADDRNOTAVAIL):
-		t.Shortage = OutOfPorts
-	}
+	t.Shortage = cmp.Or(shortageIn(err), t.Shortage)
 }
 
 // failed takes in a call's error, whose secrets are hidden, and returns it.

@@ -9,6 +9,7 @@ import (
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 
+	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/base/hist"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/loadgen"
@@ -123,6 +124,8 @@ func (s Slice) Arm(name string) results.Arm {
 	for _, text := range commonest[:min(len(commonest), errorsShown)] {
 		arm.Errors = append(arm.Errors, results.ErrorCount{Text: text, Count: s.Errors[text]})
 	}
+	// A caller that knows whose load and arguments these were books them again.
+	analysis.Timed(analysis.Setup{Upstreams: []analysis.Upstream{{}}}, s.figures(arm)).Book(&arm)
 	return arm
 }
 

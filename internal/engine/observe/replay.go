@@ -24,8 +24,8 @@ func (e Incomplete) Error() string { return string(e) }
 type Replayed struct {
 	Setup analysis.Setup
 	// Arm has no name. Its latency counts from each call's start, since no event says when a call was due.
-	Arm   results.Arm
-	Notes []string
+	Arm    results.Arm
+	Report analysis.Report
 	// Ended is false if the journal stops before its arm did.
 	Ended bool
 }
@@ -35,12 +35,14 @@ const longest = 10 * 365 * 24 * time.Hour
 
 // Replay judges a full journal.
 func Replay(saved io.Reader) (*Replayed, error) {
-	r := replay{started: map[int64]time.Duration{}, latency: hist.New()}
+	r := replay{started: map[int64]journal.Event{}, latency: hist.New()}
 	if err := journal.Scan(saved, r.begin, r.take); err != nil {
 		return nil, err
 	}
-	report, arm := r.judge.Report(), &r.Arm
-	arm.Checks, arm.Faults, arm.Wire, r.Notes = report.Checks, report.Faults, new(r.judge.Wire()), report.Notes
+	r.Report = r.judge.Report()
+	arm := &r.Arm
+	arm.Checks, arm.Faults, arm.Wire = r.Report.Checks, r.Report.Faults, new(r.judge.Wire())
+	r.Report.Book(arm)
 	arm.Latency, arm.LatencyBasis, arm.Histograms.Latency = results.LatencyOf(r.latency), "from each call's start", hist.Encode(r.latency)
 	if arm.DurationMS > 0 {
 		arm.ThroughputPerS = float64(arm.Calls.OK) / arm.DurationMS * 1000
@@ -52,8 +54,8 @@ type replay struct {
 	Replayed
 	judge           *analysis.Judge
 	last, loadBegan time.Duration
-	// started holds when each call in flight began.
-	started map[int64]time.Duration
+	// started holds the start of each call in flight.
+	started map[int64]journal.Event
 	latency *hdr.Histogram
 }
 
@@ -103,17 +105,17 @@ func (r *replay) count(e *journal.Event) {
 	case journal.ArmEnded:
 		r.Ended = e.Outcome != journal.Cancelled
 	case journal.CallStarted:
-		r.started[e.Call] = e.At
+		r.started[e.Call] = *e
 		arm.PeakInFlight = max(arm.PeakInFlight, int64(len(r.started)))
 	case journal.CallEnded:
 		arm.DurationMS = float64(e.At-r.loadBegan) / float64(time.Millisecond)
 		arm.Calls.Scheduled++
-		switch {
-		case e.Outcome == journal.OK && e.N != journal.StepFailed:
-			arm.Calls.OK++
-			hist.Record(r.latency, e.At-r.started[e.Call])
+		switch start := r.started[e.Call]; {
 		case e.Outcome == journal.Cancelled:
 			arm.Calls.Cancelled++
+		case e.N != journal.StepFailed && (e.Outcome == journal.OK || start.Text == journal.ToBeRefused):
+			arm.Calls.OK++
+			hist.Record(r.latency, e.At-start.At)
 		default:
 			arm.Calls.Failed++
 		}

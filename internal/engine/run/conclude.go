@@ -19,14 +19,9 @@ func conclude(sc *scenario.Scenario, result *results.Result) {
 		}
 		for i := range result.Arms {
 			if arm := &result.Arms[i]; assertion.About(arm.Name, sc.Arms) {
-				check := assertion.JudgeIn(result, *arm)
-				if sc.Shard.Count > 1 && assertion.Metric() == "throughput" {
-					check.Verdict, check.Summary = results.Skipped, "merge judges this, on all shards together"
-				}
-				arm.Checks = append(arm.Checks, check)
+				arm.Checks = append(arm.Checks, assertion.JudgeIn(result, *arm))
 			}
 		}
 	}
-	result.Decide()
 	sc.Decide(result)
 }

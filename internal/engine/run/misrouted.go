@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/results"
@@ -21,6 +20,6 @@ func Misrouted(result *results.Result, first string, err error) error {
 	}
 	w, arm := &result.Workload, &result.Arms[len(result.Arms)-1]
 	w.Upstream, w.Transport = cmp.Or(w.Upstream, finding.Title), cmp.Or(w.Transport, "http")
-	arm.Checks = append(slices.DeleteFunc(arm.Checks, func(c results.Check) bool { return c.Name == finding.Check.Name }), finding.Check)
+	arm.Add(finding.Check)
 	return nil
 }

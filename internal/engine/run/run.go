@@ -133,7 +133,8 @@ func (r *runner) snapshot(sofar load.Outcome) *results.Result {
 	result.Arms, result.Notes, result.Partial = slices.Clone(result.Arms), slices.Clone(result.Notes), "still running"
 	add(&result, sofar)
 	for i := range result.Arms {
-		result.Arms[i].Checks = slices.Clone(result.Arms[i].Checks)
+		arm := &result.Arms[i]
+		arm.Checks, arm.Operations = slices.Clone(arm.Checks), slices.Clone(arm.Operations)
 	}
 	conclude(r.sc, &result)
 	return &result

@@ -276,6 +276,7 @@ func (a *arm) outcome(slice load.Slice) load.Outcome {
 	a.observer.Look(func(s *observe.State) { saved.Wire = new(s.Wire()) })
 	saved.Wire.Processes += a.servers.BorrowedProcesses()
 	saved.Checks, saved.Faults = report.Checks, report.Faults
+	report.Book(&saved)
 	outcome := a.generator.Outcome()
 	a.observer.Look(func(s *observe.State) { outcome.Overhead, outcome.Depth = s.Costs() })
 	outcome.Arms, outcome.Notes = []results.Arm{saved}, slices.Concat(outcome.Notes, a.notes, report.Notes)

@@ -8,14 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/base/hist"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
-	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 // Options are how a run takes part in its timed arms.
@@ -70,9 +68,7 @@ func Run(ctx context.Context, sc *scenario.Scenario, names []string, opts Option
 	err = c.compare(ctx, all, stages)
 	for _, a := range all {
 		if a.asked.Scheduled > 0 || len(a.Crashes()) > 0 || ctx.Err() != nil {
-			saved := c.armOf(a, stages)
-			saved.Checks = append(saved.Checks, c.judge(saved, a.Crashes())...)
-			outcome.Arms = append(outcome.Arms, saved)
+			outcome.Arms = append(outcome.Arms, c.armOf(a, stages))
 		}
 	}
 	return outcome, err
@@ -119,17 +115,6 @@ func (c *comparison) compare(ctx context.Context, all []*arm, stages []loadgen.S
 		}
 	}
 	return nil
-}
-
-// judge gives the checks of a user's server that need no tap.
-func (c *comparison) judge(saved results.Arm, crashes []journal.Event) []results.Check {
-	var setup analysis.Setup
-	watched := false
-	for _, server := range c.servers.Servers {
-		setup.Upstreams = append(setup.Upstreams, analysis.Upstream{BuiltIn: server.Traits.BuiltIn})
-		watched = watched || server.Stdio() || len(server.Replicas()) > 0
-	}
-	return analysis.Timed(c.sc.Judging(saved.Name, setup), saved, crashes, watched)
 }
 
 func (c *comparison) loadIsOurs() bool {
@@ -200,10 +185,19 @@ func (c *comparison) armOf(a *arm, stages []loadgen.Stage) results.Arm {
 	saved := a.Arm(whole)
 	saved.Unsteady = disagreement(a.turns)
 	saved.LatencyBasis, saved.ThroughputBasis = load.Basis(c.sc, stages), load.Basis(c.sc, stages)
-	if !c.loadIsOurs() {
+	if c.loadIsOurs() {
+		c.describeOurLoad(&saved, a, stages)
+	} else {
 		saved.Load = load.Describe(c.sc, stages)
-		return saved
 	}
+	report := a.Judge(saved, whole)
+	report.Book(&saved)
+	saved.Checks = report.Checks
+	return saved
+}
+
+// describeOurLoad takes the throughput from the saturated half, and the latency from the paced one.
+func (c *comparison) describeOurLoad(saved *results.Arm, a *arm, stages []loadgen.Stage) {
 	saved.ThroughputPerS, saved.ThroughputBasis = a.asked.Throughput(), "at saturation, "+load.DescribeStage(stages[0])
 	saved.Generator.Limit = cmp.Or(a.asked.Limit(), a.paced.Limit())
 	if c.servers.Servers[0].Traits.BuiltIn {
@@ -213,5 +207,4 @@ func (c *comparison) armOf(a *arm, stages []loadgen.Stage) results.Arm {
 		saved.Latency, saved.LatencyBasis = results.LatencyOf(a.paced.Latency), "at "+load.DescribeStage(a.pace)
 		saved.Histograms.Latency, saved.Histograms.Service = hist.Encode(a.paced.Latency), hist.Encode(a.paced.Service)
 	}
-	return saved
 }

@@ -78,7 +78,7 @@ func Replay(t testing.TB, name string) *results.Result {
 	}
 	arm := replayed.Arm
 	arm.Checks = slices.DeleteFunc(arm.Checks, func(c results.Check) bool { return !slices.Contains(ClientChecks, c.Name) })
-	result := &results.Result{Arms: []results.Arm{arm}, Notes: replayed.Notes}
+	result := &results.Result{Arms: []results.Arm{arm}, Notes: replayed.Report.Notes}
 	result.Decide()
 	return result
 }

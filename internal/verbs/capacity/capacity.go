@@ -136,7 +136,7 @@ func (s *search) report(result *results.Result, kill results.Arm, first bool) {
 	}
 	arm.Checks = []results.Check{s.check()}
 	if arm.Checks[0].Verdict == results.Inconclusive && s.holds.RatePerS > 0 {
-		result.Verdict, result.Reason = results.Inconclusive, arm.Checks[0].Summary
+		result.Obstacle = arm.Checks[0].Summary
 	}
 	if answer.MaxRatePerS > 0 {
 		arm.Checks = append(arm.Checks, s.objective.judge(arm, kill.Faults, answer.LimitedBy == "generator")...)

@@ -63,7 +63,8 @@ func (w *watcher) conclude(failure error) (*results.Result, error) {
 		whole.Notes = append(whole.Notes, losses...)
 	}
 	if doubt != "" {
-		excuse(whole, doubt)
+		whole.Excuse = doubt
+		whole.Notes = append(whole.Notes, "A failed check counts as inconclusive in this run: "+doubt+".")
 	}
 	whole.Decide()
 	return whole, failure
@@ -84,18 +85,6 @@ func abridge(lines []string) string {
 		lines = append(lines[:shownAtMost:shownAtMost], fmt.Sprintf("and %d more", len(lines)-shownAtMost))
 	}
 	return strings.Join(lines, "; ")
-}
-
-// excuse keeps what the fleet may have caused from being blamed on the client or the server.
-func excuse(r *results.Result, doubt string) {
-	r.Notes = append(r.Notes, "A failed check counts as inconclusive in this run: "+doubt+".")
-	for _, arm := range r.Arms {
-		for i := range arm.Checks {
-			if c := &arm.Checks[i]; c.Verdict == results.Fail {
-				c.Verdict, c.Summary = results.Inconclusive, c.Summary+"; but "+doubt
-			}
-		}
-	}
 }
 
 // describeLoss says what became of a shard's load. What it sent after its last report is not known, and counts as missing.

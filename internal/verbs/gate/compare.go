@@ -26,7 +26,7 @@ func Compare(sc *scenario.Scenario, base, head []*results.Result) (*results.Resu
 		}
 	}
 	if slices.ContainsFunc(sides[1], func(r *results.Result) bool { return holds(sides[0], r) }) {
-		result.Verdict, result.Reason = results.Inconclusive, "base and head hold the same run"
+		result.Obstacle = "base and head hold the same run"
 	}
 	runs := slices.Concat(sides[0], sides[1])
 	armName, err := commonArm(result, runs)
@@ -88,7 +88,7 @@ func usable(result *results.Result, side string, runs []*results.Result) ([]*res
 			note(result, "a %s run is left out, because it is not whole: %s", side, r.Partial)
 			// Leaving out the runs that head broke would flatter it.
 			if side == sideNames[1] && r.Partial != "interrupted" && r.Partial != "still running" {
-				result.Verdict, result.Reason = results.Inconclusive, "a head run did not reach its end: "+r.Partial
+				result.Obstacle = "a head run did not reach its end: " + r.Partial
 			}
 		case holds(kept, r):
 			note(result, "%s holds copies of one run, which count once", side)

@@ -84,7 +84,7 @@ func runOn(ctx context.Context, m machine, sc *scenario.Scenario, opts run.Optio
 	case err != nil:
 		result.Partial = text.Line(err.Error(), 300)
 	case outcome.Verdict() == results.Inconclusive && min(g.sides[0].all.OK, g.sides[1].all.OK) > 0:
-		result.Verdict, result.Reason = results.Inconclusive, g.doubt(outcome)
+		result.Obstacle = g.doubt(outcome)
 	}
 	g.discountParallel(outcome)
 	conclude(result, outcome)

@@ -26,7 +26,7 @@ func Folder(dir string) (*results.Result, error) {
 	if err != nil {
 		return nil, scenario.Usagef("%v", err)
 	}
-	result, saved, err := savedResult(dir)
+	result, err := savedResult(dir)
 	if err != nil {
 		return nil, scenario.Usagef("%v", err)
 	}
@@ -35,7 +35,6 @@ func Folder(dir string) (*results.Result, error) {
 			return nil, scenario.Usagef("%s lacks the journal of arm %s", dir, arm.Name)
 		}
 	}
-	var terms scenario.Scenario
 	for _, name := range names {
 		replayed, err := replay(filepath.Join(dir, url.QueryEscape(name)+journal.Suffix))
 		if err != nil {
@@ -43,13 +42,7 @@ func Folder(dir string) (*results.Result, error) {
 		}
 		replayed.Arm.Name = name
 		take(result, replayed)
-		terms.Strict, terms.Allow, terms.Only = replayed.Setup.Strict, replayed.Setup.Allow, replayed.Setup.Only
-	}
-	if !saved {
-		if len(terms.Only) > 0 {
-			terms.Verb = "audit"
-		}
-		terms.Decide(result)
+		result.Strict, result.Allow, result.Only = replayed.Setup.Strict, replayed.Setup.Allow, replayed.Setup.Only
 	}
 	result.Decide()
 	return result, nil
@@ -74,13 +67,12 @@ func journalsIn(dir string) (arms []string, err error) {
 	return arms, nil
 }
 
-func savedResult(dir string) (_ *results.Result, saved bool, _ error) {
+func savedResult(dir string) (*results.Result, error) {
 	if _, err := os.Stat(filepath.Join(dir, "result.json")); errors.Is(err, fs.ErrNotExist) {
 		return &results.Result{Format: results.Format, Verb: "judge", Version: version.String(),
-			Notes: []string{"The folder has no result.json, so this is what its journals hold: no timed arm, assertion or trend."}}, false, nil
+			Notes: []string{"The folder has no result.json, so this is what its journals hold: no timed arm, assertion or trend."}}, nil
 	}
-	result, err := results.LoadOne(dir)
-	return result, true, err
+	return results.LoadOne(dir)
 }
 
 func replay(path string) (*observe.Replayed, error) {
@@ -102,7 +94,7 @@ func replay(path string) (*observe.Replayed, error) {
 
 // take puts a journal's verdicts in place of the saved ones.
 func take(result *results.Result, replayed *observe.Replayed) {
-	for _, note := range replayed.Notes {
+	for _, note := range replayed.Report.Notes {
 		if !slices.Contains(result.Notes, note) {
 			result.Notes = append(result.Notes, note)
 		}
@@ -118,6 +110,7 @@ func take(result *results.Result, replayed *observe.Replayed) {
 	arm := &result.Arms[i]
 	saved := arm.Checks
 	arm.Checks, arm.Faults = replayed.Arm.Checks, replayed.Arm.Faults
+	replayed.Report.Book(arm)
 	if result.Verb == "soak" {
 		// A trend may speak under the name of a check of the journal.
 		arm.Checks = soak.Judged(&results.Result{Arms: []results.Arm{*arm}}).Arms[0].Checks
