@@ -2,6 +2,7 @@ package targets
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +20,8 @@ type family struct {
 	owners []string    // an owner's number is its index
 	groups map[int]int // process group to owner's number
 }
+
+func newFamilyID() uint64 { return rand.Uint64N(1<<40) + 1<<40 }
 
 func newFamily(id uint64) family { return family{id: id, groups: map[int]int{}} }
 

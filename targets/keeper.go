@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"os"
 	"runtime"
 	"slices"
@@ -47,7 +46,7 @@ func NewKeeper() (*Keeper, error) {
 	k := &Keeper{
 		dir:     dir,
 		stop:    make(chan struct{}),
-		family:  newFamily(rand.Uint64N(1<<40) + 1<<40),
+		family:  newFamily(newFamilyID()),
 		running: map[int]*Process{},
 		stderrs: map[*os.File]struct{}{},
 	}
@@ -213,6 +212,6 @@ func (k *Keeper) reapOrphans(earlier []int) (strays []int) {
 func (k *Keeper) forgetIfEmpty(group int) {
 	if k.running[group] == nil && !groupExists(group) {
 		delete(k.family.groups, group)
-		k.watchdog.tell(-group)
+		k.watchdog.tell(order{Empty: group})
 	}
 }

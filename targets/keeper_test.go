@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -190,7 +189,19 @@ func doomed() {
 	if err != nil {
 		panic(err)
 	}
+	finished := exec.Command("sh", "-c", "sleep 300 >/dev/null & echo $!")
+	finished.Stdout = os.Stdout
+	letGo, err := k.Attend(finished)
+	if err != nil || finished.Wait() != nil {
+		panic(err)
+	}
+	letGo()
 	fmt.Println(k.Dir(), k.watchdog.cmd.Process.Pid, p.PID())
+	unfinished := exec.Command("sh", "-c", "(sleep 300 & echo $!); echo $$; exec sleep 300")
+	unfinished.Stdout = os.Stdout
+	if _, err := k.Attend(unfinished); err != nil {
+		panic(err)
+	}
 	release.Close()
 	<-p.Done()
 }
@@ -205,17 +216,21 @@ func TestNothingOutlivesAKilledRunner(t *testing.T) {
 	runner.Stderr = runner.Stdout
 	must(t, runner.Start())
 	var dir string
-	pids := make([]int, 5)
-	_, err = fmt.Fscan(bufio.NewReader(out), &dir, &pids[0], &pids[1], &pids[2], &pids[3], &pids[4])
+	pids := make([]int, 7)
+	var released int
+	_, err = fmt.Fscan(bufio.NewReader(out), &released, &dir, &pids[0], &pids[1], &pids[2], &pids[3], &pids[4], &pids[5], &pids[6])
 	if err != nil || slices.ContainsFunc(pids, ended) {
 		t.Errorf("processes %v should be running: %v", pids, err)
 	}
 
-	must(t, syscall.Kill(-runner.Process.Pid, syscall.SIGKILL))
+	must(t, runner.Process.Kill())
 	_ = runner.Wait()
 	eventually(t, "all end, the watchdog too", func() bool { return !slices.ContainsFunc(pids, Alive) })
 	if _, err := os.Stat(dir); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("the folder is left: %v", err)
+	}
+	if n, err := Kill(released); n != 1 || err != nil {
+		t.Errorf("what a finished command left running was ended: %v", err)
 	}
 }
 

@@ -4,6 +4,7 @@ package targets
 
 import (
 	"errors"
+	"os/exec"
 	"syscall"
 
 	"github.com/shirou/gopsutil/v4/process"
@@ -14,6 +15,18 @@ var signals = [...]unix.Signal{sigKill: unix.SIGKILL, sigTerm: unix.SIGTERM, sig
 
 func ownGroup() *syscall.SysProcAttr   { return &syscall.SysProcAttr{Setpgid: true} }
 func ownSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+
+// startTied marks the command for the watchdog, which is all that ties it to us.
+func startTied(cmd *exec.Cmd, brand uint64) (letGo func(), err error) {
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	setBrand(cmd.Process.Pid, brand)
+	return func() {}, nil
+}
+
+// noSIGTERM is nil, since there is one.
+var noSIGTERM error
 
 func send(pid int, kind signalKind) error { return unix.Kill(pid, signals[kind]) }
 

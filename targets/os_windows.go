@@ -1,6 +1,8 @@
 package targets
 
 import (
+	"errors"
+	"os/exec"
 	"syscall"
 
 	"github.com/shirou/gopsutil/v4/process"
@@ -14,6 +16,10 @@ func ownGroup() *syscall.SysProcAttr {
 func ownSession() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP | windows.DETACHED_PROCESS}
 }
+
+func startTied(cmd *exec.Cmd, _ uint64) (letGo func(), err error) { return func() {}, cmd.Start() }
+
+var noSIGTERM = errors.New("there is no SIGTERM on Windows")
 
 // send has no gentle way to end a process here.
 func send(pid int, kind signalKind) error {

@@ -82,7 +82,7 @@ func (k *Keeper) Start(c Command) (*Process, error) {
 	p := &Process{pid: cmd.Process.Pid, name: c.Argv[0], done: make(chan struct{}), drained: make(chan struct{})}
 	setBrand(p.pid, k.family.brand(owner))
 	k.running[p.pid], k.family.groups[p.pid], k.stderrs[stderr] = p, owner, struct{}{}
-	k.watchdog.tell(p.pid)
+	k.watchdog.tell(order{Group: p.pid})
 	k.tasks.Go(func() { k.drain(p, stderr) })
 	k.tasks.Go(func() { k.wait(p, cmd) })
 	return p, nil

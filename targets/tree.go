@@ -30,6 +30,10 @@ func Kill(pid int) (n int, err error) {
 	return n, err
 }
 
+// CanTerminate says why SIGTERM cannot reach the server that pid runs, or returns nil.
+// A check of what a server does on SIGTERM asks first, and is skipped with that reason.
+func CanTerminate(pid int) error { return noSIGTERM }
+
 // Terminate sends SIGTERM to pid and all its descendants, and kills whatever is
 // left after grace. forced reports whether anything was.
 func Terminate(pid int, grace time.Duration) (forced bool, err error) {

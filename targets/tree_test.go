@@ -3,13 +3,9 @@
 package targets
 
 import (
-	"context"
 	"errors"
-	"net"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 )
@@ -102,30 +98,12 @@ func TestMeasureSumsTheTree(t *testing.T) {
 	}
 }
 
-func TestPortsAndReadiness(t *testing.T) {
+func TestAFreePortIsNotEphemeral(t *testing.T) {
 	t.Parallel()
 	first, last := ephemeralPorts()
-	var port int
 	for range 200 {
-		var err error
-		if port, err = FreePort(); err != nil || port < lowestPort || port >= first && port <= last {
+		if port, err := FreePort(); err != nil || port < lowestPort || port >= first && port <= last {
 			t.Fatalf("port %d, ephemeral %d-%d: %v", port, first, last, err)
 		}
 	}
-	addr := "127.0.0.1:" + strconv.Itoa(port)
-
-	p, _ := shell(t, keeper(t), "", `echo bad flag >&2; exit 2`, 0)
-	<-p.drained
-	if err := WaitListening(t.Context(), addr, p); err == nil || !strings.Contains(err.Error(), "exit status 2") || !strings.HasSuffix(err.Error(), "bad flag") {
-		t.Errorf("a server that exits: %v", err)
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-	defer cancel()
-	if err := WaitListening(ctx, addr, nil); !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("a server that never listens: %v", err)
-	}
-	l, err := net.Listen("tcp", addr)
-	must(t, err)
-	defer l.Close()
-	must(t, WaitListening(t.Context(), addr, nil))
 }

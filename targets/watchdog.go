@@ -2,6 +2,7 @@ package targets
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -19,11 +20,17 @@ const (
 var errNoWatchdog = errors.New("this program does not answer " + watchdogArg + " by calling targets.WatchdogMain")
 
 // A watchdog is a process that outlives its Keeper's just long enough to clean
-// up. Its stdin is the lifeline: first the family's id and the folder, then a
-// line for each process group (negative to forget it), and EOF when we die.
+// up. Its stdin is the lifeline: orders, and EOF when we die.
 type watchdog struct {
 	cmd      *exec.Cmd
 	lifeline io.WriteCloser
+}
+
+// An order tells the watchdog one thing. The first has the Keeper's own family, and Dir.
+type order struct {
+	Watch, Spare uint64 // a family's id
+	Group, Empty int    // a process group of the Keeper's
+	Dir          string
 }
 
 func startWatchdog(id uint64, dir string) (*watchdog, error) {
@@ -46,7 +53,7 @@ func startWatchdog(id uint64, dir string) (*watchdog, error) {
 	if err := w.cmd.Start(); err != nil {
 		return nil, err
 	}
-	fmt.Fprintf(w.lifeline, "%d %q\n", id, dir)
+	w.tell(order{Watch: id, Dir: dir})
 	if line, _ := bufio.NewReader(stdout).ReadString('\n'); line != watchdogReady {
 		w.dismiss()
 		return nil, errNoWatchdog
@@ -54,7 +61,8 @@ func startWatchdog(id uint64, dir string) (*watchdog, error) {
 	return w, nil
 }
 
-func (w *watchdog) tell(group int) { fmt.Fprintln(w.lifeline, group) }
+// tell is safe for several goroutines, since an order is one write. A watchdog that somebody killed hears nothing.
+func (w *watchdog) tell(o order) { _ = json.NewEncoder(w.lifeline).Encode(o) }
 
 func (w *watchdog) dismiss() {
 	_ = w.cmd.Process.Kill()
@@ -65,27 +73,30 @@ func (w *watchdog) dismiss() {
 // returns when the Keeper's process has died and all that it started is gone.
 func WatchdogMain() {
 	signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	lifeline := bufio.NewReader(os.Stdin)
-	var id uint64
-	var dir string
-	if _, err := fmt.Fscanf(lifeline, "%d %q\n", &id, &dir); err != nil || id == 0 {
+	lifeline := json.NewDecoder(os.Stdin)
+	var first order
+	if err := lifeline.Decode(&first); err != nil || first.Watch == 0 {
 		return
 	}
 	fmt.Print(watchdogReady)
 
-	f := newFamily(id)
-	for {
-		var group int
-		if _, err := fmt.Fscanln(lifeline, &group); err != nil {
-			break
-		}
-		if group > 0 {
-			f.groups[group] = 0
-		} else {
-			delete(f.groups, -group)
+	own := newFamily(first.Watch)
+	families := map[uint64]family{own.id: own}
+	for o := (order{}); lifeline.Decode(&o) == nil; o = (order{}) {
+		switch {
+		case o.Group != 0:
+			own.groups[o.Group] = 0
+		case o.Empty != 0:
+			delete(own.groups, o.Empty)
+		case o.Watch != 0:
+			families[o.Watch] = newFamily(o.Watch)
+		case o.Spare != 0:
+			delete(families, o.Spare)
 		}
 	}
 	// Nobody is left to hear of a failure.
-	_, _, _ = killAll(f.everyone)
-	_ = os.RemoveAll(dir)
+	for _, f := range families {
+		_, _, _ = killAll(f.everyone)
+	}
+	_ = os.RemoveAll(first.Dir)
 }

@@ -75,7 +75,7 @@ func Start(ctx context.Context, servers *upstream.Set, behind []driver.Server, r
 	}
 	// Beside a stdio front, the port can only be that of the API which the setup calls.
 	if described.URL != "" || strings.Contains(audit.SetupCmd, upstream.PortPlaceholder) {
-		err = servers.AwaitListening(ctx, "the subject", address, s.process)
+		err = servers.AwaitListening(ctx, "the subject", address, described.HTTP2, s.process)
 	}
 	if err == nil && audit.SetupCmd != "" {
 		err = servers.SetUp(ctx, fill(audit.SetupCmd), described.Dir)

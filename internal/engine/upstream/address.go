@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -43,9 +42,7 @@ func Fill(u *scenario.Upstream, fill func(string) string) {
 	}
 }
 
-func hostPort(address *url.URL) string {
-	return net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), map[string]string{"http": "80", "https": "443"}[address.Scheme]))
-}
+func hostPort(address *url.URL) string { return targets.HostPort(address) }
 
 func dial(ctx context.Context, address *url.URL, within time.Duration) error {
 	conn, err := (&net.Dialer{Timeout: within}).DialContext(ctx, "tcp", hostPort(address))
@@ -63,16 +60,16 @@ func RequireFree(ctx context.Context, address *url.URL) error {
 	return nil
 }
 
-// AwaitListening returns once the address accepts connections. process, if not nil, is who should listen there.
-func (s *Set) AwaitListening(ctx context.Context, who string, address *url.URL, process *targets.Process) error {
+// AwaitListening returns once the address answers. process, if not nil, is who should answer there.
+func (s *Set) AwaitListening(ctx context.Context, who string, address *url.URL, http2 bool, process *targets.Process) error {
 	waiting, cancel := context.WithTimeout(ctx, s.Startup())
 	defer cancel()
-	err := targets.WaitListening(waiting, hostPort(address), process)
+	err := targets.WaitAnswering(waiting, address, http2, process)
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return err
 	case waiting.Err() != nil:
-		return fmt.Errorf("%s was not listening on %s after %s; if it is slow to start, raise --start-timeout%s",
+		return fmt.Errorf("%s was not answering on %s after %s; if it is slow to start, raise --start-timeout%s",
 			who, hostPort(address), s.Startup(), StderrOf(process))
 	}
 	return fmt.Errorf("%s: %w", who, err)

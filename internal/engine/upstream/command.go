@@ -18,7 +18,7 @@ func (s *Server) command(ctx context.Context, flag, script string, wire *tap.Tap
 	running, cancel := context.WithTimeout(ctx, commandWithin)
 	defer cancel()
 	before := wire.Dropped()
-	if _, err := runShell(running, script, s.Spec.Dir, nil); errors.Is(running.Err(), context.DeadlineExceeded) {
+	if _, err := s.set.Shell(running, script, s.Spec.Dir); errors.Is(running.Err(), context.DeadlineExceeded) {
 		return "", fmt.Errorf("%s did not end within %s", flag, commandWithin)
 	} else if err != nil {
 		return "", fmt.Errorf("%s: %w", flag, err)
@@ -45,7 +45,7 @@ func (r *restartCommand) Terminate(ctx context.Context) (string, error) {
 }
 
 func (r *restartCommand) Start(ctx context.Context) error {
-	return r.server.set.AwaitListening(ctx, r.server.Title, r.server.Address, nil)
+	return r.server.set.AwaitListening(ctx, r.server.Title, r.server.Address, r.server.Spec.HTTP2, nil)
 }
 
 type deployCommand struct {

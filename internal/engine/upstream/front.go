@@ -12,7 +12,7 @@ import (
 func (s *Set) SetUp(ctx context.Context, script, dir string) error {
 	ctx, cancel := context.WithTimeout(ctx, s.Startup())
 	defer cancel()
-	if _, err := runShell(ctx, script, dir, nil); err != nil {
+	if _, err := s.Shell(ctx, script, dir); err != nil {
 		return fmt.Errorf("--setup-cmd: %w", err)
 	}
 	return nil

@@ -111,7 +111,7 @@ func (h *Host) Act(ctx context.Context, upstream int, step Step) (proof string, 
 		running, cancel := context.WithTimeout(ctx, commandWithin)
 		defer cancel()
 		spec := h.set.Servers[upstream].Spec
-		_, err = runShell(running, spec.RestartCmd, spec.Dir, nil)
+		_, err = h.set.Shell(running, spec.RestartCmd, spec.Dir)
 	default:
 		err = fmt.Errorf("this worker cannot %s a server", step)
 	}

@@ -48,7 +48,7 @@ func (r *Replica) tell(onStart func(pid int)) {
 	}
 }
 
-// start returns once a new process accepts connections.
+// start returns once a new process answers.
 func (r *Replica) start(ctx context.Context) error {
 	set := r.server.set
 	process, err := set.Keeper.Start(r.command)
@@ -63,7 +63,7 @@ func (r *Replica) start(ctx context.Context) error {
 		r.onStart(process.PID())
 	}
 	r.mu.Unlock()
-	return set.AwaitListening(ctx, r.server.Title, r.Address, process)
+	return set.AwaitListening(ctx, r.server.Title, r.Address, r.server.Spec.HTTP2, process)
 }
 
 func (r *Replica) restart(ctx context.Context) error {

@@ -15,10 +15,19 @@ import (
 
 var errTimedOut = errors.New("it timed out, and was killed")
 
-// runShell runs a user's command and returns its stdout. It is not the keeper's:
-// a server that a restart command leaves running is the user's, and outlives the
-// run. For the same reason its output goes to files, which that server may keep open.
+// Shell runs a user's command line and returns its stdout. A server that a restart
+// command leaves running is the user's, and outlives the run.
+func (s *Set) Shell(ctx context.Context, script, dir string) (string, error) {
+	return runAttended(ctx, s.Keeper.Attend, script, dir, nil)
+}
+
+// runShell is for a command whose environment has a marker of the keeper's.
 func runShell(ctx context.Context, script, dir string, env []string, args ...string) (string, error) {
+	return runAttended(ctx, func(cmd *exec.Cmd) (func(), error) { return func() {}, cmd.Start() }, script, dir, env, args...)
+}
+
+// runAttended sends the output to files, which a process that the command leaves may keep open.
+func runAttended(ctx context.Context, start func(*exec.Cmd) (release func(), err error), script, dir string, env []string, args ...string) (string, error) {
 	var outputs [2]*os.File
 	for i := range outputs {
 		file, err := os.CreateTemp("", "mcpquake-command")
@@ -36,7 +45,12 @@ func runShell(ctx context.Context, script, dir string, env []string, args ...str
 		return err
 	}
 	began := time.Now()
-	if err := cmd.Run(); err != nil {
+	release, err := start(cmd)
+	if err != nil {
+		return "", err
+	}
+	defer release()
+	if err := cmd.Wait(); err != nil {
 		if errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
 			err = fmt.Errorf("%w after %s", errTimedOut, time.Since(began).Round(time.Second))
 		}

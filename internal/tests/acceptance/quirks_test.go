@@ -5,6 +5,7 @@ package acceptance
 import (
 	"bytes"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -100,7 +101,7 @@ func TestAServerThatIsNotOurs(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = syscall.Kill(pid(), syscall.SIGKILL) })
-	if err := targets.WaitListening(t.Context(), fmt.Sprint("127.0.0.1:", port), nil); err != nil {
+	if err := targets.WaitAnswering(t.Context(), &url.URL{Scheme: "http", Host: fmt.Sprint("127.0.0.1:", port)}, false, nil); err != nil {
 		t.Fatal(err)
 	}
 	common := append(words("--arms chaos --duration 2s --concurrency 8 --url"), fmt.Sprintf("http://127.0.0.1:%d/mcp", port))

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -68,8 +69,8 @@ func (l *lab) against(serverFlags string, generator func(url string, command []s
 		cmd := exec.Command(server[0], append(server[1:], "-addr", address, "-certs", l.work)...)
 		cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 		must(cmd.Start())
-		must(targets.WaitListening(context.Background(), address, nil))
 		scheme := map[bool]string{false: "http", true: "https"}[strings.Contains(serverFlags, "-h2")]
+		must(targets.WaitAnswering(context.Background(), &url.URL{Scheme: scheme, Host: address}, false, nil))
 		c, stdout = watch(generator(scheme+"://"+address+"/mcp", nil))
 		must(cmd.Process.Signal(syscall.SIGTERM))
 		must(cmd.Wait())

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -301,7 +302,7 @@ func (l *lab) running(book ledger, env ...string) []string {
 	l.spawn(env, os.Args[0], "counting-server", address, string(book))
 	ctx, cancel := context.WithTimeout(context.Background(), patient)
 	defer cancel()
-	must(l.t, targets.WaitListening(ctx, address, nil))
+	must(l.t, targets.WaitAnswering(ctx, &url.URL{Scheme: "http", Host: address}, false, nil))
 	return []string{"--tool", "count", "--args", `{"id":"{{id}}"}`, "--url", "http://" + address + "/mcp"}
 }
 

@@ -2,6 +2,7 @@ package record
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -16,6 +17,11 @@ import (
 // relayStdio stands between the host's streams and a stdio server, until that ends, and returns its exit code.
 // The server stays in our process group and writes to our stderr, as if the host had started it.
 func relayStdio(ctx context.Context, r *Recording, server scenario.Upstream, opts Options) (code int, err error) {
+	keeper, err := targets.NewKeeper()
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, keeper.Close()) }()
 	s := r.newSession()
 	cmd := exec.CommandContext(ctx, server.Command[0], server.Command[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stderr = server.Dir, append(os.Environ(), server.Env...), opts.Stderr
@@ -30,9 +36,11 @@ func relayStdio(ctx context.Context, r *Recording, server scenario.Upstream, opt
 	if err != nil {
 		return 0, err
 	}
-	if err := cmd.Start(); err != nil {
+	release, err := keeper.Attend(cmd)
+	if err != nil {
 		return 0, fmt.Errorf("cannot start the server: %w", err)
 	}
+	defer release()
 	// A read of stdin cannot be interrupted, so the end of the host's input or of this process ends this.
 	go func() {
 		heard := &lines{each: func(line []byte) { s.fromHost(line) }, tooLong: r.tooLong}

@@ -1,0 +1,24 @@
+package targets
+
+import (
+	"os/exec"
+)
+
+// Attend starts a command that is not the Keeper's: it stays in our process group,
+// with our terminal, and what it leaves running outlives the run. But if this
+// process dies before release is called, the command and its descendants are ended.
+func (k *Keeper) Attend(cmd *exec.Cmd) (release func(), err error) {
+	guests := newFamily(newFamilyID())
+	cmd.Env = append(cmd.Environ(), guests.marker(0))
+	k.watchdog.tell(order{Watch: guests.id})
+	forget := func() { k.watchdog.tell(order{Spare: guests.id}) }
+	letGo, err := startTied(cmd, guests.brand(0))
+	if err != nil {
+		forget()
+		return nil, startError(cmd, err)
+	}
+	return func() {
+		letGo()
+		forget()
+	}, nil
+}
