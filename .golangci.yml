@@ -40,6 +40,7 @@ linters:
             - github.com/mcpquake/mcpquake/targets
             - github.com/mcpquake/mcpquake/results/journal
             - github.com/mcpquake/mcpquake/internal/marker
+            - github.com/mcpquake/mcpquake/internal/mcpwire
           deny:
             - { pkg: github.com/mcpquake/mcpquake, desc: actors do not import each other }
         chaos:
@@ -67,7 +68,7 @@ linters:
         base:
           list-mode: lax
           files: ["**/internal/base/**", "!$test"]
-          allow: [github.com/mcpquake/mcpquake/internal/base]
+          allow: [github.com/mcpquake/mcpquake/internal/base, github.com/mcpquake/mcpquake/internal/mcpwire]
           deny:
             - { pkg: github.com/mcpquake/mcpquake, desc: base is the lowest floor }
         config:

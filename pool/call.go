@@ -81,14 +81,14 @@ func (c *Client) run(ctx context.Context, idempotent bool, secrets []string, f f
 		if !ok {
 			return e.export(ctx, err, secrets...)
 		}
-		if ctx.Err() != nil || c.pool.abort.Err() != nil || !tries.allow(failure, e.isRetired()) {
+		if ctx.Err() != nil || c.pool.abort.Err() != nil || !tries.allow(failure, e) {
 			final := *failure // it may be shared with other callers
 			final.MayHaveRun = final.MayHaveRun || tries.lost
 			return e.export(ctx, &final, secrets...)
 		}
 		e.emit(EventCallResent, e.redact(failure.Error(), secrets...), 0)
 		// A retired entry should open no session, unless its calls are draining.
-		if e.isRetired() {
+		if e.isRetired() || e.credential.successor.Load() != nil {
 			if next, err := c.hold(); err == nil {
 				e.release()
 				e = next
@@ -112,11 +112,11 @@ func (e *entry) with(ctx context.Context, f func(*session) error) error {
 type tries struct {
 	idempotent             bool
 	refused, rotated, lost bool
-	unsent                 int
+	unsent, superseded     int
 }
 
 // allow reports whether the call may be sent again after f, and counts it.
-func (t *tries) allow(f *wire.Failure, retired bool) bool {
+func (t *tries) allow(f *wire.Failure, e *entry) bool {
 	once := func(used *bool) bool {
 		first := !*used
 		*used = true
@@ -128,9 +128,12 @@ func (t *tries) allow(f *wire.Failure, retired bool) bool {
 		return t.unsent <= maxUnsent
 	case f.Stale:
 		return once(&t.refused)
-	case f.Status == http.StatusUnauthorized && retired:
+	case (f.Status == http.StatusUnauthorized || f.NoToken()) && e.credential.successor.Load() != nil:
+		t.superseded++
+		return t.superseded <= maxUnsent
+	case (f.Status == http.StatusUnauthorized || f.NoToken()) && e.isRetired():
 		return once(&t.rotated)
-	case f.MayHaveRun && f.Status == 0 && t.idempotent && !errors.Is(f, wire.ErrTooLarge):
+	case f.MayHaveRun && f.Status == 0 && t.idempotent && !errors.Is(f, wire.ErrTooLarge) && !errors.Is(f, ErrPanic):
 		return once(&t.lost)
 	}
 	return false
@@ -184,9 +187,12 @@ func (s *session) do(ctx context.Context, req *Request, call wire.Call, buf []by
 	if req.Handlers != nil || req.Progress != nil {
 		c := s.addCaller(ctx, req)
 		defer c.end()
-		handlers, call.Receiver, call.Meta = &c.handlers, c, c.meta()
+		ctx, handlers, call.Receiver, call.Meta = c.ctx, &c.handlers, c, c.meta()
 	}
 	out, err := s.complete(ctx, call, handlers, buf)
+	if call.Receiver != nil && errors.Is(context.Cause(ctx), ErrPanic) {
+		out, err = buf, &wire.Failure{MayHaveRun: true, Err: context.Cause(ctx)}
+	}
 	if f, ok := errors.AsType[*wire.Failure](err); ok && f.MayHaveRun {
 		s.strayUntil.Store(s.entry.pool.now() + int64(strayWindow))
 	}

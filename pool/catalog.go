@@ -61,7 +61,8 @@ func (s *session) list(ctx context.Context, kind listing) ([]json.RawMessage, er
 	if err != nil {
 		return nil, err
 	}
-	if s.modern && kind == toolList {
+	if s.modern && kind == toolList && s.entry.upstream.endpoint != nil {
+		items = s.usable(items)
 		marked := findMarked(items)
 		s.entry.upstream.cache.learn(marked)
 		c.marked.Store(&marked)

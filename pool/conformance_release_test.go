@@ -4,7 +4,8 @@ package pool_test
 
 import (
 	"context"
-	"fmt"
+	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +14,8 @@ import (
 	"testing"
 
 	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/mcpquake/mcpquake/pool"
 )
@@ -23,23 +26,31 @@ func init() { roles["conformance"] = conformanceClient }
 func conformanceClient(string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	var opts pool.Options
 	scenario := os.Getenv("MCP_CONFORMANCE_SCENARIO")
-	if scenario == elicitationScenario {
+	var opts pool.Options
+	if scenario == elicitationScenario || scenario == "request-metadata" {
+		opts.Handlers = helpful
 		opts.Handlers.Elicitation = acceptDefaults
 	}
 	p := pool.New(opts)
 	defer func() { _ = p.Shutdown(ctx) }()
-	if err := p.SetServer("up", pool.Server{URL: os.Args[len(os.Args)-1], Protocol: "2025-11-25"}); err != nil {
+	if err := p.SetServer("up", pool.Server{URL: os.Args[len(os.Args)-1], Protocol: conformanceRevisions[scenario]}); err != nil {
 		return err
 	}
 	c := p.Client("up", "")
 	tools, err := c.ListTools(ctx)
-	if tool := conformanceTools[scenario]; err == nil && tool != "" {
-		if !slices.ContainsFunc(tools, func(listed mcp.Tool) bool { return listed.Name == tool }) {
-			return fmt.Errorf("%s is not listed", tool)
-		}
-		_, err = c.CallTool(ctx, tool, map[string]int{"a": 1, "b": 2})
+	if err != nil {
+		return err
+	}
+	// A scenario either says what to call, or wants every tool that is listed called.
+	calls := gjson.Get(os.Getenv("MCP_CONFORMANCE_CONTEXT"), "toolCalls").Array()
+	for _, call := range calls {
+		_, failure := c.CallTool(ctx, call.Get("name").Str, json.RawMessage(call.Get("arguments").Raw))
+		err = errors.Join(err, failure)
+	}
+	for i := 0; len(calls) == 0 && i < len(tools); i++ {
+		_, failure := c.CallTool(ctx, tools[i].Name, map[string]any{"a": 1, "b": 2, "region": "eu"})
+		err = errors.Join(err, failure)
 	}
 	return err
 }
@@ -54,8 +65,9 @@ func acceptDefaults(_ context.Context, _ pool.Peer, p mcp.ElicitationParams) (*m
 
 const elicitationScenario = "elicitation-sep1034-client-defaults"
 
-var conformanceTools = map[string]string{
-	"initialize": "", "tools_call": "add_numbers", "sse-retry": "test_reconnection", elicitationScenario: "test_client_elicitation_defaults",
+var conformanceRevisions = map[string]string{
+	"initialize": "2025-11-25", "tools_call": "2025-11-25", "sse-retry": "2025-11-25", elicitationScenario: "2025-11-25",
+	"http-custom-headers": modern, "http-invalid-tool-headers": modern, "http-standard-headers": modern, "request-metadata": modern,
 }
 
 func TestConformance(t *testing.T) {
@@ -67,14 +79,16 @@ func TestConformance(t *testing.T) {
 	self, err := os.Executable()
 	must(t, err)
 	// A client that does nothing passes 0 of 0 checks, so the count matters.
-	passed := regexp.MustCompile(`Passed: [1-9]\d*/\d+, 0 failed`)
-	for scenario := range conformanceTools {
+	passed := regexp.MustCompile(`Passed: [1-9]\d*/\d+, 0 failed, 0 warnings`)
+	for scenario, revision := range conformanceRevisions {
 		t.Run(scenario, func(t *testing.T) {
 			cmd := exec.CommandContext(patient(t), node, filepath.Join(modules, "@modelcontextprotocol/conformance/dist/index.js"),
-				"client", "--command", self, "--scenario", scenario)
+				"client", "--command", self, "--scenario", scenario, "--spec-version", revision)
 			cmd.Dir, cmd.Env = t.TempDir(), slices.Concat(env, role("conformance", ""), []string{"PATH=" + os.Getenv("PATH")})
 			if out, err := cmd.CombinedOutput(); err != nil || !passed.Match(out) {
 				t.Fatalf("%v\n%s", err, out)
+			} else {
+				t.Logf("%s", passed.Find(out))
 			}
 		})
 	}

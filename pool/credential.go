@@ -82,9 +82,10 @@ func (s *source) fetch(ctx context.Context, limit time.Duration) (*wire.Token, e
 		done := make(chan error, 1)
 		s.pending = done
 		go func() {
-			var err error
-			s.got, err = s.Token()
-			done <- err
+			done <- guarded(func() (err error) {
+				s.got, err = s.Token()
+				return err
+			})
 		}()
 	}
 	select {
@@ -93,7 +94,8 @@ func (s *source) fetch(ctx context.Context, limit time.Duration) (*wire.Token, e
 	case <-time.After(limit):
 		return nil, fmt.Errorf("it gave no token within %s", limit)
 	case err := <-s.pending:
-		if s.pending = nil; err != nil {
+		s.pending = nil
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -133,3 +133,14 @@ func TestErrorsHoldNoSecrets(t *testing.T) {
 		check()
 	})
 }
+
+func TestACallGoesOnWhenItsCredentialIsReplacedBeforeItIsSent(t *testing.T) {
+	each(t, bothWires, pool.Options{}, func(t *testing.T, r *rig) {
+		r.pool.SetTokenSource("up", "ann", tokenFunc(func() (*oauth2.Token, error) {
+			r.pool.SetToken("up", "ann", "new")
+			return nil, errors.New("invalid_grant")
+		}))
+		r.mustCall()
+		equal(t, "token", r.saw("tools/call")[0].token, "new")
+	})
+}

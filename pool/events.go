@@ -40,6 +40,8 @@ const (
 	EventStreamOpened    EventKind = "stream-opened" // the GET stream
 	EventStreamEnded     EventKind = "stream-ended"
 	EventTokenFailed     EventKind = "token-failed"
+	EventHandlerPanicked EventKind = "handler-panicked"
+	EventToolRejected    EventKind = "tool-rejected" // left out of a list for its x-mcp-header
 )
 
 // What the pool works around, and another client may not.
@@ -58,7 +60,8 @@ func (k EventKind) Forgiven() bool {
 // level spares the log: what is forgiven can come with every call, so only the first warns.
 func (k EventKind) level(count int64) slog.Level {
 	switch {
-	case k == EventHandshakeFailed, k == EventSessionLost, k == EventServerDown, k == EventTokenFailed, k.Forgiven() && count == 1:
+	case k == EventHandshakeFailed, k == EventSessionLost, k == EventServerDown, k == EventTokenFailed, k == EventHandlerPanicked,
+		(k.Forgiven() || k == EventToolRejected) && count == 1:
 		return slog.LevelWarn
 	case k == EventSessionOpened, k == EventSessionClosed, k == EventServerUp:
 		return slog.LevelInfo

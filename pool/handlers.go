@@ -67,7 +67,11 @@ func handle[P, R any](ctx context.Context, from Peer, raw string, handler func(c
 	if err := json.Unmarshal([]byte(raw), &params); err != nil {
 		return nil, &RPCError{Code: rpc.CodeInvalidParams, Message: err.Error()}
 	}
-	result, err := handler(ctx, from, params)
+	var result *R
+	err := guarded(func() (err error) {
+		result, err = handler(ctx, from, params)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	} else if result == nil {
@@ -100,10 +104,16 @@ func (s *session) receive(m rpc.Message, from *caller) {
 		s.mu.Unlock()
 	}
 	if from != nil {
-		from.notify(strings.Clone(m.Method), []byte(m.Params))
+		s.notePanic(guarded(func() error {
+			from.notify(strings.Clone(m.Method), []byte(m.Params))
+			return nil
+		}), from)
 	}
 	if notify := s.entry.pool.opts.Handlers.Notification; notify != nil {
-		notify(s.entry.key, strings.Clone(m.Method), []byte(m.Params))
+		s.notePanic(guarded(func() error {
+			notify(s.entry.key, strings.Clone(m.Method), []byte(m.Params))
+			return nil
+		}), nil)
 	}
 }
 
@@ -127,6 +137,10 @@ func (s *session) serve(id, method, params string, from *caller) {
 			answer = from.answer
 		}
 		result, err := answer(ctx, s.entry.key, method, params)
+		s.notePanic(err, from)
+		if errors.Is(err, ErrPanic) {
+			err = errors.New("the client's handler failed") // a panic's value is not for the server
+		}
 		reply := rpc.Reply(id, "result", result)
 		if err != nil {
 			refusal, ok := errors.AsType[*RPCError](err)
@@ -139,7 +153,8 @@ func (s *session) serve(id, method, params string, from *caller) {
 		s.mu.Lock()
 		delete(s.requests, id)
 		s.mu.Unlock()
-		if <-s.wired; ctx.Err() == nil && s.entry.pool.cleanup.Err() == nil {
+		<-s.wired
+		if ctx.Err() == nil && s.entry.pool.cleanup.Err() == nil {
 			_ = s.wire.Send(ctx, reply) // if it is lost, the server's own timeout takes over
 		}
 		s.mu.Lock()
@@ -156,6 +171,7 @@ func (s *session) supplyInput(ctx context.Context, h *Handlers, params []byte, r
 	for key, request := range result.Get("inputRequests").Map() {
 		response, err := h.answer(ctx, s.entry.key, request.Get("method").String(), request.Get("params").Raw)
 		if err != nil {
+			s.notePanic(err, nil)
 			return nil, fmt.Errorf("pool: the server asks for input: %w", err)
 		}
 		responses[key] = response

@@ -266,6 +266,10 @@ func (h *handshake) discover(ctx context.Context, probing bool) error {
 		return nil
 	}
 	result, err := s.call(probe, wire.Call{Method: "server/discover", Opening: true}, nil)
+	// A refusal that lists this very revision, as from replicas of two builds, asks for another try.
+	if reply := replyOf(err); reply != nil && reply.Code == rpc.CodeUnsupportedVersion && listsModern(gjson.GetBytes(reply.Data, "supported")) {
+		result, err = s.call(probe, wire.Call{Method: "server/discover", Opening: true}, nil)
+	}
 	if err != nil {
 		code := codeOf(err)
 		err = fmt.Errorf("server/discover: %w", err)
@@ -279,11 +283,15 @@ func (h *handshake) discover(ctx context.Context, probing bool) error {
 		return err
 	}
 	versions := gjson.GetBytes(result, "supportedVersions")
-	if !slices.ContainsFunc(versions.Array(), func(v gjson.Result) bool { return v.Str == modernRevision }) {
+	if !listsModern(versions) {
 		return otherEra{fmt.Errorf("the server does not list %s among its revisions, %.100q", modernRevision, versions.Raw)}
 	}
 	s.modern, s.protocol, s.greeting = true, modernRevision, result
 	return nil
+}
+
+func listsModern(versions gjson.Result) bool {
+	return slices.ContainsFunc(versions.Array(), func(v gjson.Result) bool { return v.Str == modernRevision })
 }
 
 func (h *handshake) initialize(ctx context.Context) error {

@@ -1,9 +1,7 @@
 package pool
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,9 +13,6 @@ import (
 	"github.com/mcpquake/mcpquake/pool/internal/rpc"
 	"github.com/mcpquake/mcpquake/pool/internal/wire"
 )
-
-// markedArguments holds, by tool, the arguments that go into headers.
-type markedArguments map[string][]mcp.ParamHeaderBinding
 
 // unlisted stands for the tools of a session whose attempt to list them failed.
 var unlisted = &markedArguments{}
@@ -114,19 +109,6 @@ func (s *session) listTools(ctx context.Context, stale *markedArguments, tool st
 	return c.marked.Load()
 }
 
-func findMarked(tools []json.RawMessage) markedArguments {
-	marked := markedArguments{}
-	for _, raw := range tools {
-		var bindings []mcp.ParamHeaderBinding
-		if bytes.Contains(raw, []byte("x-mcp-header")) {
-			bindings = mcp.ExtractParamHeaderBindings(&mcp.Tool{RawInputSchema: json.RawMessage(gjson.GetBytes(raw, "inputSchema").Raw)})
-			slices.SortFunc(bindings, func(a, b mcp.ParamHeaderBinding) int { return slices.Compare(a.Path, b.Path) })
-		}
-		marked[gjson.GetBytes(raw, "name").String()] = bindings
-	}
-	return marked
-}
-
 // withArguments adds the headers of the marked arguments that call has.
 func withArguments(call wire.Call, bindings []mcp.ParamHeaderBinding) wire.Call {
 	call.Header = slices.Clip(call.Header)
@@ -135,8 +117,7 @@ func withArguments(call wire.Call, bindings []mcp.ParamHeaderBinding) wire.Call 
 		for _, step := range binding.Path {
 			argument = argument.Get(gjson.Escape(step))
 		}
-		value, ok := mcp.EncodeHeaderValue(argument.Value())
-		if ok && httpx.ValidName(binding.HeaderName()) {
+		if value, ok := headerValue(argument); ok {
 			call.Header = append(call.Header, httpx.Field{Name: binding.HeaderName(), Value: value})
 		}
 	}

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,12 +18,14 @@ import (
 // strayWindow is how long a server may still make requests for a call that was given up.
 const strayWindow = time.Minute
 
+const progressMethod = "notifications/progress"
+
 // caller is a call under way that has handlers of its own. It implements wire.Receiver.
 type caller struct {
 	session  *session
 	token    int64
 	ctx      context.Context // ends with the call
-	cancel   context.CancelFunc
+	cancel   context.CancelCauseFunc
 	handlers Handlers // the call's, and the pool's where it has none
 
 	mu           sync.Mutex // held while the two run, so that neither outlasts the call
@@ -32,7 +35,7 @@ type caller struct {
 
 func (s *session) addCaller(ctx context.Context, req *Request) *caller {
 	c := &caller{session: s, token: rpc.NextID(), handlers: s.entry.pool.opts.Handlers, progress: req.Progress}
-	c.ctx, c.cancel = context.WithCancel(ctx)
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	if own := req.Handlers; own != nil {
 		if c.notification = own.Notification; own.Roots != nil {
 			c.handlers.Roots = own.Roots
@@ -57,7 +60,7 @@ func (c *caller) end() {
 	c.session.mu.Lock()
 	delete(c.session.callers, c.token)
 	c.session.mu.Unlock()
-	c.cancel()
+	c.cancel(nil)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.progress, c.notification = nil, nil
@@ -77,8 +80,13 @@ func (c *caller) meta() (members []byte) {
 	return fmt.Appendf(members, `"progressToken":%d`, c.token)
 }
 
-// Receive gets what comes on the call's own stream.
-func (c *caller) Receive(m rpc.Message) { c.session.receive(m, c) }
+// Receive gets what comes on the call's own stream, which may be another call's progress.
+func (c *caller) Receive(m rpc.Message) {
+	if m.Method == progressMethod {
+		c = cmp.Or(c.session.callerOf(m), c)
+	}
+	c.session.receive(m, c)
+}
 
 // Receive gets what comes on a stream that all calls share, or on that of a call without handlers.
 func (s *session) Receive(m rpc.Message) { s.receive(m, s.callerOf(m)) }
@@ -88,7 +96,7 @@ func (s *session) Receive(m rpc.Message) { s.receive(m, s.callerOf(m)) }
 func (s *session) callerOf(m rpc.Message) *caller {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.callers) > 0 && m.Method == "notifications/progress" {
+	if len(s.callers) > 0 && m.Method == progressMethod {
 		return s.callers[gjson.Get(m.Params, "progressToken").Int()]
 	}
 	if m.ID != "" && s.calls.Load() == 1 && s.entry.pool.now() >= s.strayUntil.Load() {
@@ -102,7 +110,7 @@ func (s *session) callerOf(m rpc.Message) *caller {
 func (c *caller) notify(method string, params []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p := gjson.ParseBytes(params); c.progress != nil && method == "notifications/progress" && p.Get("progressToken").Int() == c.token {
+	if p := gjson.ParseBytes(params); c.progress != nil && method == progressMethod && p.Get("progressToken").Int() == c.token {
 		c.progress(mcp.ProgressNotificationParams{
 			ProgressToken: c.token, Progress: p.Get("progress").Float(), Total: p.Get("total").Float(), Message: p.Get("message").Str,
 		})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -84,4 +85,24 @@ func TestProgressGoesToItsCall(t *testing.T) {
 		_, err := say(r.ctx, r.client, "report", "", pool.WithMeta(map[string]any{"progressToken": 1}), pool.WithProgress(func(mcp.ProgressNotificationParams) {}))
 		mentions(t, err, "has its own")
 	})
+}
+
+func TestProgressOnAnotherCallsStreamFindsItsCall(t *testing.T) {
+	r := newRig(t, lean, pool.Options{})
+	heard := make(chan float64, 1)
+	waiting := launch(1, func(int) error {
+		_, err := say(r.ctx, r.client, "wait", "", pool.WithProgress(func(p mcp.ProgressNotificationParams) { heard <- p.Progress }))
+		return err
+	})
+	r.await("tools/call", 1)
+	r.intercept(func(w http.ResponseWriter, _ *http.Request, m seen) bool {
+		event(w, `data: {"jsonrpc":"2.0","method":"notifications/progress","params":{"progress":3,"progressToken":`+r.saw("tools/call")[0].param("_meta.progressToken")+"}}\n\n")
+		event(w, "data: "+envelope(m.id, text("hi"))+"\n\n")
+		return true
+	})
+	_, err := say(r.ctx, r.client, "echo", "hi", pool.WithProgress(func(mcp.ProgressNotificationParams) { t.Error("it got another call's progress") }))
+	must(t, err)
+	equal(t, "notifications heard", len(heard), 1)
+	close(r.release)
+	must(t, waiting()[0])
 }

@@ -185,7 +185,7 @@ func (t *topic) keep() {
 		switch {
 		case err == nil && (e.isRetired() || time.Since(began) >= retry.Settled):
 			backoff.Reset()
-		case err != nil && !subscribed && (!failed || !first.allow(failure, e.isRetired())), refusals == maxRefusals:
+		case err != nil && !subscribed && (!failed || !first.allow(failure, e)), refusals == maxRefusals:
 			if e != nil {
 				err = e.export(context.Background(), err)
 			}

@@ -98,6 +98,20 @@ func (i *Issuer) Grant(ctx context.Context, user int) (Grant, error) {
 	return i.issue(g, token), nil
 }
 
+// Renew gives the user's current grant a new access token, as a refresh does, for a holder in this process.
+func (i *Issuer) Renew(ctx context.Context, user int) (Grant, error) {
+	token, err := i.mintFor(ctx, user)
+	if err != nil {
+		return Grant{}, err
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if err := i.unshared(token, user); err != nil {
+		return Grant{}, err
+	}
+	return i.issue(i.users[user].current, token), nil
+}
+
 func (i *Issuer) mintFor(ctx context.Context, user int) (string, error) {
 	token, err := i.mint(ctx, user)
 	if err == nil && token == "" {

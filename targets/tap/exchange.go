@@ -34,18 +34,6 @@ type exchange struct {
 	ended   atomic.Bool
 }
 
-// messages calls each for the JSON-RPC message in data, or for those of a batch.
-func messages(data []byte, each func(message []byte)) {
-	data = bytes.TrimSpace(data)
-	if len(data) > 0 && data[0] == '[' {
-		for _, member := range gjson.ParseBytes(data).Array() {
-			each([]byte(member.Raw))
-		}
-	} else if len(data) > 0 {
-		each(data)
-	}
-}
-
 // begin records a client's message. base has what its transport knows about it.
 func (t *Tap) begin(base journal.Event, message []byte) *exchange {
 	x := &exchange{tap: t, event: base}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"sync"
 
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -26,7 +27,7 @@ func (t *Tap) demultiplex(s *session, l *link, held *sync.WaitGroup, data, raw [
 	t.overhear(data)
 	var hold func() bool
 	var settle []func()
-	messages(data, func(message []byte) {
+	mcpwire.Messages(data, func(message []byte) {
 		x := s.waiter(replyID(message))
 		if x == nil {
 			return

@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 	"github.com/mcpquake/mcpquake/targets"
 )
@@ -79,7 +80,7 @@ func (t *Tap) forwardLines(s *session, p *pipes, toClient *pipeWriter) {
 	lines := scanLines(flushing{p.fromClient, toServer})
 	for lines.Scan() {
 		refused := false
-		messages(lines.Bytes(), func(message []byte) {
+		mcpwire.Messages(lines.Bytes(), func(message []byte) {
 			x := t.begin(journal.Event{Session: s.number}, message)
 			if refused = x.id != "" && t.refusal(x) != 0; refused {
 				x.end(journal.Rejected, 0, journal.Injected)

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -87,7 +88,7 @@ func (t *Tap) admit(l *link, gone <-chan struct{}, r request) (*post, *answer) {
 	if p.session = t.sessionOf(r); p.session != nil {
 		p.base.Session = p.session.number
 	}
-	messages(r.body, func(message []byte) { p.exchanges = append(p.exchanges, t.begin(p.base, message)) })
+	mcpwire.Messages(r.body, func(message []byte) { p.exchanges = append(p.exchanges, t.begin(p.base, message)) })
 	if len(p.exchanges) == 0 {
 		p.exchanges = append(p.exchanges, t.begin(p.base, nil))
 	}

@@ -1,11 +1,15 @@
 package tap
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
+)
 
 // overhear shows the server's messages to whoever asked.
 func (t *Tap) overhear(data []byte) {
 	if t.opts.Overhear != nil {
-		messages(data, t.opts.Overhear)
+		mcpwire.Messages(data, t.opts.Overhear)
 	}
 }
 

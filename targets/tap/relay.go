@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -83,7 +84,7 @@ func (t *Tap) relayWhole(p *post, r response, out sink, body *bytes.Buffer) erro
 	}
 	if r.status/100 == 2 {
 		t.overhear(body.Bytes())
-		messages(body.Bytes(), func(message []byte) { t.settle(p, r, message) })
+		mcpwire.Messages(body.Bytes(), func(message []byte) { t.settle(p, r, message) })
 		p.finish(r.status, accepted)
 	} else {
 		words := complaint(body.Bytes())

@@ -4,10 +4,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
-// idsKept bounds the event ids remembered of one stream. A client resumes from
+// idsKept bounds the mcpwire.Event ids remembered of one stream. A client resumes from
 // the last that reached it, which a cut may leave a few behind the tap's.
 const idsKept = 8
 
@@ -59,17 +60,17 @@ func (b *bookmarks) take(at bookmark) *suspended {
 }
 
 // note remembers what an event says about resuming the post's stream.
-func (p *post) note(e event) {
-	if len(e.id) == 0 && e.retry == 0 {
+func (p *post) note(e mcpwire.Event) {
+	if len(e.ID) == 0 && e.Retry == 0 {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(e.id) > 0 {
-		p.eventIDs = append(p.eventIDs[max(0, len(p.eventIDs)+1-idsKept):], string(e.id))
+	if len(e.ID) > 0 {
+		p.eventIDs = append(p.eventIDs[max(0, len(p.eventIDs)+1-idsKept):], string(e.ID))
 	}
-	if e.retry > 0 {
-		p.retry = e.retry
+	if e.Retry > 0 {
+		p.retry = e.Retry
 	}
 }
 

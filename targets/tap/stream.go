@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -24,7 +25,6 @@ type stream struct {
 	// session is set once an endpoint event shows that this is HTTP+SSE.
 	session *session
 	held    sync.WaitGroup
-	begun   bool
 	// answered is when a POST's last request got its reply; late then waits for the stream to end.
 	answered time.Time
 	late     *time.Timer
@@ -51,7 +51,7 @@ func (t *Tap) relayStream(p *post, r response, out sink, scratch *bytes.Buffer) 
 	scratch.Grow(1024)
 	events := bufio.NewScanner(s)
 	events.Buffer(scratch.AvailableBuffer(), largest)
-	events.Split(splitEvents)
+	events.Split(new(mcpwire.Splitter).Split)
 	for events.Scan() {
 		if !s.pass(events.Bytes()) {
 			return s.end(errAbandoned)
@@ -120,27 +120,25 @@ func (s *stream) send(raw []byte, flush bool) bool {
 }
 
 func (s *stream) pass(raw []byte) bool {
-	text := raw
-	if !s.begun {
-		s.begun, text = true, bytes.TrimPrefix(raw, byteOrderMark)
-	}
-	p, e := s.post, parseEvent(text)
+	p, e := s.post, mcpwire.ParseEvent(raw)
 	switch {
-	case e.name == "endpoint" && p.verb == http.MethodGet:
-		raw = s.openSession(e.data)
+	case e.Name == "endpoint" && p.verb == http.MethodGet:
+		raw = s.openSession(e.Data)
+	case !e.IsMessage():
+		e.Data = nil
 	case s.session != nil:
-		s.tap.demultiplex(s.session, p.link, &s.held, e.data, raw, s.send)
+		s.tap.demultiplex(s.session, p.link, &s.held, e.Data, raw, s.send)
 		return true
-	case p.owes() && len(e.data) > 0 && (e.data[0] == '[' || replyID(e.data) != ""):
+	case p.owes() && (mcpwire.IsBatch(e.Data) || replyID(e.Data) != ""):
 		if hold := p.detention(inStream, false); hold != nil && (!s.send(nil, true) || !hold()) {
 			return false
 		}
-		messages(e.data, func(message []byte) { s.tap.settle(p, s.response, message) })
+		mcpwire.Messages(e.Data, func(message []byte) { s.tap.settle(p, s.response, message) })
 		if p.verb == http.MethodPost && !p.owes() {
 			s.answered = time.Now()
 		}
 	}
-	s.tap.overhear(e.data)
+	s.tap.overhear(e.Data)
 	if p.owes() {
 		p.note(e)
 	}

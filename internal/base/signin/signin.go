@@ -2,6 +2,7 @@
 package signin
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -13,10 +14,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/auth/extauth"
+	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 )
+
+const wellKnown = "/.well-known/oauth-protected-resource"
 
 // Server is a protected MCP endpoint.
 type Server struct {
@@ -29,7 +35,7 @@ type Server struct {
 
 // web has a dialer of its own, without which the library refuses the private addresses that staging servers have.
 func (s Server) web() *http.Client {
-	return &http.Client{Transport: &http.Transport{
+	return &http.Client{CheckRedirect: mcpwire.SameOrigin, Transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, TLSClientConfig: s.TLS.Clone(), DialContext: new(net.Dialer).DialContext, DisableKeepAlives: true}}
 }
 
@@ -48,9 +54,7 @@ func (s Server) knock(ctx context.Context) (*http.Response, error) {
 	request.Header.Del("Authorization")
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "application/json, text/event-stream")
-	web := s.web()
-	web.CheckRedirect = SameOrigin
-	response, err := web.Do(request)
+	response, err := s.web().Do(request)
 	if err != nil {
 		return nil, err
 	}
@@ -58,14 +62,6 @@ func (s Server) knock(ctx context.Context) (*http.Response, error) {
 	_ = response.Body.Close()
 	response.Body = http.NoBody
 	return response, nil
-}
-
-// SameOrigin keeps a credential from following a redirect elsewhere.
-func SameOrigin(next *http.Request, via []*http.Request) error {
-	if first := via[0].URL; len(via) > 5 || next.URL.Host != first.Host || next.URL.Scheme != first.Scheme {
-		return http.ErrUseLastResponse
-	}
-	return nil
 }
 
 // resource is the URL as metadata names it: without credentials or a query.
@@ -87,35 +83,80 @@ type Client struct {
 
 // Token gets a new access token by the client-credentials grant.
 func (c Client) Token(ctx context.Context, s Server) (string, error) {
-	resource, err := s.resource()
-	if err != nil {
-		return "", err
-	}
-	handler, err := extauth.NewClientCredentialsHandler(&extauth.ClientCredentialsHandlerConfig{HTTPClient: s.web(),
-		Credentials: &oauthex.ClientCredentials{ClientID: c.ID, ClientSecretAuth: &oauthex.ClientSecretAuth{ClientSecret: c.Secret}}})
-	if err != nil {
-		return "", err
-	}
 	refusal, err := s.knock(ctx)
 	if err != nil {
 		return "", fmt.Errorf("cannot ask the server where its tokens come from: %w", err)
 	}
-	if c.Scope != "" {
-		// The library takes the scope of the first challenge that has one.
-		refusal.Header["Www-Authenticate"] = slices.Insert(refusal.Header["Www-Authenticate"], 0, fmt.Sprintf("Bearer scope=%q", c.Scope))
+	challenges, _ := oauthex.ParseWWWAuthenticate(refusal.Header.Values("WWW-Authenticate"))
+	metadata, missing := s.metadata(ctx, param(challenges, "resource_metadata"))
+	if metadata == nil {
+		return "", fmt.Errorf("the secret was not sent: %w", missing)
 	}
-	if err := handler.Authorize(ctx, &http.Request{URL: resource}, refusal); err != nil {
-		return "", explain(err, s.MissingMetadata(ctx))
-	}
-	source, err := handler.TokenSource(ctx)
+	issuer := metadata.AuthorizationServers[0]
+	described, err := auth.GetAuthServerMetadata(ctx, issuer, s.web())
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("the secret was not sent: %w", err)
 	}
-	token, err := source.Token()
+	// Where an issuer takes both ways to send a secret, a client may be registered for either: the library tries each.
+	grant := clientcredentials.Config{ClientID: c.ID, ClientSecret: c.Secret, TokenURL: strings.TrimSuffix(issuer, "/") + "/token",
+		Scopes:         strings.Fields(cmp.Or(c.Scope, param(challenges, "scope"), strings.Join(metadata.ScopesSupported, " "))),
+		EndpointParams: url.Values{"resource": {metadata.Resource}}}
+	if described != nil {
+		grant.TokenURL, grant.AuthStyle = described.TokenEndpoint, styleOf(described.TokenEndpointAuthMethodsSupported)
+	}
+	token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, s.web()))
 	if err != nil {
-		return "", err
+		return "", explain(err, missing)
 	}
 	return token.AccessToken, nil
+}
+
+func param(challenges []oauthex.Challenge, name string) (value string) {
+	for _, c := range challenges {
+		value = cmp.Or(value, c.Params[name])
+	}
+	return value
+}
+
+func styleOf(methods []string) oauth2.AuthStyle {
+	switch basic, post := slices.Contains(methods, "client_secret_basic"), slices.Contains(methods, "client_secret_post"); {
+	case basic && !post:
+		return oauth2.AuthStyleInHeader
+	case post && !basic:
+		return oauth2.AuthStyleInParams
+	}
+	return oauth2.AuthStyleAutoDetect
+}
+
+// metadata is nil if the server has some that cannot be used, such as that of another resource.
+// A server that has none is taken to issue its own tokens, and the error is then ErrNoMetadata.
+func (s Server) metadata(ctx context.Context, named string) (*oauthex.ProtectedResourceMetadata, error) {
+	resource, err := s.resource()
+	if err != nil {
+		return nil, err
+	}
+	origin := resource.Scheme + "://" + resource.Host
+	var problems []string
+	for _, place := range []struct{ url, resource string }{
+		{named, resource.String()},
+		{origin + wellKnown + strings.TrimSuffix(resource.EscapedPath(), "/"), resource.String()},
+		{origin + wellKnown, origin},
+	} {
+		if place.url == "" {
+			continue
+		}
+		found, err := oauthex.GetProtectedResourceMetadata(ctx, place.url, place.resource, s.web())
+		if err == nil && len(found.AuthorizationServers) > 0 {
+			return found, nil
+		}
+		problems = append(problems, cmp.Or(err, fmt.Errorf("%s names no authorization server", place.url)).Error())
+	}
+	if named != "" {
+		problems = problems[:1]
+	} else if errors.Is(s.MissingMetadata(ctx), ErrNoMetadata) {
+		return &oauthex.ProtectedResourceMetadata{Resource: resource.String(), AuthorizationServers: []string{origin}}, ErrNoMetadata
+	}
+	return nil, fmt.Errorf("the server's resource metadata cannot be used: %s", strings.Join(problems, "; "))
 }
 
 func explain(err, missing error) error {
@@ -125,9 +166,9 @@ func explain(err, missing error) error {
 			strings.TrimSpace(strings.Join([]string{refused.Response.Status, refused.ErrorCode, refused.ErrorDescription}, " ")))
 	}
 	if missing != nil {
-		return fmt.Errorf("%w; %w", err, missing)
+		err = fmt.Errorf("%w; %w", err, missing)
 	}
-	return err
+	return fmt.Errorf("%w; if the provider needs more than an id and a secret, such as an audience or a signed assertion, use --token-cmd", err)
 }
 
 // MissingMetadata says why a client could not find the server's protected resource
@@ -143,23 +184,22 @@ func (s Server) MissingMetadata(ctx context.Context) error {
 	}
 	challenges, _ := oauthex.ParseWWWAuthenticate(refusal.Header.Values("WWW-Authenticate"))
 	// Where that leads is the server's own affair, and may be another host.
-	if slices.ContainsFunc(challenges, func(c oauthex.Challenge) bool { return c.Params["resource_metadata"] != "" }) {
+	if param(challenges, "resource_metadata") != "" {
 		return nil
 	}
-	const wellKnown = "/.well-known/oauth-protected-resource"
-	web := s.web()
-	web.CheckRedirect = SameOrigin
 	for _, path := range []string{wellKnown + strings.TrimSuffix(resource.Path, "/"), wellKnown} {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, resource.ResolveReference(&url.URL{Path: path}).String(), nil)
 		if err != nil {
 			return err
 		}
-		response, err := web.Do(request)
+		response, err := s.web().Do(request)
 		if err != nil {
 			return err
 		}
 		_ = response.Body.Close()
-		if response.StatusCode < http.StatusBadRequest {
+		if response.StatusCode >= http.StatusInternalServerError {
+			return fmt.Errorf("%s answered %s", path, response.Status)
+		} else if response.StatusCode < http.StatusBadRequest {
 			return nil
 		}
 	}

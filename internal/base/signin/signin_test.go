@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 
@@ -25,11 +24,9 @@ func protected(t *testing.T, path string, named bool) Server {
 		case r.Header.Get("X-Api-Key") != "":
 			t.Error("the server's header went to the issuer")
 		case r.URL.Path == "/.well-known/oauth-authorization-server":
-			answer(w, `{"issuer":"http://%s","token_endpoint":"http://%[1]s/mint","token_endpoint_auth_methods_supported":["client_secret_basic"]}`, r.Host)
+			answer(w, `{"issuer":"http://%s","token_endpoint":"http://%[1]s/mint","token_endpoint_auth_methods_supported":["client_secret_basic","client_secret_post"]}`, r.Host)
 		case r.URL.Path == "/mint" && secret == "hush":
-			// Scopes are a set (RFC 6749, 3.3), which the library sends in any order.
-			scopes := strings.Join(slices.Sorted(strings.FieldsSeq(r.FormValue("scope"))), " ")
-			answer(w, `{"token_type":"Bearer","access_token":"%s %s for %s"}`, r.FormValue("grant_type"), scopes, r.FormValue("resource"))
+			answer(w, `{"token_type":"Bearer","access_token":"%s %s for %s"}`, r.FormValue("grant_type"), r.FormValue("scope"), r.FormValue("resource"))
 		default:
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusUnauthorized)
@@ -67,7 +64,7 @@ func TestTheTokenEndpointIsFoundEitherWay(t *testing.T) {
 
 func TestARefusalIsNamedAndNotQuoted(t *testing.T) {
 	_, err := Client{ID: "ci", Secret: "mistyped"}.Token(t.Context(), protected(t, "/anywhere", true))
-	if err == nil || !strings.HasSuffix(err.Error(), "/mint answered 401 Unauthorized invalid_client") || strings.Contains(err.Error(), "mistyped") {
+	if err == nil || !strings.Contains(err.Error(), "/mint answered 401 Unauthorized invalid_client; if the provider") || strings.Contains(err.Error(), "mistyped") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -75,5 +72,28 @@ func TestARefusalIsNamedAndNotQuoted(t *testing.T) {
 func TestAServerWithoutMetadataIsSaidToBe(t *testing.T) {
 	if _, err := (Client{ID: "ci", Secret: "hush"}).Token(t.Context(), protected(t, "/anywhere", false)); !errors.Is(err, ErrNoMetadata) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheSecretStaysHomeIfTheMetadataIsAnothers(t *testing.T) {
+	for _, named := range []bool{true, false} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.FormValue("client_secret") != "" || r.Header.Get("Authorization") != "":
+				t.Errorf("the secret went to %s", r.URL)
+			case r.URL.Path == wellKnown+"/mcp":
+				w.Header().Set("Content-Type", "application/json")
+				fmt.Fprintf(w, `{"resource":"http://%s/other","authorization_servers":["http://%[1]s"]}`, r.Host)
+				return
+			case named:
+				w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer resource_metadata="http://%s%s/mcp"`, r.Host, wellKnown))
+			}
+			w.WriteHeader(http.StatusUnauthorized)
+		}))
+		_, err := Client{ID: "ci", Secret: "hush"}.Token(t.Context(), Server{URL: server.URL + "/mcp"})
+		server.Close()
+		if err == nil || !strings.Contains(err.Error(), `/other", want "`+server.URL+`/mcp"`) {
+			t.Errorf("got %v", err)
+		}
 	}
 }

@@ -1,12 +1,11 @@
-// Package bare is an MCP client that forgives nothing and retries nothing, so
-// that a probe sees just what a server did.
+// Package bare is an MCP client that takes all that is legal and forgives nothing else,
+// so that a probe sees just what a server did. It sends a request again only where the
+// protocol asks for that: with a new token, or with the input that the server wants.
 package bare
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -16,25 +15,42 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 // Modern is the first revision without a handshake.
-const Modern = "2026-07-28"
+const Modern = mcpwire.Modern
 
 // Object is a JSON object to send.
 type Object = map[string]any
 
 // Hooks are all optional. They run on the goroutine that reads the wire.
 type Hooks struct {
+	// Heard gets every message from the server, replies too.
+	Heard func(Heard)
 	// Message gets each notification and request from the server, unless the stream's own Request has a hook.
 	Message func(gjson.Result)
-	// Serve gives the result for a server's request. With nil, the method is unknown; a ping is always answered.
+	// Serve gives the result for a server's request, or for one in an input_required result.
+	// With nil, the method is unknown; a ping is always answered.
 	Serve func(request gjson.Result) any
 	// Noise gets each line of stdout that is not JSON-RPC.
 	Noise func(line string)
 	// Redirect gets each redirect that is followed.
 	Redirect func(status int, location string)
+	// Token gives each HTTP request's bearer token, or "". After a 401 it is
+	// told which one was refused, and the request is sent again if it has another.
+	Token func(ctx context.Context, refused string) (string, error)
+}
+
+// Heard is one message from the server.
+type Heard struct {
+	Message gjson.Result
+	// Answers is the method of the request that it is the reply to, if one was waiting.
+	Answers string
+	// Revision is empty until the handshake has settled it.
+	Revision string
+	Batched  bool
 }
 
 // Session is one client. Set its fields before it is shared; its methods may then be called at once.
@@ -51,6 +67,8 @@ type Session struct {
 	client *http.Client
 	// shared is nil over streamable HTTP, where each reply has a stream of its own.
 	shared *sharedStream
+	// spoken is the Revision of the last message sent, for readers that may run while it is set.
+	spoken atomic.Value
 
 	life    context.Context
 	end     context.CancelFunc
@@ -59,6 +77,7 @@ type Session struct {
 
 func newSession(hooks Hooks) *Session {
 	s := &Session{hooks: hooks, Capabilities: Object{}}
+	s.spoken.Store("")
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
 }
@@ -78,53 +97,14 @@ type Request struct {
 	ID     int64
 	Method string
 	Params Object
+	// Schema is the input schema of the tool that is called, which may want arguments repeated in headers.
+	Schema string
 	// Header is laid over the session's. A name with no value is left out.
 	Header http.Header
 	// Written is called once the request has left.
 	Written func()
 	// Message gets whatever else comes on the reply's own stream.
 	Message func(gjson.Result)
-}
-
-// Answer is what came of a message.
-type Answer struct {
-	// Outcome is OK, Errored (a JSON-RPC error or isError), Rejected (an HTTP status), Lost
-	// (the exchange ended in good order, but without a reply), Broken, TimedOut or Cancelled.
-	Outcome journal.Outcome
-	Status  int
-	Header  http.Header
-	// Code is that of a JSON-RPC error.
-	Code   int64
-	Result gjson.Result
-	// Text is the server's or the transport's words for what went wrong.
-	Text string
-	Took time.Duration
-	// FirstEvent is the first event id on the reply's stream.
-	FirstEvent string
-}
-
-// OK reports a success.
-func (a Answer) OK() bool { return a.Outcome == journal.OK }
-
-func (a *Answer) read(reply gjson.Result) {
-	a.Outcome, a.Result = journal.OK, reply.Get("result")
-	if problem := reply.Get("error"); problem.IsObject() {
-		a.Outcome, a.Code, a.Text = journal.Errored, problem.Get("code").Int(), problem.Get("message").String()
-	} else if a.Result.Get("isError").Bool() {
-		a.Outcome, a.Text = journal.Errored, a.Result.Get("content.0.text").String()
-	}
-}
-
-func (a *Answer) fail(ctx context.Context, err error) {
-	switch {
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		a.Outcome = journal.TimedOut
-	case ctx.Err() != nil:
-		a.Outcome = journal.Cancelled
-	default:
-		// The outer error would repeat the URL, which may hold a key.
-		a.Outcome, a.Text = journal.Broken, cmp.Or(errors.Unwrap(err), err).Error()
-	}
 }
 
 var lastID atomic.Int64
@@ -144,19 +124,92 @@ func (s *Session) Initialize(ctx context.Context, revision string) Answer {
 	if !a.OK() {
 		return a
 	}
-	s.ID, s.Revision = a.Header.Get(sessionHeader), a.Result.Get("protocolVersion").String()
+	s.ID, s.Revision = a.Header.Get(mcpwire.SessionHeader), a.Result.Get("protocolVersion").String()
 	if acknowledged := s.Notify(ctx, "notifications/initialized", nil); !acknowledged.OK() {
 		return acknowledged
 	}
 	return a
 }
 
-// Do sends a request and waits for its reply. When ctx ends it hangs up, and sends no cancellation.
+// Do sends a request and waits for its result. When ctx ends it hangs up, and sends no cancellation.
+// The outcome is InputRequired if the server wants what Serve cannot give, or never stops asking.
 func (s *Session) Do(ctx context.Context, r Request) Answer {
+	const mostRounds, patience = 8, 25 * time.Millisecond
 	if r.ID == 0 {
 		r.ID = NextID()
 	}
-	return s.send(ctx, r, Object{"id": r.ID, "method": r.Method})
+	began := time.Now()
+	a := s.send(ctx, r, Object{"id": r.ID, "method": r.Method})
+	for round := 1; a.Outcome == journal.InputRequired && round < mostRounds; round++ {
+		params, supplied := s.supply(r.Params, a.Result)
+		if !supplied || params["inputResponses"] == nil && !wait(ctx, time.Duration(round)*patience) {
+			break
+		}
+		r.ID, r.Params, r.Written = NextID(), params, nil
+		a = s.send(ctx, r, Object{"id": r.ID, "method": r.Method})
+		a.Took = time.Since(began)
+	}
+	return a
+}
+
+// supply returns the params of a request's next round.
+func (s *Session) supply(params Object, asked gjson.Result) (next Object, supplied bool) {
+	next, responses := Object{}, Object{}
+	maps.Copy(next, params)
+	delete(next, "inputResponses")
+	delete(next, "requestState")
+	for key, request := range asked.Get("inputRequests").Map() {
+		responses[key] = s.serve(request)
+		if responses[key] == nil {
+			return nil, false
+		}
+		next["inputResponses"] = responses
+	}
+	if state := asked.Get("requestState"); state.Exists() {
+		next["requestState"] = json.RawMessage(state.Raw)
+	}
+	return next, true
+}
+
+func (s *Session) serve(request gjson.Result) any {
+	switch {
+	case request.Get("method").Str == "ping":
+		return Object{}
+	case s.hooks.Serve != nil:
+		return s.hooks.Serve(request)
+	}
+	return nil
+}
+
+// wait reports false if ctx ended first.
+func wait(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// List returns the "tools", "resources" or "prompts" on every page, and the last answer. One that never ends is Lost.
+func (s *Session) List(ctx context.Context, kind string) (items []gjson.Result, a Answer) {
+	request, began := Request{Method: kind + "/list"}, time.Now()
+	for pages := new(mcpwire.Pager); ; {
+		a = s.Do(ctx, request)
+		a.Took = time.Since(began)
+		if !a.OK() {
+			return items, a
+		}
+		items = append(items, a.Result.Get(kind).Array()...)
+		cursor, more, err := pages.Next(s.Revision, a.Result)
+		if err != nil {
+			a.Outcome, a.Text = journal.Lost, err.Error()
+		}
+		if !more {
+			return items, a
+		}
+		request.Params = Object{"cursor": cursor}
+	}
 }
 
 // Notify sends a notification.
@@ -165,8 +218,25 @@ func (s *Session) Notify(ctx context.Context, method string, params Object) Answ
 }
 
 func (s *Session) send(ctx context.Context, r Request, message Object) Answer {
-	if s.Revision == Modern && r.ID != 0 {
-		const prefix = "io.modelcontextprotocol/"
+	body, err := s.encode(r, message)
+	if err != nil {
+		return Answer{Outcome: journal.Broken, Text: err.Error(), Unsent: true}
+	}
+	if r.Written == nil {
+		r.Written = func() {}
+	}
+	if s.shared != nil {
+		return s.exchange(ctx, r, body)
+	}
+	return s.post(ctx, r, body)
+}
+
+func (s *Session) encode(r Request, message Object) ([]byte, error) {
+	if r.Method != "" {
+		s.spoken.Store(s.Revision)
+	}
+	if r.ID != 0 && s.Revision == Modern {
+		const prefix = mcpwire.MetaPrefix
 		meta := Object{prefix + "protocolVersion": Modern, prefix + "clientCapabilities": s.Capabilities, prefix + "clientInfo": clientInfo}
 		own, _ := r.Params["_meta"].(Object)
 		maps.Copy(meta, own)
@@ -174,43 +244,52 @@ func (s *Session) send(ctx context.Context, r Request, message Object) Answer {
 		maps.Copy(params, r.Params)
 		params["_meta"], r.Params = meta, params
 	}
-	if message["jsonrpc"] = "2.0"; r.Params != nil {
+	message["jsonrpc"] = "2.0"
+	if r.Params != nil {
 		message["params"] = r.Params
 	}
-	if r.Written == nil {
-		r.Written = func() {}
+	return json.Marshal(message)
+}
+
+// split gives each the messages in data.
+func (s *Session) split(data []byte, each func(Heard)) {
+	mcpwire.Messages(data, func(message []byte) {
+		if m := gjson.ParseBytes(message); m.IsObject() {
+			each(Heard{Message: m, Revision: s.spoken.Load().(string), Batched: mcpwire.IsBatch(data)})
+		}
+	})
+}
+
+// settle takes the reply to a request.
+func (s *Session) settle(a *Answer, r Request, reply Heard) {
+	reply.Answers = r.Method
+	if s.hooks.Heard != nil {
+		s.hooks.Heard(reply)
 	}
-	body, err := json.Marshal(message)
-	if err != nil {
-		return Answer{Outcome: journal.Broken, Text: err.Error()}
-	}
-	if s.shared != nil {
-		return s.shared.exchange(ctx, r, body)
-	}
-	return s.post(ctx, r, body)
+	a.read(reply.Message)
 }
 
 // hear takes a message that is not the reply that was waited for.
-func (s *Session) hear(message gjson.Result, hook func(gjson.Result)) {
+func (s *Session) hear(h Heard, hook func(gjson.Result)) {
+	if s.hooks.Heard != nil {
+		s.hooks.Heard(h)
+	}
 	if hook == nil {
 		hook = s.hooks.Message
 	}
 	if hook != nil {
-		hook(message)
+		hook(h.Message)
 	}
-	id, method := message.Get("id"), message.Get("method")
+	id, method := h.Message.Get("id"), h.Message.Get("method")
 	if !id.Exists() || !method.Exists() {
 		return
 	}
 	s.workers.Go(func() {
-		reply := Object{"id": json.RawMessage(id.Raw), "result": Object{}}
-		if method.Str != "ping" {
-			if reply["result"] = nil; s.hooks.Serve != nil {
-				reply["result"] = s.hooks.Serve(message)
-			}
-			if reply["result"] == nil {
-				reply = Object{"id": reply["id"], "error": Object{"code": -32601, "message": fmt.Sprintf("%.60q is not offered", method.Str)}}
-			}
+		reply := Object{"id": json.RawMessage(id.Raw)}
+		if result := s.serve(h.Message); result != nil {
+			reply["result"] = result
+		} else {
+			reply["error"] = Object{"code": mcpwire.MethodNotFound, "message": fmt.Sprintf("%.60q is not offered", method.Str)}
 		}
 		s.send(s.life, Request{}, reply)
 	})

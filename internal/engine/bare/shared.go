@@ -2,35 +2,44 @@ package bare
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 // sharedStream carries all of a session's replies: a process's stdout, or the stream of HTTP+SSE.
 type sharedStream struct {
-	write func(context.Context, []byte) Answer
+	write func(ctx context.Context, body []byte, header http.Header) Answer
 	// waiting maps a request's id to a channel with room for its reply.
 	waiting sync.Map
 	ended   chan struct{}
+	// cause, if set before ended is closed, is why we stopped reading.
+	cause error
 }
 
 // Stdio returns a session on a server's pipes. Close closes both.
 func Stdio(stdin, stdout *os.File, hooks Hooks) *Session {
 	s := newSession(hooks)
-	s.shared = &sharedStream{ended: make(chan struct{}), write: func(ctx context.Context, body []byte) Answer {
+	s.shared = &sharedStream{ended: make(chan struct{}), write: func(ctx context.Context, body []byte, _ http.Header) Answer {
 		a := Answer{Outcome: journal.OK}
 		deadline, _ := ctx.Deadline()
 		_ = stdin.SetWriteDeadline(deadline) // where pipes have none, Close ends the write
-		if _, err := stdin.Write(append(body, '\n')); err != nil {
+		_, err := stdin.Write(append(body, '\n'))
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			a.Outcome = journal.TimedOut
+		} else if err != nil {
 			a.fail(ctx, err)
 		}
 		return a
@@ -44,12 +53,15 @@ func Stdio(stdin, stdout *os.File, hooks Hooks) *Session {
 		lines := bufio.NewScanner(stdout)
 		lines.Buffer(nil, largest)
 		for lines.Scan() {
-			switch line := strings.TrimSpace(lines.Text()); {
-			case gjson.Valid(line) && gjson.Get(line, "jsonrpc").Exists():
-				s.deliver(gjson.Parse(line))
-			case line != "" && hooks.Noise != nil:
-				hooks.Noise(line)
+			switch line := bytes.TrimSpace(lines.Bytes()); {
+			case gjson.ValidBytes(line) && (gjson.GetBytes(line, "jsonrpc").Exists() || gjson.GetBytes(line, "0.jsonrpc").Exists()):
+				s.split(line, s.deliver)
+			case len(line) > 0 && hooks.Noise != nil:
+				hooks.Noise(string(line))
 			}
+		}
+		if errors.Is(lines.Err(), bufio.ErrTooLong) {
+			s.shared.cause = errTooLarge
 		}
 	})
 	return s
@@ -64,68 +76,94 @@ func SSE(ctx context.Context, transport http.RoundTripper, url string, header ht
 	if stream == nil {
 		if a.OK() {
 			a.Outcome = journal.Lost
+		} else if ctx.Err() != nil {
+			a.fail(ctx, nil)
 		}
 		return s, a
 	}
-	named := make(chan string, 1)
+	named := make(chan struct{})
 	name := sync.OnceFunc(func() { close(named) })
 	var endpoint string
 	s.workers.Go(func() {
 		defer close(s.shared.ended)
 		defer name()
 		defer stream.Close()
-		_ = stream.read(func(event, data string) { // however it ends, the session is over
-			if event == "endpoint" && endpoint == "" {
-				endpoint = data
+		_ = stream.read(func(e mcpwire.Event) { // however it ends, the session is over
+			if e.Name == "endpoint" && endpoint == "" {
+				endpoint = string(e.Data)
 				name()
-			} else if message := gjson.Parse(data); message.IsObject() {
-				s.deliver(message)
+			} else if e.IsMessage() {
+				s.split(e.Data, s.deliver)
 			}
 		})
+		if stream.overflowed {
+			s.shared.cause = errTooLarge
+		}
 	})
 	<-named
 	base := stream.response.Request.URL
 	target, err := base.Parse(endpoint)
-	if err != nil || endpoint == "" || target.Hostname() != base.Hostname() {
-		a.fail(ctx, errors.New("the stream named no endpoint on its own host"))
+	if err != nil || endpoint == "" {
+		a.fail(ctx, errors.New("the stream named no endpoint"))
 		return s, a
 	}
-	s.shared.write = func(ctx context.Context, body []byte) Answer {
-		stream, a := s.open(ctx, http.MethodPost, target.String(), body, nil)
+	if why := mcpwire.Elsewhere(base, target); why != nil {
+		a.Outcome, a.Text = journal.Broken, fmt.Sprintf("the stream's endpoint cannot be used: %v", why)
+		return s, a
+	}
+	s.shared.write = func(ctx context.Context, body []byte, header http.Header) Answer {
+		stream, a := s.open(ctx, http.MethodPost, target.String(), body, header)
 		if stream != nil {
 			stream.Close()
 		}
+		a.Stale = a.Status == http.StatusNotFound
 		return a
 	}
 	return s, a
 }
 
-func (s *Session) deliver(message gjson.Result) {
-	if waiter, ok := s.shared.waiting.LoadAndDelete(replyTo(message)); ok {
-		waiter.(chan gjson.Result) <- message
+// SpeaksSSE takes the refusal of an initialize over streamable HTTP, and reports
+// whether the URL serves HTTP+SSE instead. The protocol tells clients to try that.
+func (s *Session) SpeaksSSE(ctx context.Context, refusal Answer) bool {
+	modern := slices.Contains([]int64{mcpwire.HeaderMismatch, mcpwire.MissingCapability, mcpwire.UnsupportedVersion}, refusal.Code)
+	if modern || !slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed}, refusal.Status) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	older, a := SSE(ctx, s.client.Transport, s.url, s.header, Hooks{Token: s.hooks.Token})
+	older.Close()
+	return a.OK()
+}
+
+func (s *Session) deliver(h Heard) {
+	if waiter, ok := s.shared.waiting.LoadAndDelete(replyTo(h.Message)); ok {
+		waiter.(chan Heard) <- h
 	} else {
-		s.hear(message, nil)
+		s.hear(h, nil)
 	}
 }
 
-func (st *sharedStream) exchange(ctx context.Context, r Request, body []byte) Answer {
-	began, reply := time.Now(), make(chan gjson.Result, 1)
+func (s *Session) exchange(ctx context.Context, r Request, body []byte) Answer {
+	st, began, reply := s.shared, time.Now(), make(chan Heard, 1)
 	if r.ID != 0 {
 		st.waiting.Store(r.ID, reply)
 		defer st.waiting.Delete(r.ID)
 	}
-	a := st.write(ctx, body)
-	if r.Written(); a.OK() && r.ID != 0 {
+	a := st.write(ctx, body, r.Header)
+	r.Written()
+	if a.OK() && r.ID != 0 {
 		a = Answer{}
 		select {
-		case message := <-reply:
-			a.read(message)
+		case h := <-reply:
+			s.settle(&a, r, h)
 		case <-ctx.Done():
 			a.fail(ctx, nil)
 		case <-st.ended:
-			if a.fail(ctx, errors.New("the server closed its output")); len(reply) > 0 {
-				a = Answer{}
-				a.read(<-reply)
+			if len(reply) > 0 {
+				s.settle(&a, r, <-reply)
+			} else {
+				a.fail(ctx, cmp.Or(st.cause, errors.New("the server closed its output")))
 			}
 		}
 	}

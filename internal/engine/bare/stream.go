@@ -1,26 +1,32 @@
 package bare
 
 import (
-	"bufio"
+	"compress/gzip"
 	"context"
+	"errors"
+	"io"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 )
+
+var errTooLarge = errors.New("the server's message is over 64 MiB")
 
 // Stream is an open event stream. Its owner closes it.
 type Stream struct {
-	// Line, if set, is called for every line, comments too.
+	// Line, if set, is called whenever something arrives, comments too.
 	Line func()
 
-	session   *Session
-	hangUp    context.CancelFunc
-	response  *http.Response
-	lastEvent string
-	retry     time.Duration
+	session    *Session
+	hangUp     context.CancelFunc
+	response   *http.Response
+	lastEvent  string
+	retry      time.Duration
+	overflowed bool
 }
 
 // Close hangs up.
@@ -32,42 +38,48 @@ func (st *Stream) Close() {
 // Each gives f, or with nil the session's hook, each message until the stream ends, and then closes it.
 func (st *Stream) Each(f func(gjson.Result)) error {
 	defer st.Close()
-	return st.read(func(_, data string) {
-		if message := gjson.Parse(data); message.IsObject() {
-			st.session.hear(message, f)
+	return st.read(func(e mcpwire.Event) {
+		if e.IsMessage() {
+			st.session.split(e.Data, func(h Heard) { st.session.hear(h, f) })
 		}
 	})
 }
 
-func (st *Stream) read(event func(name, data string)) error {
+func (st *Stream) read(each func(mcpwire.Event)) error {
 	content, err := st.content()
-	if err != nil {
-		return err
-	}
-	lines := bufio.NewScanner(content)
-	lines.Buffer(nil, largest)
-	var name string
-	var data []string
-	for lines.Scan() {
-		if st.Line != nil {
+	events := mcpwire.EventWriter{Limit: largest, TooLong: func() { st.overflowed = true }, Each: func(e mcpwire.Event) {
+		if e.ID != nil {
+			st.lastEvent = string(e.ID)
+		}
+		if e.Retry > 0 {
+			st.retry = e.Retry
+		}
+		each(e)
+	}}
+	for piece := make([]byte, 4<<10); err == nil; {
+		var n int
+		n, err = content.Read(piece)
+		if n > 0 && st.Line != nil {
 			st.Line()
 		}
-		line := strings.TrimPrefix(lines.Text(), "\uFEFF")
-		field, value, _ := strings.Cut(line, ":")
-		switch value = strings.TrimPrefix(value, " "); {
-		case line == "":
-			event(name, strings.Join(data, "\n"))
-			name, data = "", nil
-		case field == "event":
-			name = value
-		case field == "data":
-			data = append(data, value)
-		case field == "id":
-			st.lastEvent = value
-		case field == "retry":
-			ms, _ := strconv.Atoi(value)
-			st.retry = time.Duration(ms) * time.Millisecond
+		_, _ = events.Write(piece[:n]) // it never fails
+		if st.overflowed {
+			return errTooLarge
 		}
 	}
-	return lines.Err()
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+func (st *Stream) content() (io.Reader, error) {
+	if !strings.EqualFold(st.response.Header.Get("Content-Encoding"), "gzip") {
+		return st.response.Body, nil
+	}
+	reader, err := gzip.NewReader(st.response.Body)
+	if errors.Is(err, io.EOF) {
+		return http.NoBody, nil
+	}
+	return reader, err
 }

@@ -30,6 +30,9 @@ type Credentials struct {
 	tokenURL string
 	serving  sync.WaitGroup
 
+	// renewing makes the requests that met one lapsed token share one new one.
+	renewing sync.Mutex
+
 	mu     sync.Mutex
 	grants []driver.Credential
 }
@@ -154,6 +157,36 @@ func (c *Credentials) Grant(ctx context.Context, user int) (driver.Credential, e
 	defer c.mu.Unlock()
 	c.grants[user] = driver.Credential{Upstream: c.upstream, User: user, Grant: g.Number, Access: g.Access, Refresh: g.Refresh, TokenURL: c.tokenURL}
 	return c.grants[user], nil
+}
+
+// Source is a user's tokens for a client in this process: the current one, or a new one in place of one that was refused.
+func (c *Credentials) Source(user int) func(ctx context.Context, refused string) (string, error) {
+	if user >= len(c.Current()) {
+		return nil
+	}
+	current := func() string {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return c.grants[user].Access
+	}
+	return func(ctx context.Context, refused string) (string, error) {
+		if refused == "" || !c.Renewable() || c.madeUp {
+			return current(), nil
+		}
+		c.renewing.Lock()
+		defer c.renewing.Unlock()
+		if token := current(); token != refused {
+			return token, nil
+		}
+		g, err := c.Issuer.Renew(ctx, user)
+		if err != nil {
+			return "", err
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.grants[user].Access = g.Access
+		return g.Access, nil
+	}
 }
 
 // Current has each user's latest grant.

@@ -18,6 +18,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcpquake/mcpquake/internal/base/signin"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -129,7 +130,7 @@ func (c authCase) attempt(ctx context.Context, s *session, header http.Header, o
 	door := &doorway{header: header, name: c.header(),
 		base: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: s.Server.TLS.Clone(), DisableKeepAlives: true}}
 	door.credential.Store(&opening)
-	web := &http.Client{Transport: door, CheckRedirect: signin.SameOrigin}
+	web := &http.Client{Transport: door, CheckRedirect: mcpwire.SameOrigin}
 	quiet := slog.New(slog.DiscardHandler)
 	var wire transport.Interface
 	if s.Server.SSE {

@@ -9,7 +9,6 @@ import (
 	"io"
 	"log"
 	"maps"
-	"mime"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -21,11 +20,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
-	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 )
-
-const sessionHeader = "Mcp-Session-Id"
 
 // proxy mirrors a server's whole origin, so that the paths which the server names work through it too.
 type proxy struct {
@@ -42,7 +39,7 @@ type proxy struct {
 // relayHTTP stands between hosts and an HTTP server, until ctx ends.
 func relayHTTP(ctx context.Context, r *Recording, server *upstream.Server, listener net.Listener, say func(string)) error {
 	direct := server.Direct()
-	trust, err := driver.Trust(direct.CACert)
+	trust, err := mcpwire.Trust(direct.CACert)
 	if err != nil {
 		return err
 	}
@@ -71,7 +68,7 @@ func (p *proxy) session(r *http.Request, fresh bool) *session {
 	if s := p.byID[r.URL.RequestURI()]; s != nil {
 		return s
 	}
-	id := r.Header.Get(sessionHeader)
+	id := r.Header.Get(mcpwire.SessionHeader)
 	if p.byID[id] == nil || fresh && id == "" {
 		p.byID[id] = p.newSession()
 		p.byID[id].identified = id != ""
@@ -96,7 +93,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r.Body = tee{io.MultiReader(bytes.NewReader(body), r.Body), r.Body}
 	stream := r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/event-stream")
 	s := p.session(r, gjson.GetBytes(body, "method").Str == scenario.Handshake)
-	if stream && r.Header.Get(sessionHeader) == "" {
+	if stream && r.Header.Get(mcpwire.SessionHeader) == "" {
 		// It may be the first request of HTTP+SSE.
 		s = p.newSession()
 	}
@@ -151,19 +148,20 @@ func (p *proxy) hear(s *session, requests []*call, response *http.Response) erro
 		s.turnedAway(requests)
 		return nil
 	}
-	if id := response.Header.Get(sessionHeader); id != "" {
+	if id := response.Header.Get(mcpwire.SessionHeader); id != "" {
 		p.name(s, id)
 		s.change(func() { s.identified = true })
 	}
-	if kind, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")); kind == "text/event-stream" {
-		response.Body = tee{io.TeeReader(response.Body, events(func(name string, data []byte) {
-			if name != "endpoint" {
-				s.fromServer(data, requests)
-			} else if endpoint, err := response.Request.URL.Parse(string(data)); err == nil {
+	if mcpwire.IsEventStream(response.Header) {
+		events := &mcpwire.EventWriter{Limit: maxMessage, TooLong: p.tooLong, Each: func(e mcpwire.Event) {
+			if e.IsMessage() {
+				s.fromServer(e.Data, requests)
+			} else if endpoint, err := response.Request.URL.Parse(string(e.Data)); err == nil && e.Name == "endpoint" {
 				p.name(s, endpoint.RequestURI())
 				s.change(func() { s.flags["transport"] = scenario.SSE })
 			}
-		}, p.tooLong)), response.Body}
+		}}
+		response.Body = tee{io.TeeReader(response.Body, events), response.Body}
 		return nil
 	}
 	if len(requests) == 0 {

@@ -2,7 +2,6 @@ package record
 
 import (
 	"bytes"
-	"io"
 )
 
 // maxMessage is the most that is held of one message.
@@ -39,22 +38,4 @@ func (l *lines) flush() {
 		l.each(bytes.TrimRight(l.held, "\r\n"))
 	}
 	l.held, l.skipping = l.held[:0], false
-}
-
-// events returns a writer that hands on each event of an event stream.
-func events(each func(name string, data []byte), tooLong func()) io.Writer {
-	var name string
-	var data []byte
-	return &lines{tooLong: tooLong, each: func(line []byte) {
-		field, value, _ := bytes.Cut(bytes.TrimPrefix(line, []byte("\uFEFF")), []byte(":"))
-		switch value = bytes.TrimPrefix(value, []byte(" ")); {
-		case len(line) == 0:
-			each(name, bytes.TrimSpace(data))
-			name, data = "", data[:0]
-		case string(field) == "event":
-			name = string(value)
-		case string(field) == "data" && len(data) < maxMessage:
-			data = append(append(data, value...), '\n')
-		}
-	}}
 }

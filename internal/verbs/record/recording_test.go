@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -161,16 +160,5 @@ func TestARecordingStaysWithinWhatAScenarioHolds(t *testing.T) {
 	_, d := play(t, ask(1, "a", big)+data(1, `{}`)+ask(2, "a", big))
 	if d.calls != 1 || len(d.warnings) != 1 || !strings.Contains(d.warnings[0], "left out") {
 		t.Errorf("%d calls, and warnings %q", d.calls, d.warnings)
-	}
-}
-
-func TestEventsAreFoundHoweverTheyAreCut(t *testing.T) {
-	var got []string
-	w := events(func(name string, data []byte) { got = append(got, name+"="+string(data)) }, nil)
-	for _, b := range []byte("\uFEFFevent: endpoint\r\ndata: /m\r\n\r\n: alive\ndata:a\ndata: b\n\n") {
-		_, _ = w.Write([]byte{b})
-	}
-	if want := []string{"endpoint=/m", "=a\nb"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
 	}
 }

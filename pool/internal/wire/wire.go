@@ -99,8 +99,11 @@ type Failure struct {
 func (f *Failure) Error() string { return f.Err.Error() }
 func (f *Failure) Unwrap() error { return f.Err }
 
-// NoToken reports whether the request failed for want of a token.
-func (f *Failure) NoToken() bool { return f.noToken }
+// NoToken reports whether the request, or the handshake before it, failed for want of a token.
+func (f *Failure) NoToken() bool {
+	inner, wraps := errors.AsType[*Failure](f.Err)
+	return f.noToken || wraps && !f.MayHaveRun && inner.NoToken()
+}
 
 var (
 	// ErrTooLarge is a message over Config.MaxMessage.

@@ -1,4 +1,4 @@
-package tap
+package mcpwire
 
 import (
 	"bufio"
@@ -12,11 +12,10 @@ import (
 
 func eventsOf(r io.Reader) (whole []byte, data []string) {
 	events := bufio.NewScanner(r)
-	events.Buffer(nil, largest)
-	events.Split(splitEvents)
+	events.Split(new(Splitter).Split)
 	for events.Scan() {
 		raw := events.Bytes()
-		if d := parseEvent(raw).data; d != nil {
+		if d := ParseEvent(raw).Data; d != nil {
 			data = append(data, string(d))
 		}
 		whole = append(whole, raw...)
@@ -34,7 +33,19 @@ func TestEventsSplitOnEveryLineEnding(t *testing.T) {
 	}
 }
 
-// The tap passes on exactly the bytes that it read, and reads the same events however they arrive.
+func TestWriterSkipsOnlyTheEventThatIsTooLong(t *testing.T) {
+	var got []string
+	w := &EventWriter{Limit: 20, Each: func(e Event) { got = append(got, string(e.Data)) }, TooLong: func() { got = append(got, "too long") }}
+	stream := "data: a\n\ndata: " + strings.Repeat("b", 100) + "\ndata: c\n\ndata: d\n\ndata: unfinished\n"
+	if _, err := io.Copy(w, iotest.OneByteReader(strings.NewReader(stream))); err != nil {
+		t.Fatal(err)
+	}
+	if want := []string{"a", "too long", "d"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// A relay passes on exactly the bytes that it read, and reads the same events however they arrive.
 func FuzzEvents(f *testing.F) {
 	for _, seed := range []string{"data: a\n\n", "data: a\r\n\r\ndata: b\r\r", "data\n\n\n\n:", "data: a\ndata: b\r", "\r\n\r"} {
 		f.Add([]byte(seed))
@@ -44,22 +55,6 @@ func FuzzEvents(f *testing.F) {
 		_, trickled := eventsOf(iotest.OneByteReader(bytes.NewReader(stream)))
 		if !bytes.Equal(whole, stream) || !slices.Equal(data, trickled) {
 			t.Errorf("%q became %q; events %q at once, %q byte by byte", stream, whole, data, trickled)
-		}
-	})
-}
-
-func FuzzLines(f *testing.F) {
-	for _, seed := range []string{"{}\n", "a\r\nb", "\n\n", `[{"id":1},{"id":"2","method":"m"}]` + "\n"} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, stream []byte) {
-		var whole []byte
-		for lines := scanLines(iotest.HalfReader(bytes.NewReader(stream))); lines.Scan(); {
-			whole = append(whole, lines.Bytes()...)
-			messages(lines.Bytes(), func(message []byte) { replyID(message) })
-		}
-		if !bytes.Equal(whole, stream) {
-			t.Errorf("%q became %q", stream, whole)
 		}
 	})
 }
