@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
@@ -84,7 +85,10 @@ func (k *recovers) failed(c *call) {
 func (k *recovers) condemn(c *call, what string) {
 	if since := c.upstream.healing.since; k.condemned[c.upstream] != since {
 		k.condemned[c.upstream] = since
-		k.flagSlow(since, c.ended, what, c.history...)
+		// The client cannot mend what is behind the server, which backend-recovers judges.
+		if !slices.ContainsFunc(c.upstream.healing.open, func(f *fault) bool { return len(f.hurt) > 0 }) {
+			k.flagSlow(since, c.ended, what, c.history...)
+		}
 	}
 }
 
@@ -113,6 +117,7 @@ func (k *recovers) conclude() results.Check {
 	var slowest float64
 	for _, f := range k.faults.kept {
 		switch {
+		case f.began.Effects.Has(journal.FailsBackend):
 		case f.recovery != nil:
 			judged++
 			slowest = max(slowest, *f.recovery)

@@ -78,10 +78,11 @@ func verdictOf(k check, entry definition, setup Setup) results.Check {
 	failures, warnings := k.found()
 	onlyWarns := entry.warnsIf != nil && entry.warnsIf(setup)
 	verdict := k.conclude()
-	rule := cmp.Or(verdict.Rule, entry.rule)
+	rule, tools := cmp.Or(verdict.Rule, entry.rule), verdict.Tools
 	switch {
 	case failures.stands():
 		verdict = failures.verdict(results.Fail)
+		verdict.Tools = tools
 	case verdict.Verdict == results.Fail:
 	case failures.doubt != "" && !onlyWarns:
 		verdict = inconclusive(tooBusy, failures.doubt)

@@ -13,6 +13,8 @@ type cost struct {
 	outage, lastOK time.Duration
 	lostCalls      int64
 	lostSessions   int64
+	// hurt holds the operations that failed under a fault behind the server.
+	hurt map[string]bool
 }
 
 // costs is what an upstream needs to charge each loss to a fault.
@@ -21,6 +23,8 @@ type costs struct {
 	recent []*fault
 	// usual holds the ways in which its calls fail with no fault near.
 	usual map[failure]bool
+	// worked holds the operations that have succeeded.
+	worked map[string]bool
 	// gone holds the sessions that were seen lost since the last fault began, and goneBefore those of the one before.
 	gone, goneBefore map[int64]bool
 }
@@ -39,6 +43,9 @@ const (
 
 func (l *ledger) enterCost(u *upstream, e *journal.Event, c *call) {
 	k := &u.costs
+	if e.Kind == journal.CallEnded && c != nil {
+		k.enterBackend(c)
+	}
 	switch {
 	case e.Kind == journal.FaultBegan:
 		f := l.faults.active[e.N]
@@ -50,7 +57,7 @@ func (l *ledger) enterCost(u *upstream, e *journal.Event, c *call) {
 	case e.Kind == journal.CallEnded && c != nil && c.outcome == journal.OK && !c.preliminary(), e.Kind == journal.LoadEnded:
 		for _, each := range l.upstreams {
 			if each == u || c == nil {
-				each.costs.served(e.At)
+				each.costs.served(e.At, c)
 			}
 		}
 	case e.Kind == journal.Reply && e.Outcome == journal.Stale, e.Kind == journal.SessionEnded && e.Outcome == journal.Lost:
@@ -59,9 +66,9 @@ func (l *ledger) enterCost(u *upstream, e *journal.Event, c *call) {
 }
 
 // served ends the current wait for a success. A fault is charged up to the call that shows its recovery.
-func (k *costs) served(at time.Duration) {
+func (k *costs) served(at time.Duration, c *call) {
 	for _, f := range k.recent {
-		if f.lastOK == 0 {
+		if f.lastOK == 0 || f.spares(c) {
 			continue
 		}
 		if f.outage, f.lastOK = max(f.outage, at-f.lastOK), at; f.recovery != nil {

@@ -158,6 +158,9 @@ func (h *healing) attempt(c *call) {
 // heal takes a successful call as proof of recovery from the faults that ended before it was sent.
 func (l *ledger) heal(c *call) {
 	h := &c.upstream.healing
+	if slices.ContainsFunc(h.open, func(f *fault) bool { return f.recovery == nil && f.spares(c) }) {
+		return
+	}
 	sent := max(c.sent.At, c.started)
 	for _, f := range h.open {
 		if f.recovery == nil && sent >= f.ended.At {

@@ -28,6 +28,7 @@ var table = []definition{
 	quietCatalogueCheck,
 	slowReaderCheck,
 	sessionBoundCheck,
+	backendRecoversCheck,
 
 	worksAcrossReplicasCheck,
 	deployLosesNothingCheck,

@@ -103,7 +103,7 @@ func (c *controller) aim(kind Kind, due slot, seed uint64) *injection {
 		lasts = min(lasts, max(due.room, shortest))
 	}
 	return &injection{
-		Target: c.arena.Targets[upstream], arena: &c.arena, upstream: upstream,
+		Target: c.arena.Targets[upstream], arena: &c.arena, spec: due.spec, upstream: upstream,
 		lasts: cmp.Or(due.spec.For, lasts), timed: due.spec.For > 0,
 		share:   cmp.Or(due.spec.Share, kind.share),
 		variant: int(uint64(c.plan.Seed)%6) + due.nth,

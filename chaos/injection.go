@@ -16,6 +16,7 @@ const patience = 8 * time.Second
 type injection struct {
 	Target
 	arena    *Arena
+	spec     Spec
 	upstream int
 	lasts    time.Duration
 	// timed is true if the user chose lasts.

@@ -32,15 +32,19 @@ const (
 	credential = "credential"
 	caller     = "caller"
 	network    = "network"
+	backend    = "backend"
 
 	brief = 300 * time.Millisecond
 	spell = 500 * time.Millisecond
+	// outage is long enough for a server's retries to show.
+	outage = 2 * time.Second
 )
 
 // The effects that several faults share.
 const (
 	restarts = journal.Disrupts | journal.EndsSessions | journal.Restarts
 	cuts     = journal.Disrupts | journal.CutsCalls
+	starves  = journal.Disrupts | journal.FailsBackend
 )
 
 var kinds = []Kind{
@@ -84,6 +88,14 @@ var kinds = []Kind{
 		journal.Disrupts | journal.CutsIdle, 0, 0, []need{sockets}, idleCut},
 	{"http-error", network, "share= of the requests get 429 with Retry-After, 502 or 503, with an HTML body",
 		journal.Disrupts, spell, 0.2, []need{sockets}, httpError},
+	{"backend-hang", backend, "the server's API or database answers nothing; backend= picks one host",
+		starves, outage, 0, []need{behind}, backendHang},
+	{"backend-slow", backend, "each request to it is held for by=, 1 s by default",
+		starves, outage, 0, []need{behind}, backendSlow},
+	{"backend-error", backend, "share= of the requests to it get status=, 503 by default; a 429 has Retry-After",
+		starves, outage, 1, []need{behind}, backendError},
+	{"backend-reset", backend, "connections to it are reset: first once a request has arrived, then before",
+		starves, spell, 0, []need{behind}, backendReset},
 }
 
 // Effects is what the fault does, or nothing if there is no such fault.
@@ -134,6 +146,8 @@ var (
 		"it needs a server of yours that mcpquake starts, or --deploy-cmd"}
 	owned = need{func(t Traits) bool { return t.Owned },
 		"it signals the server's process, and mcpquake did not start this one"}
+	behind = need{func(t Traits) bool { return t.Owned && !t.BuiltIn },
+		"it needs a server of yours that mcpquake starts"}
 	builtIn   = need{func(t Traits) bool { return t.BuiltIn }, "only the built-in server has a second build"}
 	sockets   = need{func(t Traits) bool { return !t.Stdio }, "it acts on HTTP, and this server is stdio"}
 	sessions  = need{func(t Traits) bool { return t.Sessions }, "this server keeps no sessions"}

@@ -16,6 +16,10 @@ type Spec struct {
 	Count int
 	For   time.Duration
 	Share float64
+	// Backend, Status and By are for faults behind the server: the host, the answer and the delay.
+	Backend string
+	Status  int
+	By      time.Duration
 	// Upstreams are the targets that its injections take in turn.
 	Upstreams []int
 }

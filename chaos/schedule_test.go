@@ -95,9 +95,9 @@ func TestFaultsThatTheLoadDidNotReachAreMissed(t *testing.T) {
 	}
 }
 
-func TestEveryFaultAppliesToTheBuiltInServerOverHTTP(t *testing.T) {
+func TestEveryFaultButABackendsAppliesToTheBuiltInServerOverHTTP(t *testing.T) {
 	for _, kind := range Kinds() {
-		if why := Obstacle(kind.Name, Traits{BuiltIn: true, Owned: true, Restartable: true, Sessions: true, Tokens: true}); why != "" {
+		if why := Obstacle(kind.Name, Traits{BuiltIn: true, Owned: true, Restartable: true, Sessions: true, Tokens: true}); (why != "") != (kind.Family == backend) {
 			t.Errorf("%s: %s", kind.Name, why)
 		}
 		if why := Obstacle(kind.Name, Traits{}); why == "" && kind.Family == process {

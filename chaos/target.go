@@ -12,6 +12,7 @@ type Target struct {
 	Wire        Wire
 	Credentials Credentials
 	Client      Client
+	Backends    Backends
 }
 
 // Process is the upstream's process tree. A string result is the proof of what
@@ -62,6 +63,16 @@ type Wire interface {
 	Blackhole() Trap
 	// Refusals only counts: it springs on a 401.
 	Refusals() Trap
+}
+
+// Backends is the proxy between the upstream and what it calls. An empty host stands for all.
+type Backends interface {
+	Hang(host string) Trap
+	Slow(host string, by time.Duration) Trap
+	// Fail answers the requests that picks chooses with the status.
+	Fail(host string, status int, picks func() bool) Trap
+	// Reset resets connections: if early, before a request arrives, and otherwise after.
+	Reset(host string, early bool) Trap
 }
 
 // Credentials are the tokens of an upstream's users.

@@ -51,6 +51,7 @@ func Merge(parts []*Result) (*Result, error) {
 			merged.Notes = appendNew(merged.Notes, "some of the load went to another server: "+p.Workload.Upstream)
 		}
 		merged.Notes = appendNew(merged.Notes, p.Notes...)
+		merged.Backends = mergeBackends(merged.Backends, p.Backends)
 		for _, arm := range p.Arms {
 			names = appendNew(names, arm.Name)
 		}

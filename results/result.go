@@ -67,6 +67,7 @@ type Result struct {
 	Notes      []string    `json:"notes,omitempty"`
 	Comparison *Comparison `json:"comparison,omitempty"`
 	Capacity   *Capacity   `json:"capacity,omitempty"`
+	Backends   []Backend   `json:"backends,omitempty"`
 	// Overhead and Depth are what an audited gateway costs.
 	Overhead *Overhead `json:"overhead_ms,omitempty"`
 	Depth    *Depth    `json:"depth,omitempty"`
@@ -323,9 +324,10 @@ type Capacity struct {
 	BytesPerCall        *float64 `json:"bytes_per_call_in_flight"`
 	CPUMicrosPerSession *float64 `json:"cpu_us_per_session"`
 	BytesPerSession     *float64 `json:"bytes_per_session"`
-	// RecoveryMS is after a kill at the maximum rate.
-	RecoveryMS *float64 `json:"recovery_ms"`
-	Plan       *Plan    `json:"plan,omitempty"`
+	// RecoveryMS is after a fault at the maximum rate: BackendFault if that is set, or else a kill.
+	RecoveryMS   *float64 `json:"recovery_ms"`
+	BackendFault string   `json:"backend_fault,omitempty"`
+	Plan         *Plan    `json:"plan,omitempty"`
 	// Others holds the answers for further arms.
 	Others []Capacity `json:"others,omitempty"`
 }

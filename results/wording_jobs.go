@@ -107,7 +107,7 @@ func (c *Capacity) facts() []fact {
 		{"Knee", when(c.KneePerS > 0, "latency turns upward at "+rate(c.KneePerS))},
 		{"Call", cost(c.CPUMicrosPerCall, c.BytesPerCall, "while in flight")},
 		{"Session", cost(c.CPUMicrosPerSession, c.BytesPerSession, "while open")},
-		{"Kill", when(c.RecoveryMS != nil, "recovered in "+optional(c.RecoveryMS, text.Millis)+" at that load")},
+		{cmp.Or(when(c.BackendFault != "", "Backend"), "Kill"), when(c.RecoveryMS != nil, when(c.BackendFault != "", c.BackendFault+": ")+"recovered in "+optional(c.RecoveryMS, text.Millis)+" at that load")},
 	}
 	for _, other := range c.Others {
 		if c.Arm == "pooled" && found && other.MaxRatePerS > 0 {

@@ -8,6 +8,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/progress"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -32,7 +33,11 @@ func Drive(cmd *cobra.Command, execute Executor) *Binding {
 // result, and returns what a verb returns to exit with the right code.
 func Execute(cmd *cobra.Command, sc *scenario.Scenario, execute Executor) error {
 	return deliver(cmd, sc, func(ctx context.Context, folder *results.Folder, display *progress.Display) (*results.Result, error) {
+		ctx, backends := upstream.WithBackends(ctx)
 		result, err := execute(ctx, sc, run.Options{Folder: folder, Progress: display})
+		if result != nil {
+			result.Backends = backends.List()
+		}
 		return result, blame(err)
 	})
 }

@@ -36,10 +36,12 @@ const (
 	Deploys
 	// CutsIdle drops quiet connections without telling either end.
 	CutsIdle
+	// FailsBackend troubles what the upstream calls, and so only the operations that need that.
+	FailsBackend
 )
 
 var effectNames = []string{"disrupts", "cuts-calls", "ends-sessions", "restarts", "strikes-twice", "changes-tools",
-	"changes-tokens", "cancels-calls", "replaces-entry", "stops-client", "deploys", "cuts-idle"}
+	"changes-tokens", "cancels-calls", "replaces-entry", "stops-client", "deploys", "cuts-idle", "fails-backend"}
 
 // Has reports whether the set holds any of the given effects.
 func (e Effects) Has(some Effects) bool { return e&some != 0 }

@@ -34,6 +34,7 @@ type world struct {
 	api      *httptest.Server
 	requests atomic.Int64
 	client   *http.Client
+	hidden   sync.Map
 }
 
 const api = "https://example.com"
@@ -74,7 +75,7 @@ func newWorld(t *testing.T, options Options, handler http.HandlerFunc, prepare .
 	options.Secret = func(name string) bool {
 		return name == "Authorization" || strings.Contains(strings.ToLower(name), "key")
 	}
-	w.Proxy = must(must(NewMemory(options)).Start([]string{"HTTPS_PROXY=" + users.URL, "SSL_CERT_FILE=" + bundle}, ""))
+	w.Proxy = must(must(NewMemory(options)).Start([]string{"HTTPS_PROXY=" + users.URL, "SSL_CERT_FILE=" + bundle}, "", func(secrets ...string) { w.hidden.Store(secrets[0], true) }))
 	t.Cleanup(func() { _ = w.Close() })
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(must(os.ReadFile(w.variable("SSL_CERT_FILE"))))
@@ -198,6 +199,23 @@ func TestNoReplyCrossesCredentials(t *testing.T) {
 	want(t, strings.HasPrefix(got, "503") && call.Refused, true)
 	want(t, w.Reach("me").Remote, true)
 	w.wantRequests(3)
+}
+
+func TestACredentialOnItsWayOutIsHidden(t *testing.T) {
+	w := newWorld(t, replay, echoPath)
+	w.call("me", "GET", "/me?api_key=from-a-file&topic=nothing-secret")
+	_, key := w.hidden.Load("from-a-file")
+	_, topic := w.hidden.Load("nothing-secret")
+	want(t, key && !topic, true)
+}
+
+func TestOnlyWhatMayWriteLosesItsReply(t *testing.T) {
+	w := newWorld(t, Options{}, echoPath)
+	defer w.LoseWrites("").Lift()
+	want(t, w.ask("GET", api+"/a", ""), "200 /a")
+	want(t, w.ask("POST", api+"/b", `{"query":"query { me }"}`), "200 /b")
+	want(t, w.ask("POST", api+"/c", `{"query":"mutation { pay }"}`), "broken")
+	w.wantRequests(2)
 }
 
 func TestATokenEndpointIsAlwaysForwardedAndNeverFaulted(t *testing.T) {

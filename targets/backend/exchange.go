@@ -25,12 +25,12 @@ func (p *Proxy) exchange(w http.ResponseWriter, r *http.Request, l *link, origin
 	l.leadsTo(host)
 	p.memory.noteAsked(host)
 	l.settle()
-	q, err := p.memory.describe(r, host)
+	q, err := p.memory.describe(r, host, p.noteCredential)
 	if err != nil {
 		abort(l)
 	}
 	if q.grant == 0 {
-		p.report(Sighting{Host: host, Conn: l.number, Method: q.method, Request: q.whole, Keyed: q.keyed})
+		p.report(Sighting{Host: host, Conn: l.number, Method: q.method, Request: q.whole, Writes: q.writes, Keyed: q.keyed})
 		if trap := p.trapFor(host, true); trap != nil && !trap.spring(w, r, l, q) {
 			return
 		}
@@ -58,6 +58,17 @@ func (p *Proxy) exchange(w http.ResponseWriter, r *http.Request, l *link, origin
 		out.run(w, r)
 	default:
 		p.refuse(w, host)
+	}
+}
+
+// noteCredential passes each one on once, up to a bound, since a signature is new each time.
+func (p *Proxy) noteCredential(value string) {
+	const most, shortest = 1000, 8
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if hash := p.memory.hash(value); len(value) >= shortest && !p.hidden[hash] && len(p.hidden) < most {
+		p.hidden[hash] = true
+		p.hide(value)
 	}
 }
 

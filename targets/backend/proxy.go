@@ -23,10 +23,12 @@ import (
 
 // Proxy stands behind one server, across its restarts. Calling, Reach, Spent, Started and Close work on a nil one.
 type Proxy struct {
-	memory   *Memory
-	folder   string
+	memory *Memory
+	folder string
+	// password keeps other programs out.
 	password string
 	env      []string
+	hide     func(secrets ...string)
 
 	// ctx ends with Close, which then waits for tasks.
 	ctx   context.Context
@@ -46,17 +48,20 @@ type Proxy struct {
 	links     map[*link]struct{}
 	calls     map[*call]struct{}
 	traps     []*Trap
+	hidden    map[uint64]bool
 	watcher   func(Sighting)
 }
 
 // quiet drops what net/http would print, which may quote the traffic.
 var quiet = log.New(io.Discard, "", 0)
 
-// Start opens a proxy for a server that would otherwise run in dir with env.
-func (m *Memory) Start(env []string, dir string) (_ *Proxy, err error) {
+// Start opens a proxy for a server that would otherwise run in dir with env. hide gets the
+// proxy's password, and the credentials that the server sends, which it might repeat in an error.
+func (m *Memory) Start(env []string, dir string, hide func(secrets ...string)) (_ *Proxy, err error) {
 	own := environment{env, dir}
-	p := &Proxy{memory: m, password: rand.Text(), usersProxy: own.proxy(),
+	p := &Proxy{memory: m, password: rand.Text(), usersProxy: own.proxy(), hide: hide, hidden: map[uint64]bool{},
 		relays: map[string]string{}, links: map[*link]struct{}{}, calls: map[*call]struct{}{}}
+	hide(p.password)
 	p.ctx, p.end = context.WithCancel(context.Background())
 	p.inner = &handover{conns: make(chan net.Conn), done: p.ctx.Done()}
 	p.transport = &http.Transport{
@@ -89,9 +94,6 @@ func (m *Memory) Start(env []string, dir string) (_ *Proxy, err error) {
 
 // Env holds the variables that lead a server here. They come after its own.
 func (p *Proxy) Env() []string { return p.env }
-
-// Password is in Env, and keeps other programs out.
-func (p *Proxy) Password() string { return p.password }
 
 // Close ends every connection, and removes the proxy's files.
 func (p *Proxy) Close() error {

@@ -27,8 +27,8 @@ type request struct {
 	// credential and whole are hashes: of who asks, and of what is asked.
 	credential, whole uint64
 	sample            string
-	// keyed is true if it carries an idempotency key.
-	keyed bool
+	// writes and keyed are as in a Sighting.
+	writes, keyed bool
 	// grant is not 0 for a request for a token, and is then the identity that the token will have.
 	grant uint64
 }
@@ -36,13 +36,14 @@ type request struct {
 var (
 	tokenPath = regexp.MustCompile(`(?i)/(token|access_?tokens?)/?$`)
 	// These are the names under which the IETF's draft, Stripe, PayPal, OData, AWS and Google take a key for repeats.
-	repeatKey = regexp.MustCompile(`(?i)idempoten|repeatability-request-id|paypal-request-id|client_?(request_?)?token|"request_?id"|(^|&)request_?id=`)
+	repeatKey  = regexp.MustCompile(`(?i)idempoten|repeatability-request-id|paypal-request-id|client_?(request_?)?token|"request_?id"|(^|&)request_?id=`)
+	graphQuery = regexp.MustCompile(`^\s*(query\b|\{)`)
 	// signer is the part of an AWS or OAuth 1 signature that says who signed.
 	signer = regexp.MustCompile(`Credential=[^/]+|oauth_(consumer_key|token)="[^"]*"`)
 )
 
-// describe reads the head of r's body, and puts it back.
-func (m *Memory) describe(r *http.Request, host string) (*request, error) {
+// describe reads the head of r's body, and puts it back. hide gets the credentials in it.
+func (m *Memory) describe(r *http.Request, host string, hide func(credential string)) (*request, error) {
 	var head []byte
 	// A gRPC client may wait for an answer before it ends its request.
 	if !strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
@@ -63,7 +64,8 @@ func (m *Memory) describe(r *http.Request, host string) (*request, error) {
 		q.keyed = q.keyed || repeatKey.MatchString(name)
 	}
 	fields := fieldsOf(head)
-	q.credential = m.identity(url.Values(r.Header), r.URL.Query(), fields)
+	q.writes = (r.Method == http.MethodPost || r.Method == http.MethodPatch) && !graphQuery.MatchString(fields.Get("query"))
+	q.credential = m.identity(hide, url.Values(r.Header), r.URL.Query(), fields)
 	if fields.Has("grant_type") || r.Method == http.MethodPost && tokenPath.MatchString(r.URL.Path) {
 		q.grant = m.grantOf(q, fields)
 	}
@@ -91,9 +93,7 @@ func (m *Memory) hash(parts ...string) uint64 {
 }
 
 // identity hashes the credentials among the fields. Tokens that one grant gave are one credential.
-func (m *Memory) identity(places ...url.Values) uint64 {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+func (m *Memory) identity(hide func(string), places ...url.Values) uint64 {
 	var sum uint64
 	for _, fields := range places {
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
@@ -101,10 +101,11 @@ func (m *Memory) identity(places ...url.Values) uint64 {
 				continue
 			}
 			value := strings.Join(fields[name], " ")
+			hide(value)
 			if signers := signer.FindAllString(value, -1); signers != nil {
 				value = strings.Join(signers, " ")
 			}
-			one, granted := m.grants[m.hash(value[strings.LastIndex(value, " ")+1:])]
+			one, granted := m.grantFor(value[strings.LastIndex(value, " ")+1:])
 			if !granted {
 				one = m.hash(name, value)
 			}
@@ -114,10 +115,15 @@ func (m *Memory) identity(places ...url.Values) uint64 {
 	return sum
 }
 
-func (m *Memory) grantOf(q *request, fields url.Values) uint64 {
+func (m *Memory) grantFor(token string) (grant uint64, known bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if grant, known := m.grants[m.hash(fields.Get("refresh_token"))]; known {
+	grant, known = m.grants[m.hash(token)]
+	return grant, known
+}
+
+func (m *Memory) grantOf(q *request, fields url.Values) uint64 {
+	if grant, known := m.grantFor(fields.Get("refresh_token")); known {
 		return grant
 	}
 	return maphash.Comparable(m.seed, [2]uint64{q.credential, q.whole}) | 1

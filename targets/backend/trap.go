@@ -25,7 +25,7 @@ type Trap struct {
 	// early makes resets come before a request has arrived.
 	early bool
 	// picks, if set, chooses the requests that it catches.
-	picks func() bool
+	picks func(*request) bool
 
 	// ctx ends when it is lifted.
 	ctx    context.Context
@@ -45,8 +45,8 @@ type Sighting struct {
 	Method string
 	// Request is the same for requests that are. It means nothing outside this run.
 	Request uint64
-	// Keyed is true if it carries an idempotency key.
-	Keyed bool
+	// Writes is true of a POST or a PATCH that is no GraphQL query, and Keyed of one with an idempotency key.
+	Writes, Keyed bool
 	// Left is true of a second sighting, when the server gives up on a request that is held.
 	Left bool
 }
@@ -75,7 +75,12 @@ func (p *Proxy) Slow(host string, by time.Duration) *Trap { return p.set(&Trap{h
 
 // Fail answers with the status each request that picks, unless it is nil, chooses. It leaves a database alone.
 func (p *Proxy) Fail(host string, status int, picks func() bool) *Trap {
-	return p.set(&Trap{host: host, status: status, picks: picks})
+	return p.set(&Trap{host: host, status: status, picks: func(*request) bool { return picks == nil || picks() }})
+}
+
+// LoseWrites resets the connection of each request that may write, once that has arrived. It leaves a database alone.
+func (p *Proxy) LoseWrites(host string) *Trap {
+	return p.set(&Trap{host: host, resets: true, picks: func(q *request) bool { return q.writes }})
 }
 
 // Reset resets connections: if early, those that are open and each new one; if not, or if the host
@@ -127,7 +132,7 @@ func (p *Proxy) trapFor(host string, request bool) *Trap {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, t := range p.traps {
-		if t.aimsAt(host) && (request || t.status == 0) {
+		if t.aimsAt(host) && (request || t.picks == nil) {
 			return t
 		}
 	}
@@ -148,7 +153,7 @@ func (p *Proxy) turnsAway(l *link, host string) bool {
 
 // spring acts on a request, and reports whether that is still to be answered.
 func (t *Trap) spring(w http.ResponseWriter, r *http.Request, l *link, q *request) bool {
-	if t.picks != nil && !t.picks() {
+	if t.picks != nil && !t.picks(q) {
 		return true
 	}
 	t.hit(1)
@@ -191,5 +196,5 @@ func (t *Trap) holdBytes(l *link, host string) bool {
 	default:
 		<-t.ctx.Done()
 	}
-	return true
+	return t.proxy.ctx.Err() == nil
 }

@@ -21,6 +21,9 @@ type fault struct {
 	For      at[span]          `yaml:"for" doc:"how long each strike lasts"`
 	Share    at[fraction]      `yaml:"share" doc:"the share of calls, connections or users that it hits"`
 	Upstream at[word]          `yaml:"upstream" doc:"the server that it strikes (default: each in turn)"`
+	Backend  at[word]          `yaml:"backend" doc:"the host that a backend fault strikes (default: all)"`
+	Status   at[backendStatus] `yaml:"status" doc:"the HTTP status of backend-error (default 503)"`
+	By       at[span]          `yaml:"by" doc:"how long backend-slow holds each request (default 1s)"`
 }
 
 type faultKind string
@@ -73,7 +76,7 @@ func (b *builder) faults() error {
 			if len(d.Faults.Value) > 1 {
 				return item.Errorf("none cannot go with other faults; remove it, or them")
 			}
-			return refuse("none takes no settings; remove this", f.At, f.Every, f.Count, f.For, f.Share, f.Upstream)
+			return refuse("none takes no settings; remove this", f.At, f.Every, f.Count, f.For, f.Share, f.Upstream, f.Backend, f.Status, f.By)
 		}
 		f, err := b.fault(item)
 		if err != nil {
@@ -92,6 +95,9 @@ func (b *builder) fault(item at[fault]) (Fault, error) {
 		Count:    int(written.Count.Value),
 		For:      time.Duration(written.For.Value),
 		Share:    float64(written.Share.Value),
+		Backend:  string(written.Backend.Value),
+		Status:   int(written.Status.Value),
+		By:       time.Duration(written.By.Value),
 		Upstream: -1,
 	}
 	if written.At.Given() {
@@ -105,6 +111,16 @@ func (b *builder) fault(item at[fault]) (Fault, error) {
 		return f, item.Errorf("the fault has no kind; add one, such as kind: kill")
 	case written.Share.Given() && (f.Share == 0 || f.Share > 1):
 		return f, written.Share.Errorf("give a share above 0%% and up to 100%%")
+	case written.Backend.Given() && !f.failsBackend():
+		return f, written.Backend.Errorf("%s is not a backend fault; remove this", f.Kind)
+	case strings.ContainsAny(f.Backend, "/@"):
+		return f, written.Backend.Errorf("give only the host, as in api.example.com or db:5432")
+	case written.Status.Given() && f.Kind != "backend-error":
+		return f, written.Status.Errorf("this is for backend-error; remove it")
+	case written.By.Given() && f.Kind != "backend-slow":
+		return f, written.By.Errorf("this is for backend-slow; remove it")
+	case written.Share.Given() && f.failsBackend() && f.Kind != "backend-error":
+		return f, written.Share.Errorf("%s hits every request; remove this", f.Kind)
 	case written.Upstream.Given():
 		f.Upstream = targets[0]
 	}

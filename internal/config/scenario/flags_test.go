@@ -322,7 +322,7 @@ func TestRefusals(t *testing.T) {
 		"compare a b --margin 5":                   "write 5%",
 		"compare a b --margin 1":                   "write 1% or 100%",
 		"capacity --headroom 100%":                 "less than 100%",
-		"capacity --fault cancel":                  "one kill and no other",
+		"capacity --fault cancel":                  "one kill, or one backend fault",
 		"soak --metrics-addr 9464":                 "a host and a port",
 		"soak --pprof-url localhost":               "not an HTTP URL",
 	} {

@@ -50,6 +50,8 @@ type Scenario struct {
 	Faults []Fault
 	// Overlap lets the shared schedule run faults at the same time.
 	Overlap bool
+	// Backends is replay or live, or empty if we stand nowhere.
+	Backends string `json:",omitempty"`
 	// RecoverWithin is the bound of the recovers check, and always set.
 	RecoverWithin time.Duration
 	// Asserts and SLO have been parsed once, so they are well-formed.
@@ -178,6 +180,10 @@ type Fault struct {
 	Count int
 	For   time.Duration
 	Share float64
+	// Backend, Status and By are those of a fault behind the server.
+	Backend string        `json:",omitempty"`
+	Status  int           `json:",omitempty"`
+	By      time.Duration `json:",omitempty"`
 	// Upstream is an index into Upstreams, or -1 to take them in turn.
 	Upstream int
 }

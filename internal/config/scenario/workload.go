@@ -199,8 +199,10 @@ func (b *builder) faultsHaveAnArm() error {
 	switch {
 	case len(b.Faults) == 0 || faulted:
 		return nil
+	case b.verb == capacity && len(b.Faults) == 1 && b.Faults[0].failsBackend():
+		return nil
 	case b.verb == capacity && slices.ContainsFunc(b.Faults, func(f Fault) bool { return f.Kind != "kill" }):
-		return d.Faults.Errorf("capacity injects one kill and no other fault; use --fault none to leave it out")
+		return d.Faults.Errorf("capacity injects one kill, or one backend fault, and no other; use --fault none to leave it out")
 	case b.verb == capacity:
 		return nil
 	case d.Faults.Node.InFile() && byFlag(d.Arms):

@@ -62,6 +62,7 @@ func (g *Generator) Discover(ctx context.Context, length upstream.CallLength) er
 		}
 		g.describe(u, found)
 		u.Spoken = found.Protocol
+		u.Behind.Started()
 	}
 	return nil
 }

@@ -152,6 +152,10 @@ func (g *Generator) Call(command string, args, reply any) error {
 // Arm gives the sum of some slices the form in which it is saved.
 func (g *Generator) Arm(sum Slice) results.Arm {
 	arm := sum.Arm(g.name)
+	// The driver does not know the secrets that were learnt since it started.
+	for i := range arm.Errors {
+		arm.Errors[i].Text = g.servers.Secrets.Scrub(arm.Errors[i].Text)
+	}
 	arm.Calling = describeMix(g.servers.Scenario, g.mix) + describeJourneys(g.servers.Scenario.Journeys)
 	return arm
 }

@@ -109,7 +109,13 @@ func (o *Observer) FoldAll() error { return o.fold(&driver.News{Until: o.clock.N
 func (o *Observer) fold(news *driver.News, advance bool) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.theirs = append(o.theirs, news.Events...)
+	for _, e := range news.Events {
+		// The driver does not know the secrets that were learnt since it started.
+		if e.Kind == journal.CallEnded && e.Text != "" {
+			e.Text = o.secrets.Scrub(e.Text)
+		}
+		o.theirs = append(o.theirs, e)
+	}
 	slices.SortStableFunc(o.theirs, byTime)
 	o.state.Started = max(o.state.Started, news.Started)
 

@@ -134,7 +134,8 @@ func (a *arm) final(spec chaos.Spec) bool {
 }
 
 func (a *arm) specOf(f scenario.Fault, upstreams []int, duration time.Duration) chaos.Spec {
-	spec := chaos.Spec{Kind: f.Kind, At: f.At, Every: f.Every, Count: f.Count, For: f.For, Share: f.Share, Upstreams: upstreams}
+	spec := chaos.Spec{Kind: f.Kind, At: f.At, Every: f.Every, Count: f.Count, For: f.For, Share: f.Share,
+		Backend: f.Backend, Status: f.Status, By: f.By, Upstreams: upstreams}
 	if a.final(spec) {
 		// Nothing can follow it, so it waits for the others; see inject.
 		spec.At, spec.Every, spec.Count = cmp.Or(f.At, new(duration*9/10)), 0, 1

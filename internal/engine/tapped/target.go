@@ -18,7 +18,7 @@ import (
 // target gives the chaos controller its hands on one upstream.
 func (a *arm) target(ctx context.Context, u *upstream.Server, traits chaos.Traits) chaos.Target {
 	wire := a.taps[u.Index]
-	return chaos.Target{Traits: traits, Wire: a.wireOf(u), Process: u.Deployable(ctx, wire), Credentials: tokens{a, u},
+	return chaos.Target{Traits: traits, Wire: a.wireOf(u), Process: u.Deployable(ctx, wire), Credentials: tokens{a, u}, Backends: behind{u.Behind},
 		Client: &clientHost{arm: a, upstream: u.Index}}
 }
 

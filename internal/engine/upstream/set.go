@@ -88,7 +88,11 @@ func (s *Set) Close() error {
 		server.Credentials.close()
 	}
 	s.front.Load().close()
-	return errors.Join(s.Keeper.Close(), s.saveStderr())
+	errs := []error{s.Keeper.Close(), s.saveStderr()}
+	for _, server := range s.Servers {
+		errs = append(errs, server.Behind.Close())
+	}
+	return errors.Join(errs...)
 }
 
 // Users is at least 1.

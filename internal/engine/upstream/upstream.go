@@ -108,6 +108,9 @@ func (s *Server) Stdio() bool { return s.Spec.Transport == scenario.Stdio }
 
 // prepare gives the built-in server its command, and any server its tokens.
 func (s *Server) prepare(ctx context.Context) (err error) {
+	if err := s.standBehind(ctx); err != nil {
+		return err
+	}
 	signingKey := ""
 	if s.builtIn != nil {
 		if !s.Stdio() && s.asksForTokens() {

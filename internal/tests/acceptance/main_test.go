@@ -35,6 +35,10 @@ func TestMain(m *testing.M) {
 		serve(os.Args[2:])
 		os.Exit(0)
 	}
+	if len(os.Args) > 1 && os.Args[1] == "wrapper" {
+		wrap(os.Args[2:])
+		os.Exit(0)
+	}
 	goleak.VerifyTestMain(m)
 }
 

@@ -142,11 +142,16 @@ func (s *search) report(result *results.Result, kill results.Arm, first bool) {
 		arm.Checks = append(arm.Checks, s.objective.judge(arm, kill.Faults, answer.LimitedBy == "generator")...)
 	}
 	for _, check := range kill.Checks {
-		if check.Name == "recovers" {
+		if check.Name == "recovers" || check.Name == "backend-recovers" {
 			arm.Checks = append(arm.Checks, check)
 		}
 	}
 	result.Arms, result.Capacity = append(result.Arms, arm), &answer
+	if answer.BackendFault != "" && kill.Name != "" {
+		// It is there for its timeline. Its one verdict that holds at this load is above.
+		kill.Checks = []results.Check{}
+		result.Arms = append(result.Arms, kill)
+	}
 }
 
 func (s *search) check() results.Check {

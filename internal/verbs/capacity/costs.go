@@ -107,6 +107,9 @@ func (s *search) kill(ctx context.Context) (results.Arm, error) {
 	if len(sc.Faults) > 0 {
 		fault = sc.Faults[0]
 	}
+	if fault.Kind != "kill" {
+		s.answer.BackendFault = fault.Kind
+	}
 	fault.At, fault.Every, fault.Count = new(killTakes/4), 0, 1
 	sc.Faults, sc.Asserts = []scenario.Fault{fault}, nil
 	sc.Rate, sc.Duration = s.answer.MaxRatePerS, killTakes/2
