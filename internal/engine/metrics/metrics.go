@@ -2,12 +2,16 @@
 package metrics
 
 import (
+	"bufio"
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net/http"
+	"regexp"
 	"slices"
 	"time"
 
@@ -19,8 +23,8 @@ import (
 )
 
 const (
-	timeout = 2 * time.Second
-	largest = 32 << 20
+	timeout = 5 * time.Second
+	largest = 64 << 20
 )
 
 // Reading is 0 wherever the page has no series.
@@ -62,35 +66,75 @@ func Read(ctx context.Context, transport http.RoundTripper, address string) (Rea
 	return reading, err
 }
 
+// The series that give each figure, in the order of preference: those of the Prometheus clients, Micrometer and OpenTelemetry.
+var (
+	resident    = []string{"process_resident_memory_bytes", "process_working_set_bytes", "dotnet_process_memory_working_set_bytes", "process_memory_usage_bytes"}
+	heap        = []string{"go_memstats_heap_alloc_bytes", "nodejs_heap_size_used_bytes", "jvm_memory_used_bytes", "jvm_memory_bytes_used", "dotnet_total_memory_bytes"}
+	descriptors = []string{"process_open_fds", "process_files_open_files", "process_open_handles"}
+	threads     = []string{"go_threads", "jvm_threads_current", "jvm_threads_live_threads", "jvm_thread_count", "process_num_threads"}
+	goroutines  = []string{"go_goroutines"}
+	started     = []string{"process_start_time_seconds"}
+	cpuSeconds  = []string{"process_cpu_seconds_total", "jvm_cpu_time_seconds_total", "dotnet_process_cpu_time_seconds_total", "process_cpu_time_seconds_total"}
+	cpuNanos    = []string{"process_cpu_time_ns_total"}
+
+	wanted = slices.Concat(resident, heap, descriptors, threads, goroutines, started, cpuSeconds, cpuNanos)
+)
+
+// sample matches a series up to its value. What follows, a time or an exemplar, differs between Prometheus's format and OpenMetrics.
+var sample = regexp.MustCompile(`^[a-zA-Z_:][\w:]*\s*(\{([^"}]|"([^"\\]|\\.)*")*\})?\s*[-+]?([\d.][\d.eE+-]*|NaN|Inf)`)
+
+// ours keeps only the series that we read. A page may have megabytes of others, which are not ours to find fault with.
+func ours(text io.Reader) (io.Reader, error) {
+	var kept bytes.Buffer
+	lines := bufio.NewScanner(text)
+	lines.Buffer(nil, largest)
+	anySample := false
+	for lines.Scan() {
+		line := bytes.TrimSpace(lines.Bytes())
+		anySample = anySample || sample.Match(line)
+		if end := bytes.IndexAny(line, "{ \t"); end > 0 && slices.Contains(wanted, string(line[:end])) {
+			kept.Write(sample.Find(line))
+			kept.WriteByte('\n')
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return nil, fmt.Errorf("its page broke off: %w", err)
+	}
+	if !anySample {
+		return nil, errors.New("its page is not in Prometheus's text format")
+	}
+	return &kept, nil
+}
+
 type page map[string]*dto.MetricFamily
 
 func parse(text io.Reader) (r Reading, err error) {
+	if text, err = ours(text); err != nil {
+		return r, err
+	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	var p page
 	if p, err = parser.TextToMetricFamilies(text); err != nil {
 		return r, fmt.Errorf("its page is not in Prometheus's text format: %w", err)
 	}
-	r.RSS = int64(p.sum("process_resident_memory_bytes"))
-	r.Descriptors = int64(p.sum("process_open_fds", "process_files_open_files"))
-	r.Threads = int64(p.sum("go_threads", "jvm_threads_current", "jvm_threads_live_threads"))
-	r.Goroutines = int64(p.sum("go_goroutines"))
-	r.Heap = int64(p.sum("go_memstats_heap_alloc_bytes", "nodejs_heap_size_used_bytes", "jvm_memory_used_bytes", "jvm_memory_bytes_used"))
-	r.Started = p.sum("process_start_time_seconds")
-	if r.CPU = time.Duration(p.sum("process_cpu_seconds_total") * float64(time.Second)); r.CPU == 0 {
-		r.CPU = time.Duration(p.sum("process_cpu_time_ns_total"))
-	}
+	r.RSS, r.Heap, r.Started = int64(p.sum(resident)), int64(p.sum(heap)), p.sum(started)
+	r.Descriptors, r.Threads, r.Goroutines = int64(p.sum(descriptors)), int64(p.sum(threads)), int64(p.sum(goroutines))
+	r.CPU = time.Duration(cmp.Or(p.sum(cpuSeconds)*float64(time.Second), p.sum(cpuNanos)))
 	if r.RSS == 0 && r.Heap == 0 {
 		return Reading{}, errors.New("its page has neither process_resident_memory_bytes nor a heap; switch on the default collectors of the Prometheus client")
 	}
 	return r, nil
 }
 
+func outsideHeap(l *dto.LabelPair) bool {
+	return (l.GetName() == "area" || l.GetName() == "jvm_memory_type") && l.GetValue() != "heap"
+}
+
 // sum adds up the series of the first name that has any: a cluster's workers each have one.
-func (p page) sum(names ...string) (total float64) {
-	outsideHeap := func(l *dto.LabelPair) bool { return l.GetName() == "area" && l.GetValue() != "heap" }
+func (p page) sum(names []string) (total float64) {
 	for _, name := range names {
 		for _, m := range p[name].GetMetric() {
-			value := m.GetGauge().GetValue() + m.GetCounter().GetValue() + m.GetUntyped().GetValue()
+			value := m.GetUntyped().GetValue()
 			if value > 0 && !math.IsInf(value, 0) && !slices.ContainsFunc(m.GetLabel(), outsideHeap) {
 				total += value
 			}
