@@ -121,7 +121,7 @@ func TestChecksOfProbes(t *testing.T) {
 			{passes, "200 B", churned(journal.DeletedSessions, func(n int64) (int64, int64) { return 50e6 + 200*n, 9 })},
 			{passes, "no steady growth", churned(journal.DeletedSessions, func(n int64) (int64, int64) { return 50e6 + 60_000*min(n, 4000), 9 })},
 			{skips, "took", churned(journal.StrayRequests, func(n int64) (int64, int64) { return 200e6 + 5000*(min(n, 2000)+max(n-3000, 0)), 9 })},
-			{warns, "4.0 kB", churned(journal.StrayRequests, func(n int64) (int64, int64) { return 50e6 + 4000*n, 9 })},
+			{warns, "12 kB", churned(journal.StrayRequests, func(n int64) (int64, int64) { return 15e6 + 12_000*n, 9 })},
 			{fails, "60 kB", churned(journal.DeletedSessions, func(n int64) (int64, int64) { return 50e6 + 60_000*n, 9 })},
 			{skips, "garbage", churned(journal.DeletedSessions, func(n int64) (int64, int64) { return 2e9 + 60_000*n, 9 })},
 			{fails, "descriptor", churned(journal.DroppedStreams, func(n int64) (int64, int64) { return 1e6, n })[:3]},

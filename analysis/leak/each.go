@@ -141,6 +141,8 @@ func (l Leftover) Judge(noun string) (results.Verdict, string) {
 		return verdict, "each " + noun + " leaves " + strings.Join(left, " and ")
 	case l.N <= 2*fewestBlocks:
 		return "", ""
+	case l.Shape() == TooFew && float64(l.last.Bytes-l.first.Bytes) > young(float64(l.first.Bytes)):
+		return results.Skipped, fmt.Sprintf("%s took %s", counting(l.N, noun), Size(float64(l.last.Bytes-l.first.Bytes)))
 	case l.Shape() == TooFew:
 		return results.Skipped, "only " + counting(l.N, noun)
 	case l.Bytes.Shape == Unsure:

@@ -3,21 +3,22 @@ package probe
 import (
 	"context"
 	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpquake/mcpquake/analysis/leak"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
+	"github.com/mcpquake/mcpquake/internal/engine/leftover"
 	"github.com/mcpquake/mcpquake/results/journal"
 	"github.com/mcpquake/mcpquake/targets"
 )
 
 const (
-	churners = 4
-	// batch is how many of a kind come between two readings.
-	batch = 100
-	// mostBytes is what one kind may cost the machine, and mostStreams keeps its ports from running out.
-	mostBytes, mostStreams = 500 << 20, 12_000
+	churners = leftover.AtOnce
+	// mostStreams keeps the machine's ports from running out.
+	mostStreams = 12_000
+	// followUp is how much longer than its share one kind may take, to tell a leak from warm-up.
+	followUp = 20 * time.Second
 	// churnBy is how long after the first probe the churn ends, so that an audit takes under a minute.
 	churnBy = 36 * time.Second
 )
@@ -113,50 +114,22 @@ func (a *attempt) usage() (targets.Usage, error) {
 	return targets.Measure(a.listener().PID())
 }
 
-// repeat stops at the first failure. Its last reading comes after end, once sockets have had time to close.
+// repeat stops at the first failure. It goes on past length while something is seen to grow.
 func (a *attempt) repeat(step journal.Step, sent string, length time.Duration, once func(worker int) bool, end func()) {
-	var done atomic.Int64
-	var failed atomic.Bool
-	read := func() targets.Usage {
-		usage, err := a.usage()
-		if err != nil {
-			failed.Store(true)
+	m := leftover.Measurement{Do: leftover.Each(once), Read: a.usage, For: length}
+	if step != journal.AbandonedSessions {
+		m.Longer = length + followUp
+	}
+	m.End = func() {
+		if end != nil {
+			end()
 		}
-		return usage
+		a.transport.CloseIdleConnections()
 	}
-	var readings []journal.Event
-	record := func(usage targets.Usage) {
-		if e := a.event(a.check, step, sent, bare.Answer{Outcome: journal.OK}); usage.RSS > 0 {
-			e.N, e.Probe.Bytes, e.Probe.Descriptors = done.Load(), usage.RSS, usage.Descriptors
-			readings = append(readings, e)
-			a.Record(e)
-		}
+	m.Record = func(h leak.Held) {
+		e := a.event(a.check, step, sent, bare.Answer{Outcome: journal.OK})
+		e.N, e.Probe.Bytes, e.Probe.Descriptors = h.N, h.Bytes, h.Descriptors
+		a.Record(e)
 	}
-	start := read()
-	record(start)
-	now := start
-	for began := time.Now(); time.Since(began) < length && !failed.Load() && now.RSS-start.RSS < mostBytes && !a.Churned(readings); record(now) {
-		var workers sync.WaitGroup
-		for worker := range churners {
-			workers.Go(func() {
-				for i := 0; i < batch/churners && !failed.Load() && time.Since(began) < length; i++ {
-					if once(worker) {
-						done.Add(1)
-					} else {
-						failed.Store(true)
-					}
-				}
-			})
-		}
-		workers.Wait()
-		now = read()
-	}
-	if end != nil {
-		end()
-	}
-	a.transport.CloseIdleConnections()
-	for began := time.Now(); now.Descriptors > start.Descriptors+2*churners && time.Since(began) < reopenWithin && a.ctx.Err() == nil; now = read() {
-		a.pause(settle)
-	}
-	record(now)
+	m.Take(a.ctx)
 }

@@ -75,8 +75,6 @@ type Options struct {
 	Record func(journal.Event)
 	// Began hears of each probe, by the name of its check.
 	Began func(check string)
-	// Churned says when one kind of churn has gone on long enough.
-	Churned func(readings []journal.Event) bool
 }
 
 // Met is what was learnt of the server on the way.

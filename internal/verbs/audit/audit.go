@@ -70,7 +70,7 @@ func probeServer(ctx context.Context, sc *scenario.Scenario, opts run.Options, r
 	server.OnStart(func(pid int) { observer.Record(journal.Event{Kind: journal.Spawned, PID: pid}) })
 	stop := watchStalls(observer)
 	bar := opts.Progress.Begin(results.ProbesArm, 0)
-	met, err = probe.Run(ctx, probe.Options{Set: set, Record: observer.Record, Churned: analysis.Churned, Began: func(check string) {
+	met, err = probe.Run(ctx, probe.Options{Set: set, Record: observer.Record, Began: func(check string) {
 		bar.Done()
 		bar = opts.Progress.Begin(check, 0)
 	}})
