@@ -231,6 +231,16 @@ func (b *books) doubt(s Setup) string {
 	return ""
 }
 
+// notes explains the errors that an arm brings about by its nature.
+func (b *books) notes(s Setup) []string {
+	for _, a := range b.tallies {
+		if s.Forgetful && !s.OnlyArm && a.failed[journal.Declined] > 0 {
+			return []string{"An arm that opens a session for each step loses a journey's state, so its errors are not held against the server."}
+		}
+	}
+	return nil
+}
+
 // Book gives an arm's failed calls the causes that the report has for them.
 func (r Report) Book(arm *results.Arm) {
 	arm.Doubt, arm.Calls.FailedBy = r.Doubt, results.Causes{}

@@ -26,25 +26,28 @@ func TestATimedArmIsJudgedByHowItsCallsFailed(t *testing.T) {
 	}
 	calm, full := results.Generator{}, results.Generator{Limit: "the CPU was full"}
 	asIs := func(*Setup) {}
+	queued := figures(journal.Late, full, 900)
+	queued.Queued = true
 	for story, c := range map[string]struct {
 		figures Figures
 		adjust  func(*Setup)
 		want    results.Verdict
 		by      results.Causes
 	}{
-		"one operation fails":            {figures(journal.Declined, calm, 1), asIs, results.Fail, results.Causes{Server: 10}},
-		"its errors are asserted":        {figures(journal.Declined, calm, 1), func(s *Setup) { s.ErrorsAsserted = []string{"seldom"} }, results.Pass, results.Causes{Server: 10}},
-		"errors on a full CPU":           {figures(journal.Declined, full, 900), func(s *Setup) { s.ChosenLoad = true }, results.Fail, results.Causes{Server: 10}},
-		"timeouts":                       {figures(journal.Late, calm, 1), asIs, results.Fail, results.Causes{Server: 10}},
-		"lost calls beside quick ones":   {figures(journal.Late, full, 1), asIs, results.Fail, results.Causes{Server: 10}},
-		"a queue behind a full CPU":      {figures(journal.Late, full, 900), asIs, results.Inconclusive, results.Causes{Machine: 10}},
-		"timeouts in a stall":            {figures(journal.Late, results.Generator{StalledMS: 900}, 1), asIs, results.Inconclusive, results.Causes{Machine: 10}},
-		"our own queue":                  {figures(journal.Starved, calm, 1), asIs, results.Inconclusive, results.Causes{Machine: 10}},
-		"a quota under our load":         {figures(journal.Throttled, calm, 1), func(s *Setup) { s.ChosenLoad = true }, results.Inconclusive, results.Causes{Input: 10}},
-		"no known way":                   {figures(journal.Unexplained, calm, 1), asIs, results.Inconclusive, results.Causes{Unknown: 10}},
-		"an arm that keeps no state":     {figures(journal.Declined, calm, 1), func(s *Setup) { s.Forgetful = true }, results.Pass, results.Causes{Client: 10}},
-		"and has no other arm beside it": {figures(journal.Declined, calm, 1), func(s *Setup) { s.Forgetful, s.OnlyArm = true, true }, results.Inconclusive, results.Causes{Input: 10}},
-		"no call":                        {Figures{}, asIs, results.Skipped, results.Causes{}},
+		"one operation fails":             {figures(journal.Declined, calm, 1), asIs, results.Fail, results.Causes{Server: 10}},
+		"its errors are asserted":         {figures(journal.Declined, calm, 1), func(s *Setup) { s.ErrorsAsserted = []string{"seldom"} }, results.Pass, results.Causes{Server: 10}},
+		"errors on a full CPU":            {figures(journal.Declined, full, 900), func(s *Setup) { s.ChosenLoad = true }, results.Fail, results.Causes{Server: 10}},
+		"timeouts":                        {figures(journal.Late, calm, 1), asIs, results.Fail, results.Causes{Server: 10}},
+		"lost calls beside quick ones":    {figures(journal.Late, full, 1), asIs, results.Fail, results.Causes{Server: 10}},
+		"a queue behind a full CPU":       {figures(journal.Late, full, 900), asIs, results.Inconclusive, results.Causes{Machine: 10}},
+		"timeouts in a stall":             {figures(journal.Late, results.Generator{StalledMS: 900}, 1), asIs, results.Inconclusive, results.Causes{Machine: 10}},
+		"lost calls beside our own queue": {queued, asIs, results.Fail, results.Causes{Server: 10}},
+		"our own queue":                   {figures(journal.Starved, calm, 1), asIs, results.Inconclusive, results.Causes{Machine: 10}},
+		"a quota under our load":          {figures(journal.Throttled, calm, 1), func(s *Setup) { s.ChosenLoad = true }, results.Inconclusive, results.Causes{Input: 10}},
+		"no known way":                    {figures(journal.Unexplained, calm, 1), asIs, results.Inconclusive, results.Causes{Unknown: 10}},
+		"an arm that keeps no state":      {figures(journal.Declined, calm, 1), func(s *Setup) { s.Forgetful = true }, results.Pass, results.Causes{Client: 10}},
+		"and has no other arm beside it":  {figures(journal.Declined, calm, 1), func(s *Setup) { s.Forgetful, s.OnlyArm = true, true }, results.Inconclusive, results.Causes{Input: 10}},
+		"no call":                         {Figures{}, asIs, results.Skipped, results.Causes{}},
 	} {
 		setup := Setup{Upstreams: []Upstream{{}}, Timeout: time.Second}
 		c.adjust(&setup)

@@ -180,6 +180,7 @@ func (j *Judge) Report() Report {
 	report := Report{Notes: j.notes.lines(), Faults: j.ledger.faults.list(j.ledger.loadBegan)}
 	l := j.ledger
 	report.Causes, report.Doubt = l.bookkeeper.causes(l.Setup), l.bookkeeper.doubt(l.Setup)
+	report.Notes = append(report.Notes, l.bookkeeper.notes(l.Setup)...)
 	if l.stalled > (l.now-l.loadBegan)/5 {
 		report.Notes = append(report.Notes, "The generator waited "+text.Duration(l.stalled)+
 			" for a CPU, so this machine, not the client or the server, set the times under faults.")

@@ -16,6 +16,8 @@ type Figures struct {
 	Arm results.Arm
 	// Failed counts each operation's failed calls by the way that they failed.
 	Failed map[string][journal.Failures]int64
+	// Queued is true if its limit was our own queue for server processes, whose timeouts Failed has as Starved.
+	Queued bool
 	// Exits are its ServerExited events, and Watched says whether an exit could have been seen.
 	Exits   []journal.Event
 	Watched bool
@@ -29,6 +31,7 @@ func Timed(setup Setup, f Figures) Report {
 	if !usersServer(setup) {
 		return report
 	}
+	report.Notes = l.bookkeeper.notes(setup)
 	report.Checks = []results.Check{verdictOf(&serverAnswers{base: base{ledger: l}}, serverAnswersCheck, setup)}
 	if f.Watched {
 		report.Checks = append(report.Checks, verdictOf(&serverStaysUp{base: base{ledger: l}, watched: true, count: int64(len(f.Exits)), exits: f.Exits}, serverStaysUpCheck, setup))
@@ -77,7 +80,7 @@ func (f Figures) excuseMachine(a *tally, timeout time.Duration) {
 		move(journal.Cut, a.failed[journal.Cut])
 	}
 	// Behind a full CPU all calls queue. One that is lost while the others are quick is the server's.
-	if g.Shortage != "" || g.Limit != "" && a.slowest > timeout/2 {
+	if g.Shortage != "" || g.Limit != "" && !f.Queued && a.slowest > timeout/2 {
 		move(journal.Late, a.failed[journal.Late])
 	}
 	// Each stall that is long enough to matter can time out the calls in flight, and no more.

@@ -43,17 +43,12 @@ type Stage struct {
 // Options describe a run.
 type Options struct {
 	Stages []Stage
-	// Pacer spaces an open loop's calls. If it is nil, Poisson and Phase choose one.
+	// Pacer spaces an open loop's calls. If it is nil they are spaced evenly.
 	Pacer Pacer
-	// Poisson stands for the pacer Poisson(Seed).
-	Poisson bool
 	// Timeout bounds each call from its send; 0 means no bound.
 	Timeout time.Duration
-	Seed    int64
 	// First is the number of the first call.
 	First int64
-	// Phase stands for the pacer Even(Phase).
-	Phase float64
 	// Operations names what Totals counts apart. A Caller that is no Mix makes only the first.
 	Operations []string
 	// WayOf sorts failures for each Tally's Ways. If it is nil, all are of way 0.

@@ -116,19 +116,21 @@ func sendTimes(t *testing.T, o Options) []time.Duration {
 }
 
 func TestPhaseAndFirst(t *testing.T) {
-	got := sendTimes(t, Options{Stages: []Stage{{Rate: 10, Duration: 300 * ms}}, Phase: 0.25, First: 70})
+	got := sendTimes(t, Options{Stages: []Stage{{Rate: 10, Duration: 300 * ms}}, Pacer: Even(0.25), First: 70})
 	if want := []time.Duration{25 * ms, 125 * ms, 225 * ms}; !slices.Equal(got, want) {
 		t.Errorf("sent at %v, want %v", got, want)
 	}
 }
 
 func TestPoissonIsSeededAndExponential(t *testing.T) {
-	o := Options{Stages: []Stage{{Rate: 100, Duration: 20 * time.Second}}, Poisson: true, Seed: 1}
-	times := sendTimes(t, o)
-	if !slices.Equal(times, sendTimes(t, o)) {
+	seeded := func(seed int64) Options {
+		return Options{Stages: []Stage{{Rate: 100, Duration: 20 * time.Second}}, Pacer: Poisson(seed)}
+	}
+	times := sendTimes(t, seeded(1))
+	if !slices.Equal(times, sendTimes(t, seeded(1))) {
 		t.Error("one seed gave two schedules")
 	}
-	if o.Seed = 2; slices.Equal(times, sendTimes(t, o)) {
+	if slices.Equal(times, sendTimes(t, seeded(2))) {
 		t.Error("two seeds gave one schedule")
 	}
 	long := 0

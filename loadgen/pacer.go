@@ -29,13 +29,3 @@ func Poisson(seed int64) Pacer { return poisson{rand.New(rand.NewPCG(uint64(seed
 type poisson struct{ *rand.Rand }
 
 func (p poisson) Gap(int64) float64 { return p.ExpFloat64() }
-
-func (o Options) pacer() Pacer {
-	switch {
-	case o.Pacer != nil:
-		return o.Pacer
-	case o.Poisson:
-		return Poisson(o.Seed)
-	}
-	return Even(o.Phase)
-}

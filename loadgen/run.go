@@ -49,7 +49,9 @@ func Run(ctx context.Context, caller Caller, options Options) Totals {
 }
 
 func newRun(ctx context.Context, options Options) *run {
-	options.Pacer = options.pacer()
+	if options.Pacer == nil {
+		options.Pacer = Even(0)
+	}
 	return &run{Options: options, calls: ctx, recorder: newRecorder(options.Operations), crew: crew{jobs: make(chan job, 1024)}}
 }
 

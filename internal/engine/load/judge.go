@@ -19,7 +19,7 @@ func (g *Generator) Judge(arm results.Arm, sum Slice) analysis.Report {
 }
 
 func (s Slice) figures(arm results.Arm) analysis.Figures {
-	f := analysis.Figures{Arm: arm, Failed: map[string][journal.Failures]int64{}}
+	f := analysis.Figures{Arm: arm, Queued: s.Queued, Failed: map[string][journal.Failures]int64{}}
 	for _, op := range s.Operations {
 		var failed [journal.Failures]int64
 		copy(failed[:], op.Ways[:])

@@ -68,7 +68,8 @@ func Run(ctx context.Context, sc *scenario.Scenario, names []string, opts Option
 	err = c.compare(ctx, all, stages)
 	for _, a := range all {
 		if a.asked.Scheduled > 0 || len(a.Crashes()) > 0 || ctx.Err() != nil {
-			outcome.Arms = append(outcome.Arms, c.armOf(a, stages))
+			saved, notes := c.armOf(a, stages)
+			outcome.Arms, outcome.Notes = append(outcome.Arms, saved), append(outcome.Notes, notes...)
 		}
 	}
 	return outcome, err
@@ -173,7 +174,7 @@ func (c *comparison) alternate(ctx context.Context, all []*arm, stages []loadgen
 	return nil
 }
 
-func (c *comparison) armOf(a *arm, stages []loadgen.Stage) results.Arm {
+func (c *comparison) armOf(a *arm, stages []loadgen.Stage) (_ results.Arm, notes []string) {
 	var whole load.Slice
 	whole.Add(a.asked)
 	whole.Add(a.paced)
@@ -193,7 +194,7 @@ func (c *comparison) armOf(a *arm, stages []loadgen.Stage) results.Arm {
 	report := a.Judge(saved, whole)
 	report.Book(&saved)
 	saved.Checks = report.Checks
-	return saved
+	return saved, report.Notes
 }
 
 // describeOurLoad takes the throughput from the saturated half, and the latency from the paced one.
