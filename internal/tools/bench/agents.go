@@ -36,6 +36,13 @@ func agentMeasures(l *lab) []measure {
 	ours := share(func() cost {
 		return l.agents("", shopper, fmt.Sprintf("--concurrency %d --duration %s", agents, length))
 	})
+	// An agent sends nine requests in five seconds.
+	const requests = agents * 9 / 5
+	p99 := func(c cost) float64 { return c.p99 }
+	vegeta := share(func() cost { return cost{p99: l.pacedVegeta(requests, length)} })
+	paced := share(func() cost {
+		return l.mcpquake("", fmt.Sprintf("--arms pooled --rate %d --duration %s", requests, length))
+	})
 	locust := share(func() cost { return l.locust(agents, length) })
 
 	// Both make 2,000 calls a second, so that only the number of agents differs.
@@ -53,6 +60,8 @@ func agentMeasures(l *lab) []measure {
 	many, few := listening(most), listening(1000)
 	title := fmt.Sprintf("%d agents with GET streams", most)
 	return []measure{
+		{"Reported p99, 3,600 calls/s", "ms", []contender{paced.as("mcpquake", p99), vegeta.as("vegeta", p99)}},
+		{"Reported p99, 2,000 agents", "ms", []contender{ours.as("mcpquake", p99), vegeta.as("vegeta", p99)}},
 		{"CPU per checked call, 2,000 agents", "µs", []contender{ours.as("mcpquake", cpu), locust.as("Locust", cpu)}},
 		{"Memory (PSS), 2,000 agents", "MiB", []contender{ours.as("mcpquake", pss), locust.as("Locust", pss)}},
 		{"Memory (PSS) for each of " + title, "KiB", []contender{many.as("mcpquake", func(c cost) float64 { return 1024 * c.peak.pss / float64(most) })}},
@@ -70,7 +79,7 @@ func (l *lab) agents(serverFlags, journeys, flags string) cost {
 	if j := arm.Journeys; j.Completed != j.Started || j.PeakAgents != int64(arm.Load.Concurrency) {
 		must(fmt.Errorf("mcpquake %s: %d of %d journeys completed, with %d agents at once: %v", flags, j.Completed, j.Started, j.PeakAgents, arm.Errors))
 	}
-	c.generator = *arm.Generator
+	c.generator, c.p99 = *arm.Generator, arm.Latency.P99
 	return c
 }
 

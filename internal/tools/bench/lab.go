@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
+	"github.com/tidwall/gjson"
 
 	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/targets"
@@ -25,7 +26,8 @@ import (
 // lab runs one generator at a time against a fresh server.
 type lab struct {
 	work string
-	runs int
+	// program is the mcpquake that is measured.
+	program string
 }
 
 // cost is what all of a generator's processes took, and no part of the server.
@@ -35,6 +37,8 @@ type cost struct {
 	// calls is the server's count.
 	calls     int64
 	generator results.Generator
+	// p99 is the latency that the generator reported, in milliseconds.
+	p99 float64
 }
 
 // memory is in MiB, summed over processes. RSS counts the executable's pages in
@@ -80,8 +84,9 @@ func (l *lab) against(serverFlags string, generator func(url string, command []s
 }
 
 func (l *lab) mcpquakeCommand(flags string) []string {
-	l.runs++
-	return words("mcpquake run --json --out %s/%d --warmup 0s %s", l.work, l.runs, flags)
+	out, err := os.MkdirTemp(l.work, "run")
+	must(err)
+	return words("%s run --json --out %s --warmup 0s %s", l.program, out, flags)
 }
 
 func (l *lab) mcpquake(serverFlags, flags string) cost {
@@ -100,7 +105,7 @@ func (l *lab) mcpquake(serverFlags, flags string) cost {
 	if calls := result.Arms[0].Calls; calls.OK != calls.Scheduled {
 		must(fmt.Errorf("mcpquake %s: not every call succeeded: %+v %v", flags, calls, result.Arms[0].Errors))
 	}
-	c.generator = *result.Arms[0].Generator
+	c.generator, c.p99 = *result.Arms[0].Generator, result.Arms[0].Latency.P99
 	return c
 }
 
@@ -111,10 +116,23 @@ func (l *lab) builtIn(flags string) cost {
 
 func (l *lab) vegeta(serverFlags string, inFlight int) cost {
 	c, _ := l.against(serverFlags, func(url string, _ []string) []string {
-		targetFile := l.file("targets", "POST "+url+"\nContent-Type: application/json\n@"+l.file("body", callBody)+"\n")
-		return words("vegeta attack -targets %s -rate 0 -workers %d -max-workers %[2]d -duration 4s -output /dev/null", targetFile, inFlight)
+		return words("vegeta attack -targets %s -rate 0 -workers %d -max-workers %[2]d -duration 4s -output /dev/null", l.targets(url), inFlight)
 	})
 	return c
+}
+
+func (l *lab) targets(url string) string {
+	return l.file("targets", "POST "+url+"\nContent-Type: application/json\n@"+l.file("body", callBody)+"\n")
+}
+
+// pacedVegeta gives the p99 that vegeta reports at that many requests a second.
+func (l *lab) pacedVegeta(rate int, length time.Duration) float64 {
+	saved := filepath.Join(l.work, "attack")
+	l.against("", func(url string, _ []string) []string {
+		return words("vegeta attack -targets %s -rate %d -duration %s -output %s", l.targets(url), rate, length, saved)
+	})
+	_, stdout := watch(words("vegeta report -type json %s", saved))
+	return gjson.GetBytes(stdout, "latencies.99th").Float() / float64(time.Millisecond)
 }
 
 func (l *lab) wrk(serverFlags string, inFlight int) cost {

@@ -21,15 +21,20 @@ func main() {
 		must(roles[os.Args[1]](os.Args[2:]))
 		return
 	}
-	rounds := flag.Int("rounds", 3, "how many times each contender runs")
+	rounds := flag.Int("rounds", 5, "how many times each contender runs")
 	only := flag.String("only", "", "run only the measures whose title matches")
+	released := flag.String("released", "", "the binary of an earlier release, to measure beside this one")
 	flag.Parse()
 	work, err := os.MkdirTemp("", "bench")
 	must(err)
 	defer os.RemoveAll(work)
 
 	fmt.Println("| Measure | mcpquake | Against | Ratio (range) |\n|---|---|---|---|")
-	for _, m := range measures(&lab{work: work}) {
+	earlier := measures(&lab{work: work, program: *released})
+	for i, m := range measures(&lab{work: work, program: "mcpquake"}) {
+		if *released != "" {
+			m.contenders = append(m.contenders, contender{"the release", earlier[i].contenders[0].take})
+		}
 		if regexp.MustCompile(*only).MatchString(m.title) {
 			m.report(m.run(*rounds))
 		}
