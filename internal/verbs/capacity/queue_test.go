@@ -52,7 +52,11 @@ func (q *queue) Call(_ context.Context, n int64) error {
 func (q *queue) Slice(ctx context.Context, stages ...loadgen.Stage) (load.Slice, error) {
 	q.slices++
 	began := time.Now()
-	totals := loadgen.Run(ctx, q, loadgen.Options{Stages: stages, Poisson: q.sc.Poisson, Seed: int64(q.slices)})
+	options := loadgen.Options{Stages: stages}
+	if q.sc.Poisson {
+		options.Pacer = loadgen.Poisson(int64(q.slices))
+	}
+	totals := loadgen.Run(ctx, q, options)
 	return load.Slice{Totals: totals, Wall: time.Since(began)}, nil
 }
 
