@@ -25,7 +25,7 @@ mcpquake record --out /home/me/shop.yaml -- node server.js
 
 # Over HTTP: point the host at 127.0.0.1:8800, and end with Ctrl-C
 mcpquake record --url http://127.0.0.1:3000/mcp --listen 127.0.0.1:8800`,
-		Long: "It passes everything on, and writes the calls, the pauses and the answers as a journey, with a save wherever an argument came from an earlier reply. Secrets are left out, but other arguments are saved, and a replay repeats writes too.",
+		Long: "It passes everything on, and writes the calls, the pauses and the answers as a journey, with a save wherever an argument came from an earlier reply. A secret is left out if its name or its shape gives it away. Every other argument is saved, so read the file before you share it. A replay repeats writes too.",
 	}
 	all := pflag.NewFlagSet("", pflag.ContinueOnError)
 	binding := &Binding{scenario.Bind(all, "init"), cmd}

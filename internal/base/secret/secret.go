@@ -1,4 +1,6 @@
-// Package secret keeps tokens out of text that a server or a library wrote.
+// Package secret is the one way in which secrets are found and hidden. A value is secret
+// if a word of its name says so, wherever it stands, or if it has a well-known shape.
+// A Set also hides the values that it was given, under any name and in any usual spelling.
 package secret
 
 import (
@@ -23,81 +25,143 @@ const (
 
 // Set is safe for concurrent use, and its zero value is empty.
 type Set struct {
-	mu     sync.RWMutex
+	mu sync.RWMutex
+	// byStem holds the spellings by their start, which is all of a short one.
 	byStem map[string][]string
-	order  []string
-	short  []string
+	known  map[string]bool
+	// passing holds, oldest first, those that came after the first Add.
+	passing []string
 }
 
-// Add remembers values to hide. Of "Bearer abc", the last word counts too.
+// NewSet holds the values for good.
+func NewSet(values ...string) *Set {
+	s := new(Set)
+	s.Add(values...)
+	return s
+}
+
+// Add remembers values to hide. Those of the first call are never let go.
 func (s *Set) Add(values ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.byStem == nil {
-		s.byStem = map[string][]string{}
+	first := s.known == nil
+	if first {
+		s.byStem, s.known = map[string][]string{}, map[string]bool{}
 	}
-	for _, value := range spellings(values) {
-		switch {
-		case len(value) >= stem:
-			s.byStem[value[:stem]] = append(s.byStem[value[:stem]], value)
-			s.order = append(s.order, value[:stem])
-		case len(value) >= shortest && len(s.short) < kept:
-			s.short = append(s.short, value)
-		}
-	}
-	for ; len(s.order) > kept; s.order = s.order[1:] {
-		if oldest := s.order[0]; len(s.byStem[oldest]) == 1 {
-			delete(s.byStem, oldest)
-		} else {
-			s.byStem[oldest] = s.byStem[oldest][1:]
-		}
-	}
-}
-
-// spellings adds the forms that a value takes in a URL, in JSON, and in JSON that is quoted again.
-func spellings(values []string) (all []string) {
-	inner := func(quoted string) string { return quoted[1 : len(quoted)-1] }
 	for _, value := range values {
-		value = strings.TrimSpace(value)
-		value = value[strings.LastIndexByte(value, ' ')+1:]
-		if len(value) < shortest {
-			continue
+		for _, form := range spellings(value) {
+			if s.known[form] {
+				continue
+			}
+			s.known[form] = true
+			s.byStem[stemOf(form)] = append(s.byStem[stemOf(form)], form)
+			if !first {
+				s.passing = append(s.passing, form)
+			}
 		}
-		escaped, _ := json.Marshal(value) // A string always encodes.
-		forms := []string{value, url.QueryEscape(value)}
-		for _, once := range []string{inner(strconv.Quote(value)), inner(string(escaped))} {
-			forms = append(forms, once, inner(strconv.Quote(once)), strings.ReplaceAll(once, "/", `\/`))
-		}
-		slices.Sort(forms)
-		all = append(all, slices.Compact(forms)...)
 	}
-	return all
+	for ; len(s.passing) > kept; s.passing = s.passing[1:] {
+		s.forget(s.passing[0])
+	}
 }
 
-// Scrub replaces each secret in text, and the start of one at its end.
+func stemOf(value string) string { return value[:min(len(value), stem)] }
+
+func (s *Set) forget(value string) {
+	delete(s.known, value)
+	alike := s.byStem[stemOf(value)]
+	if len(alike) == 1 {
+		delete(s.byStem, stemOf(value))
+		return
+	}
+	// The oldest is near the front, so this costs little.
+	alike[slices.Index(alike, value)] = alike[0]
+	s.byStem[stemOf(value)] = alike[1:]
+}
+
+// spellings gives the forms that a value takes in a URL, a shell's quotes, JSON, and JSON that is quoted again.
+// Each line of a key counts too, since a log may put something between them.
+func spellings(value string) []string {
+	value = strings.TrimSpace(value)
+	value = strings.TrimSpace(value[schemeOf(value):])
+	if len(value) < shortest {
+		return nil
+	}
+	forms := []string{value}
+	if url.QueryEscape(value) == value {
+		return forms
+	}
+	forms = append(forms, url.QueryEscape(value), url.PathEscape(value), strings.ReplaceAll(url.QueryEscape(value), "+", "%20"),
+		strings.ReplaceAll(value, "'", `'\''`), strings.Join(strings.Fields(value), " "))
+	inner := func(quoted string) string { return quoted[1 : len(quoted)-1] }
+	escaped, _ := json.Marshal(value) // A string always encodes.
+	for _, once := range []string{inner(strconv.Quote(value)), inner(strconv.QuoteToASCII(value)), inner(string(escaped))} {
+		forms = append(forms, once, inner(strconv.Quote(once)), strings.ReplaceAll(once, "/", `\/`))
+	}
+	for line := range strings.Lines(strings.ReplaceAll(value, `\n`, "\n")) {
+		if line = strings.TrimSpace(line); len(line) >= stem && !strings.HasPrefix(line, "-----") {
+			forms = append(forms, line)
+		}
+	}
+	return slices.DeleteFunc(forms, func(form string) bool { return len(form) < shortest })
+}
+
+// Scrub masks each secret in text, and the start of one at its end. Scrub before you cut.
 func (s *Set) Scrub(text string) string {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
+	return s.Replace(text, func(string) string { return Mask })
+}
+
+// Replace is Scrub with a mask of the caller's choosing.
+func (s *Set) Replace(text string, mask func(secret string) string) string {
+	return replace(text, append(s.locate(text), find(text)...), mask)
+}
+
+// ReplaceWords is Replace for the words of a command, before any quoting.
+func (s *Set) ReplaceWords(words []string, mask func(secret string) string) (masked []string) {
+	previous := ""
+	for _, word := range words {
+		masked = append(masked, replace(word, append(s.locate(word), inWord(previous, word)...), mask))
+		previous = word
+	}
+	return masked
+}
+
+func replace(text string, spans []span, mask func(string) string) string {
+	if len(spans) == 0 {
+		return text
+	}
 	var out strings.Builder
 	done := 0
-	for at := 0; len(s.order) > 0 && at+stem <= len(text); at++ {
+	for _, s := range joined(spans) {
+		out.WriteString(text[done:s.from] + mask(text[s.from:s.to]))
+		done = s.to
+	}
+	return out.String() + text[done:]
+}
+
+// locate finds the values that the set holds.
+func (s *Set) locate(text string) (found []span) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for at := 0; len(s.known) > 0 && at+shortest <= len(text); at++ {
 		if n := s.match(text[at:]); n > 0 {
-			out.WriteString(text[done:at] + Mask)
-			done = at + n
-			at = done - 1
+			found = append(found, span{at, at + n})
+			at += n - 1
 		}
 	}
-	if done > 0 {
-		text = out.String() + text[done:]
-	}
-	for _, value := range s.short {
-		text = strings.ReplaceAll(text, value, Mask)
-	}
-	return text
+	return found
 }
 
 // match returns the length of the secret that text starts with, or 0.
 func (s *Set) match(text string) (longest int) {
+	for n := shortest; n < stem && n <= len(text); n++ {
+		if s.known[text[:n]] {
+			longest = n
+		}
+	}
+	if len(text) < stem {
+		return longest
+	}
 	for _, value := range s.byStem[text[:stem]] {
 		n := stem
 		for n < min(len(value), len(text)) && value[n] == text[n] {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -66,14 +65,4 @@ func (a address) transport() string {
 		return SSE
 	}
 	return HTTP
-}
-
-var (
-	userInfo   = regexp.MustCompile(`^([^/?#]*//)?[^/?#]*@`)
-	queryValue = regexp.MustCompile(`([?&][^=&]*=)[^&]*`)
-)
-
-// maskURL hides the two parts of a URL where keys are put.
-func maskURL(s string) string {
-	return queryValue.ReplaceAllString(userInfo.ReplaceAllString(s, "${1}"+masked+"@"), "${1}"+masked)
 }

@@ -3,12 +3,9 @@ package scenario
 import (
 	"fmt"
 	"reflect"
-	"slices"
-	"strings"
 
 	"github.com/spf13/pflag"
 
-	"github.com/mcpquake/mcpquake/internal/base/secret"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
 )
@@ -115,10 +112,7 @@ func (f *Flags) Scenario(line Line) (*Scenario, error) {
 	if err := b.build(); err != nil {
 		return nil, err
 	}
-	b.Repeat = strings.Join(f.repeat(line, b.Seed, ""), "")
-	if f.verb == audit {
-		b.RepeatOnly = [2]string(f.repeat(line, b.Seed, "only"))
-	}
+	f.repeat(line, &b.Scenario)
 	return &b.Scenario, nil
 }
 
@@ -193,50 +187,4 @@ func (d *document) fieldsFor(o option, node yamlfile.Node) ([]reflect.Value, err
 		fields = append(fields, fieldOf(reflect.ValueOf(&several[i].Value).Elem(), name))
 	}
 	return fields, nil
-}
-
-const masked = "***"
-
-// repeat is the command that runs this again, fit to be published: its flags, and what follows them.
-func (f *Flags) repeat(line Line, seed int64, without string) []string {
-	words := slices.Concat([]string{line.Program, f.name}, line.Operands, line.Extra)
-	for _, s := range f.settings {
-		switch name := s.option.name; {
-		case name == "out" || name == "seed" || name == without:
-		case s.option.value != "":
-			words = append(words, "--"+name, mask(s.option, s.value))
-		case s.value == "true":
-			words = append(words, "--"+name)
-		default:
-			words = append(words, "--"+name+"="+s.value)
-		}
-	}
-	if f.verb&loads != 0 {
-		words = append(words, "--seed", fmt.Sprint(seed))
-	}
-	if len(line.Command) > 0 {
-		return []string{shellLine(words), " -- " + secret.MaskCommand(shellLine(line.Command))}
-	}
-	return []string{shellLine(words), ""}
-}
-
-var placeholders = []string{portMark, "{config}", "{upstream_url}", "{upstream_cmd}", "{upstream_token}"}
-
-func mask(o option, value string) string {
-	switch o.name {
-	case "header":
-		name, _, _ := strings.Cut(value, ":")
-		return name + ": " + masked
-	case "env":
-		if name, rest, _ := strings.Cut(value, "="); !slices.Contains(placeholders, rest) {
-			return name + "=" + masked
-		}
-	}
-	switch {
-	case o.tag("secret") != "":
-		return masked
-	case o.value == "URL" || isURL(value):
-		return maskURL(value)
-	}
-	return secret.MaskCommand(value)
 }

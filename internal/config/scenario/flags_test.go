@@ -186,7 +186,11 @@ func TestRepeatGivesTheSameScenario(t *testing.T) {
 func TestSecretsStayOutOfRepeatAndMessages(t *testing.T) {
 	for _, line := range []string{
 		"run --url 'http://me:s3cret@localhost:1/?k=s3cret' --header 'X-Key: s3cret' --token-cmd 'echo s3cret'",
-		"run --env KEY=s3cret -- srv",
+		"run --env KEY=s3cret -- srv s3cret",
+		"run --url http://localhost:1/s/s3cret0123456789abcdefghij/mcp",
+		`run --tool t --args '{"api_key":"s3cret"}' -- srv --password "it's s3cret" --key=/s3cret --config '{"apiKey":"s3cret"}'`,
+		"run --resource db://me:s3cret@host -- srv",
+		`gate --base "srv --password 'a s3cret'" --head "TOKEN=s3cret srv"`,
 		"run --url http://localhost:1 --token-env sk-s3cret",
 		"run --url http://localhost:1 --header 'Bearer s3cret'",
 		"run --url http://localhost:1 --header 'X: s3cret\nY: z'",
@@ -198,10 +202,24 @@ func TestSecretsStayOutOfRepeatAndMessages(t *testing.T) {
 			shown = err.Error()
 		} else {
 			shown = sc.Repeat + sc.Upstreams[0].Shown + sc.Upstreams[0].Name
+			for _, op := range sc.Mix {
+				shown += op.Label()
+			}
 		}
 		if strings.Contains(shown, "s3cret") {
 			t.Errorf("%s shows %s", line, shown)
 		}
+	}
+}
+
+func TestAFindingsCommandRunsOrNamesTheFlagsToAdd(t *testing.T) {
+	for line, want := range map[string]string{
+		"audit --seed 1 --only server-answers --env MS=100 -- srv": "mcpquake audit --env MS=100 --seed 1 --only X -- srv",
+		"audit --seed 1 --env NAME=unknown -- srv":                 "your own command, with --seed 1 --only X",
+		"audit --seed 1 -- srv --password abc":                     "your own command, with --seed 1 --only X",
+	} {
+		parts := typed(t, line).RepeatOnly
+		equal(t, line, parts[0]+" --only X"+parts[1], want)
 	}
 }
 

@@ -29,6 +29,8 @@ type Journey struct {
 	Listen  bool
 	Answers Answers `json:",omitempty"`
 	Steps   []Step
+	// Secret names the placeholders that stand for secrets.
+	Secret []string `json:",omitempty"`
 }
 
 // Data is the part of a data file that a journey uses.

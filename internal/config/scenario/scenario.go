@@ -10,7 +10,7 @@ type Scenario struct {
 	// Verb is run, audit, contract, gate, compare, soak, capacity or init.
 	Verb string
 	// Repeat is the command line that runs this again: with the seed, without
-	// --out, and with the values of headers, --env and --token-cmd masked.
+	// --out, and with its secrets masked.
 	Repeat string
 	// Notes tell the user of input that was accepted but has no effect.
 	Notes []string
@@ -60,6 +60,7 @@ type Scenario struct {
 	Strict      bool
 	Allow, Only []string
 	// RepeatOnly is an audit's Repeat without any --only, cut in two where one goes.
+	// If a secret was masked, it names the flags to add to the user's own command instead.
 	RepeatOnly [2]string
 
 	// FullJournal keeps every event of a tapped arm, not a sample.

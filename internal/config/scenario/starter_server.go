@@ -3,9 +3,7 @@ package scenario
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -66,13 +64,13 @@ func (w *starterWriter) server(settings []setting, u Upstream) {
 		case name == "url":
 			keys[name] = w.urlWithoutSecrets(s.value)
 		case name == "token-cmd":
-			keys[name] = w.without(secret.InCommand([]string{s.value}), s.value, asWritten, "${%s}")
+			keys[name] = w.withVariables(s.value)
 		default:
 			keys[name] = s.value
 		}
 	}
 	if keys["config"] == nil && len(u.Command) > 0 {
-		keys["command"] = w.commandWithoutSecrets(u.Command)
+		keys["command"] = w.commandWithoutSecrets(u)
 	}
 	if here := w.relative("."); here != "." && keys["dir"] == nil && u.Dir == "" && (len(u.Command) > 0 || u.TokenCmd != "") {
 		keys["dir"] = here
@@ -86,12 +84,10 @@ func (w *starterWriter) server(settings []setting, u Upstream) {
 	}
 }
 
-var secretName = regexp.MustCompile(`(?i)key|token|secret|pass|auth|cookie|credential|session`)
-
-// withoutSecret keeps what looks like a credential out of a file that is meant to be committed.
+// withoutSecret keeps a secret out of a file that is meant to be committed.
 func (w *starterWriter) withoutSecret(name, value string) string {
-	if !secretName.MatchString(name) || slices.Contains(placeholders, value) {
-		return w.without(secret.PasswordsIn(value), value, asWritten, "${%s}")
+	if !secret.InVariable(name, value) {
+		return w.withVariables(value)
 	}
 	name = hostconfig.VariableName(strings.TrimSpace(name))
 	w.variables = append(w.variables, name)
@@ -108,45 +104,45 @@ func (w *starterWriter) relative(p string) string {
 	return p
 }
 
-func asWritten(s string) string { return s }
-
-// without puts a new variable, written by format, in place of each secret in s. quote is for the rest of s.
-func (w *starterWriter) without(secrets []string, s string, quote func(string) string, format string) string {
-	for _, value := range secrets {
-		if before, after, found := strings.Cut(s, value); found && value != "" {
-			name := fmt.Sprint("MCP_SECRET_", len(w.variables)+1)
-			w.variables = append(w.variables, name)
-			return w.without(secrets, before, quote, format) + fmt.Sprintf(format, name) + w.without(secrets, after, quote, format)
-		}
-	}
-	if s == "" {
-		return ""
-	}
-	return quote(s)
+// variable names a new variable, which the user is told to export.
+func (w *starterWriter) variable(string) string {
+	w.variables = append(w.variables, fmt.Sprint("MCP_SECRET_", len(w.variables)+1))
+	return "${" + w.variables[len(w.variables)-1] + "}"
 }
 
-// urlWithoutSecrets takes any long value in the query for a key, whatever its name.
+// withVariables puts one in place of each secret in s, and of each of more.
+func (w *starterWriter) withVariables(s string, more ...string) string {
+	return secret.NewSet(append(secret.Inherited(), more...)...).Replace(s, w.variable)
+}
+
 func (w *starterWriter) urlWithoutSecrets(address string) string {
-	address = queryValue.ReplaceAllStringFunc(address, func(pair string) string {
-		name, value, _ := strings.Cut(pair[1:], "=")
-		if len(value) >= 8 && !secretName.MatchString(name) {
-			return pair[:len(name)+2] + w.without([]string{value}, value, asWritten, "${%s}")
-		}
-		return pair[:len(name)+2] + w.withoutSecret(name, value)
-	})
-	return w.without(secret.PasswordsIn(address), address, asWritten, "${%s}")
+	// A short password may also be the user's name or the host's, which stay.
+	keys := slices.DeleteFunc(inServerURL(address), func(key string) bool { return slices.Contains(secret.In(address), key) })
+	return w.withVariables(address, keys...)
 }
 
 // commandWithoutSecrets gives the words or, since only a line can hold variables, a line.
-func (w *starterWriter) commandWithoutSecrets(words []string) any {
-	secrets := slices.DeleteFunc(secret.InEnvironment(os.Environ(), true), func(value string) bool { return len(value) < 8 })
-	secrets, before := append(secret.InCommand(words), secrets...), len(w.variables)
-	var line []string
-	for _, word := range words {
-		line = append(line, cmp.Or(w.without(secrets, word, func(s string) string { return shellLine([]string{s}) }, `"${%s}"`), "''"))
-	}
-	if len(w.variables) == before {
+func (w *starterWriter) commandWithoutSecrets(u Upstream) any {
+	known := slices.DeleteFunc(u.secrets(), func(value string) bool {
+		return len(value) < recognisable || slices.Contains(secret.InCommand(u.Command), value)
+	})
+	// No word of a command can hold a NUL.
+	const gap = "\x00"
+	words := secret.NewSet(append(secret.Inherited(), known...)...).ReplaceWords(u.Command, func(string) string { return gap })
+	if slices.Equal(words, u.Command) {
 		return words
 	}
-	return strings.Join(line, " ")
+	for i, word := range words {
+		var quoted strings.Builder
+		for n, part := range strings.Split(word, gap) {
+			if n > 0 {
+				quoted.WriteString(`"` + w.variable("") + `"`)
+			}
+			if part != "" {
+				quoted.WriteString(shellLine([]string{part}))
+			}
+		}
+		words[i] = cmp.Or(quoted.String(), "''")
+	}
+	return strings.Join(words, " ")
 }

@@ -9,8 +9,8 @@ import (
 
 func TestStarterNamesAVariableForEachSecret(t *testing.T) {
 	inFolder(t)
-	starter := start(t, "s.yaml", `init --url 'http://me:hush1@127.0.0.1:{port}/mcp?key=hush2&v=2&sig=hush3-is-long' --env DB=mysql://a:hush4@db `+
-		`-- srv 'postgres://app:hush5@db/my shop' --api-key hush6-is-long '' '{port}'`)
+	starter := start(t, "s.yaml", `init --url 'http://me:hush1@127.0.0.1:{port}/mcp?key=hush2&v=2&sig=hush3-is-long' --env DB=mysql://a:hush4@db --env GITHUB_PAT=hush7 `+
+		`-- srv 'postgres://app:hush5@db/my shop' --api-key 'hush6 hush6' --config '{"apiKey":"hush8"}' '' '{port}'`)
 	if strings.Contains(string(starter.Text), "hush") {
 		t.Fatalf("a secret is in the file:\n%s", starter.Text)
 	}
@@ -20,8 +20,8 @@ func TestStarterNamesAVariableForEachSecret(t *testing.T) {
 		}
 	}
 	u := typed(t, "run s.yaml").Upstreams[0]
-	equal(t, "server", []any{u.URL, u.Env, u.Command}, []any{"http://me:x@127.0.0.1:{port}/mcp?key=x&v=2&sig=x", []string{"DB=mysql://a:x@db"},
-		[]string{"srv", "postgres://app:x@db/my shop", "--api-key", "x", "", "{port}"}})
+	equal(t, "server", []any{u.URL, u.Env, u.Command}, []any{"http://me:x@127.0.0.1:{port}/mcp?key=x&v=2&sig=x", []string{"DB=mysql://a:x@db", "GITHUB_PAT=x"},
+		[]string{"srv", "postgres://app:x@db/my shop", "--api-key", "x", "--config", `{"apiKey":"x"}`, "", "{port}"}})
 }
 
 func TestStartersJourneyRunsOnceItTakesTheMixsPlace(t *testing.T) {

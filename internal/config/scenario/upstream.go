@@ -132,7 +132,7 @@ func (b *builder) upstream(s server, name string) (Upstream, error) {
 		u.Transport = cmp.Or(string(s.Transport.Value), s.URL.Value.transport())
 	}
 	if len(u.Command) > 0 {
-		u.Name, u.Shown = filepath.Base(u.Command[0]), secret.MaskCommand(s.Command.Value.written)
+		u.Name, u.Shown = filepath.Base(u.Command[0]), secret.NewSet(append(secret.Inherited(), u.secrets()...)...).Replace(s.Command.Value.written, stars)
 		if u.Dir != "" && !isBareName(u.Command[0]) && !filepath.IsAbs(u.Command[0]) {
 			u.Command[0] = filepath.Join(u.Dir, u.Command[0])
 		}

@@ -124,6 +124,8 @@ type Interval struct {
 
 // News is all that has happened since the last poll.
 type News struct {
+	// Secrets are those that agents have saved from replies.
+	Secrets []string
 	// Events are in no order. None before Until is still to come.
 	Events    []journal.Event
 	Until     time.Duration

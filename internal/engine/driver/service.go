@@ -66,6 +66,7 @@ type service struct {
 
 	mu        sync.Mutex // guards the fields below
 	intervals []Interval
+	learned   []string
 	made      int64
 }
 
@@ -126,6 +127,7 @@ func (s *service) Poll(_ None, news *News) error {
 	news.Started, news.Trouble = s.started.Load(), s.troubles.drain()
 	s.mu.Lock()
 	news.Intervals, s.intervals = s.intervals, nil
+	news.Secrets, s.learned = s.learned, nil
 	s.mu.Unlock()
 	if len(news.Intervals) > 0 {
 		samples := []metrics.Sample{{Name: "/sched/goroutines:goroutines"}, {Name: "/gc/heap/live:bytes"}}
@@ -133,6 +135,14 @@ func (s *service) Poll(_ None, news *News) error {
 		news.Goroutines, news.HeapBytes = int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
 	}
 	return nil
+}
+
+// learn hides a secret from now on, here and in the runner.
+func (s *service) learn(value string) {
+	s.secrets.Add(value)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.learned = append(s.learned, value)
 }
 
 // Abort cancels every call and command in progress.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -133,6 +134,9 @@ func (c *stepCall) check(result []byte, failure error, value func(string) string
 		var compact bytes.Buffer
 		if err := json.Compact(&compact, []byte(found.Raw)); err != nil {
 			return c.unexpected(path+" is not valid JSON", said)
+		}
+		if slices.Contains(c.journey.Secret, name) {
+			c.learn(found.Str)
 		}
 		c.save(name, compact.String())
 	}

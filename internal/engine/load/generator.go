@@ -156,7 +156,7 @@ func (g *Generator) Arm(sum Slice) results.Arm {
 	for i := range arm.Errors {
 		arm.Errors[i].Text = g.servers.Secrets.Scrub(arm.Errors[i].Text)
 	}
-	arm.Calling = describeMix(g.servers.Scenario, g.mix) + describeJourneys(g.servers.Scenario.Journeys)
+	arm.Calling = g.servers.Secrets.Scrub(describeMix(g.servers.Scenario, g.mix) + describeJourneys(g.servers.Scenario.Journeys))
 	return arm
 }
 

@@ -83,6 +83,7 @@ func (g *Generator) Poll() error {
 	if err := g.driver.call("Poll", nil, &news); err != nil {
 		return err
 	}
+	g.servers.Secrets.Add(news.Secrets...)
 	halt := g.noteExits(news.Trouble.Exits)
 	g.sofar.Shortage = cmp.Or(g.sofar.Shortage, news.Trouble.Shortage)
 	handshakes := g.handshakes

@@ -69,11 +69,8 @@ func New(opts Options) *Observer {
 // Now is the journal's time.
 func (o *Observer) Now() time.Duration { return o.clock.Now() }
 
-// Record stamps an event of this process, and hides the secrets in its text.
+// Record stamps an event of this process.
 func (o *Observer) Record(e journal.Event) {
-	if e.Text != "" && e.Kind != journal.Request && (e.Kind != journal.Reply || e.Outcome != journal.OK) {
-		e.Text = o.secrets.Scrub(e.Text)
-	}
 	o.intake.Lock()
 	defer o.intake.Unlock()
 	e.At = o.clock.Now()
@@ -124,6 +121,12 @@ func (o *Observer) fold(news *driver.News, advance bool) error {
 	o.batch = append(o.batch[:0], o.ours[:n]...)
 	o.ours = slices.Delete(o.ours, 0, n)
 	o.intake.Unlock()
+	// Only now are the secrets known that agents had saved by then.
+	for i, e := range o.batch {
+		if e.Text != "" && e.Kind != journal.Request && (e.Kind != journal.Reply || e.Outcome != journal.OK) {
+			o.batch[i].Text = o.secrets.Scrub(e.Text)
+		}
+	}
 
 	n = before(o.theirs, news.Until)
 	for ours, theirs := o.batch, o.theirs[:n]; len(ours)+len(theirs) > 0; {

@@ -3,12 +3,8 @@ package upstream
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
-	"net/url"
 	"os"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -64,7 +60,7 @@ func Open(ctx context.Context, sc *scenario.Scenario, options Options) (*Set, er
 }
 
 func newSet(sc *scenario.Scenario, options Options, open func(*Server) error) (_ *Set, err error) {
-	s := &Set{Scenario: sc, FixedSecrets: SecretsOf(sc), options: options}
+	s := &Set{Scenario: sc, FixedSecrets: sc.Secrets(), options: options}
 	s.Secrets.Add(s.FixedSecrets...)
 	if s.Self, err = os.Executable(); err != nil {
 		return nil, err
@@ -116,32 +112,3 @@ type scrubbed struct {
 
 func (e scrubbed) Error() string { return e.text }
 func (e scrubbed) Unwrap() error { return e.cause }
-
-// SecretsOf gathers the values that a server might repeat and that a report must not.
-func SecretsOf(sc *scenario.Scenario) (values []string) {
-	values = secret.InEnvironment(os.Environ(), true)
-	servers := slices.Clone(sc.Upstreams)
-	if sc.Audit != nil {
-		servers = append(servers, sc.Audit.Subject)
-	}
-	for _, u := range servers {
-		values = append(append(values, os.Getenv(u.TokenEnv), os.Getenv(u.ClientSecretEnv)), secret.InCommand(u.Command)...)
-		for _, line := range u.Headers {
-			if name, value, _ := strings.Cut(line, ":"); secret.Named(name) {
-				values = append(values, strings.TrimSpace(value))
-			}
-		}
-		values = append(values, secret.InEnvironment(u.Env, false)...)
-		values = append(values, secret.InCommand([]string{u.TokenCmd, u.RestartCmd, u.DeployCmd, u.MetricsURL})...)
-		if address, err := url.Parse(strings.ReplaceAll(u.URL, PortPlaceholder, "0")); err == nil {
-			password, _ := address.User.Password()
-			if password != "" {
-				values = append(values, password, base64.StdEncoding.EncodeToString([]byte(address.User.Username()+":"+password)))
-			}
-			for _, given := range address.Query() {
-				values = append(values, given...)
-			}
-		}
-	}
-	return values
-}

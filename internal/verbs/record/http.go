@@ -24,26 +24,32 @@ import (
 	"github.com/mcpquake/mcpquake/internal/mcpwire"
 )
 
-// proxy mirrors a server's whole origin, so that the paths which the server names work through it too.
+// proxy passes on what is meant for the server's URL, and for the paths that the server names.
 type proxy struct {
 	*Recording
 	server    *url.URL
 	header    http.Header
 	transport *http.Transport
+	// listenHost is the host of --listen, as it was written.
+	listenHost string
 
 	finding sync.Mutex
 	// byID holds each session by its id or, over HTTP+SSE, its endpoint. "" is the latest that has neither.
 	byID map[string]*session
+	// paths are the server's, its redirects' and its HTTP+SSE endpoints'.
+	paths map[string]bool
 }
 
 // relayHTTP stands between hosts and an HTTP server, until ctx ends.
-func relayHTTP(ctx context.Context, r *Recording, server *upstream.Server, listener net.Listener, say func(string)) error {
+func relayHTTP(ctx context.Context, r *Recording, server *upstream.Server, listener net.Listener, opts Options) error {
+	listenHost, _, _ := net.SplitHostPort(opts.Listen)
 	direct := server.Direct()
 	trust, err := mcpwire.Trust(direct.CACert)
 	if err != nil {
 		return err
 	}
 	p := &proxy{Recording: r, server: server.Address, header: direct.Header, byID: map[string]*session{},
+		paths: map[string]bool{"/": true, server.Address.Path: true}, listenHost: listenHost,
 		transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, MaxIdleConnsPerHost: 64}}
 	defer p.transport.CloseIdleConnections()
 	if len(direct.Credentials) > 0 {
@@ -54,7 +60,7 @@ func relayHTTP(ctx context.Context, r *Recording, server *upstream.Server, liste
 		r.stop()
 		_ = front.Close()
 	})()
-	say(fmt.Sprintf("Point the host at http://%s%s, use it, and then press Ctrl-C.", listener.Addr(), server.Address.EscapedPath()))
+	opts.Say(fmt.Sprintf("Point the host at http://%s%s, use it, and then press Ctrl-C.", listener.Addr(), server.Address.EscapedPath()))
 	if err := front.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
@@ -83,6 +89,10 @@ func (p *proxy) name(s *session, id string) {
 }
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if status, why := p.refusal(r); status != 0 {
+		http.Error(w, "mcpquake record: "+why, status)
+		return
+	}
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxMessage))
 	if err != nil {
 		panic(http.ErrAbortHandler)
@@ -143,6 +153,9 @@ func (p *proxy) hear(s *session, requests []*call, response *http.Response) erro
 	if to, err := response.Location(); err == nil && to.Host == p.server.Host {
 		// A host that follows it must come back here.
 		response.Header.Set("Location", to.RequestURI())
+		if response.StatusCode == http.StatusTemporaryRedirect || response.StatusCode == http.StatusPermanentRedirect {
+			p.allow(to.Path)
+		}
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
 		s.turnedAway(requests)
@@ -157,6 +170,7 @@ func (p *proxy) hear(s *session, requests []*call, response *http.Response) erro
 			if e.IsMessage() {
 				s.fromServer(e.Data, requests)
 			} else if endpoint, err := response.Request.URL.Parse(string(e.Data)); err == nil && e.Name == "endpoint" {
+				p.allow(endpoint.Path)
 				p.name(s, endpoint.RequestURI())
 				s.change(func() { s.flags["transport"] = scenario.SSE })
 			}

@@ -55,7 +55,7 @@ func pause(pairs []*yaml.Node, key string, d time.Duration) []*yaml.Node {
 func (s *session) members(c *call, object gjson.Result, keys ...string) (pairs []*yaml.Node) {
 	for _, key := range keys {
 		if value := object.Get(key); value.Type != gjson.Null {
-			pairs = append(pairs, word(key), s.node(c, value, key, false))
+			pairs = append(pairs, word(key), s.node(c, value, key, key))
 		}
 	}
 	return pairs
@@ -68,18 +68,18 @@ func (s *session) stepOf(c *call) []*yaml.Node {
 	case listed(c.method) != "":
 		return []*yaml.Node{word("list"), word(listed(c.method))}
 	case kind == "resource" && c.name != "":
-		return []*yaml.Node{word(kind), s.node(c, c.params.Get("uri"), "uri", false)}
+		return []*yaml.Node{word(kind), s.node(c, c.params.Get("uri"), "uri", "uri")}
 	case kind != "" && c.name != "":
 		step := []*yaml.Node{word(kind), word(template.Escape(c.name))}
 		if args := c.params.Get("arguments"); len(args.Map()) > 0 {
-			step = append(step, word("args"), s.node(c, args, "", false))
+			step = append(step, word("args"), s.node(c, args, "", ""))
 		}
 		return step
 	}
 	var params []*yaml.Node
 	c.params.ForEach(func(key, value gjson.Result) bool {
 		if key.Type == gjson.String && key.Str != "_meta" {
-			params = append(params, word(template.Escape(key.Str)), s.node(c, value, key.Str, false))
+			params = append(params, word(template.Escape(key.Str)), s.node(c, value, key.Str, key.Str))
 		}
 		return true
 	})
@@ -173,6 +173,7 @@ type draft struct {
 func (r *Recording) draft() draft {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.scrubAgain()
 	d := draft{flags: maps.Clone(r.flags), warnings: slices.Clone(r.warnings)}
 	for _, s := range r.sessions {
 		if len(s.calls) > 0 {

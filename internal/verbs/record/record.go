@@ -52,9 +52,7 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts Options) (code int, er
 	if err := errors.Join(probe.Close(), os.Remove(probe.Name())); err != nil {
 		return 0, err
 	}
-	secrets := new(secret.Set)
-	secrets.Add(upstream.SecretsOf(sc)...)
-	f := &file{Options: opts, recording: newRecording(secrets, time.Now)}
+	f := &file{Options: opts, recording: newRecording(secret.NewSet(sc.Secrets()...), time.Now)}
 	saving, stopSaving := context.WithCancel(context.Background())
 	var saver sync.WaitGroup
 	saver.Go(func() { f.keepSaving(saving) })
@@ -90,7 +88,7 @@ func serve(ctx context.Context, r *Recording, sc *scenario.Scenario, opts Option
 		return err
 	}
 	defer func() { err = servers.Scrubbed(errors.Join(err, servers.Close())) }()
-	return relayHTTP(ctx, r, servers.Servers[0], listener, opts.Say)
+	return relayHTTP(ctx, r, servers.Servers[0], listener, opts)
 }
 
 // file is where a recording is saved.

@@ -41,6 +41,9 @@ type Recording struct {
 	// warnings say what the file lacks, each once.
 	warnings []string
 	stopped  bool
+	// texts are the strings that the host sent, and learned says that a secret became known since they were last searched.
+	texts   []*yaml.Node
+	learned bool
 }
 
 // session is one host's conversation, and becomes one journey.

@@ -122,6 +122,15 @@ func TestWhatASessionBecomes(t *testing.T) {
 			> {"id":2,"method":"tools/call","params":{"name":"ask","requestState":"s","inputResponses":{"q":{"role":"assistant","model":"m","content":{"type":"text","text":"hi"}}}}}
 			` + data(2, `{}`),
 			`steps: - tool: ask answers: sampling: {content: {type: text, text: hi}, role: assistant, model: m}`},
+		"secrets inside other values, and one that a name gives away later": {
+			ask(1, "a", `{"note":"it is a b c d","url":"https://x.test/?api_key=q1&v=2","env":{"db_pass":"p"},"form":[{"name":"Password","value":"a b c d"}]}`),
+			`steps: - tool: a args: {note: "it is [redacted]", url: "https://x.test/?api_key=[redacted]&v=2", env: {db_pass: "[redacted]"}, form: [{name: Password, value: "[redacted]"}]}`},
+		"what only looks secret": {
+			ask(1, "a", `{"cookie_count":3,"secret_name":"orders-db","auth":{"type":"basic"},"q":"basic orders-db","branch":"sk-learn-upgrade-to-version-2"}`),
+			`steps: - tool: a args: {cookie_count: 3, secret_name: orders-db, auth: {type: basic}, q: "basic orders-db", branch: sk-learn-upgrade-to-version-2}`},
+		"a token from a reply, inside a URL": {
+			ask(1, "a", `{}`) + data(1, `{"token":"t0123456789"}`) + ask(2, "b", `{"url":"https://x.test/?token=t0123456789"}`),
+			`steps: - tool: a save: {token: token} - tool: b args: {url: "https://x.test/?token={{token}}"}`},
 		"secrets": {
 			ask(1, "login", `{"password":"hunter22","db":"postgres://app:s3cr3t@db","note":"use from-the-environment","key":"colour","max_tokens":5,"gh":"ghp_0123456789abcdefgh"}`) +
 				data(1, `{"token":"t-0123456789"}`) + ask(2, "use", `{"token":"t-0123456789","hint":"it is hunter22"}`),

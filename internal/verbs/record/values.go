@@ -166,9 +166,8 @@ func (s *session) placeholder(o origin, key string) string {
 }
 
 // node writes a value that the host sent in a call, which may be nil: with a placeholder
-// for whatever came from an earlier reply, and without secrets. hidden says that all of it is one.
-func (s *session) node(c *call, v gjson.Result, key string, hidden bool) *yaml.Node {
-	hidden = hidden || secretKey.MatchString(key)
+// for whatever came from an earlier reply, and without secrets. Those are judged by label, which is mostly its key.
+func (s *session) node(c *call, v gjson.Result, key, label string) *yaml.Node {
 	switch v.Type {
 	case gjson.JSON:
 		n := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
@@ -177,21 +176,24 @@ func (s *session) node(c *call, v gjson.Result, key string, hidden bool) *yaml.N
 		}
 		v.ForEach(func(name, member gjson.Result) bool {
 			if v.IsObject() {
-				n.Content = append(n.Content, word(template.Escape(s.withoutSecrets(name.Str))), s.node(c, member, name.Str, hidden))
+				n.Content = append(n.Content, word(template.Escape(s.withoutSecrets(name.Str))), s.node(c, member, name.Str, secret.NameOf(v, label, name)))
 			} else {
-				n.Content = append(n.Content, s.node(c, member, key, hidden))
+				n.Content = append(n.Content, s.node(c, member, key, label))
 			}
 			return true
 		})
 		return n
 	case gjson.String, gjson.Number:
-		return s.leaf(c, v, key, hidden)
+		return s.leaf(c, v, key, secret.InMember(label, v.Str))
 	}
 	return &yaml.Node{Kind: yaml.ScalarNode, Value: v.Raw}
 }
 
 func (s *session) leaf(c *call, v gjson.Result, key string, hidden bool) *yaml.Node {
 	value, number := textOf(v), v.Type == gjson.Number
+	if hidden {
+		s.learnSecrets([]string{value})
+	}
 	if o, found := s.source(c, value, key); found {
 		// A placeholder takes the type of what was saved.
 		if convert := map[bool]string{true: "@fromstr", false: "@tostring"}[number]; number != o.number {
@@ -199,8 +201,7 @@ func (s *session) leaf(c *call, v gjson.Result, key string, hidden bool) *yaml.N
 		}
 		return word(s.placeholder(o, key))
 	}
-	if hidden && value != "" {
-		s.secrets.Add(value)
+	if hidden {
 		s.warn(secretLeftOut)
 		return word(secret.Mask)
 	}
@@ -209,7 +210,8 @@ func (s *session) leaf(c *call, v gjson.Result, key string, hidden bool) *yaml.N
 		return &yaml.Node{Kind: yaml.ScalarNode, Value: v.Raw}
 	}
 	var written strings.Builder
-	value, from := s.withoutSecrets(value), 0
+	s.learnSecrets(secret.In(value))
+	from := 0
 	for _, at := range content.Words(value) {
 		part := value[at[0]:at[1]]
 		// Only in a URI can a short number be taken for an id.
@@ -217,13 +219,15 @@ func (s *session) leaf(c *call, v gjson.Result, key string, hidden bool) *yaml.N
 			continue
 		}
 		if o, found := s.source(c, part, "id"); found && !strings.HasSuffix(value[:at[0]], "{") {
-			written.WriteString(template.Escape(value[from:at[0]]) + s.placeholder(o, o.key))
+			written.WriteString(template.Escape(s.withoutSecrets(value[from:at[0]])) + s.placeholder(o, o.key))
 			from = at[1]
 		} else {
 			s.noteSent(part)
 		}
 	}
-	return word(written.String() + template.Escape(value[from:]))
+	n := word(written.String() + template.Escape(s.withoutSecrets(value[from:])))
+	s.texts = append(s.texts, n)
+	return n
 }
 
 func (s *session) noteSent(value string) {
