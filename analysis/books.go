@@ -17,6 +17,8 @@ type books struct {
 	tallies map[string]*tally
 	// silence is the failures since the last success.
 	silence silence
+	// shortage is the limit of this machine that the load met, if any, with what to do.
+	shortage string
 }
 
 // tally is what became of one operation's calls.
@@ -87,6 +89,8 @@ func (b *books) blame(a *tally, how journal.Failure, s Setup) (_ cause, advice s
 		return byFault, ""
 	case how == journal.Mishandled, how == journal.Declined && s.Forgetful && !s.OnlyArm:
 		return byClient, ""
+	case b.shortage != "":
+		return byMachine, "and " + b.shortage
 	case how == journal.Starved:
 		return byMachine, "because this machine was too busy; lower the load, or use a quieter one"
 	case how == journal.Unexplained:

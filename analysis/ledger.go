@@ -149,7 +149,7 @@ func (l *ledger) enter(e *journal.Event) *call {
 	case journal.Backlogged:
 		u.backlogged.add(e.At-time.Duration(e.N), e.At)
 	case journal.Hampered:
-		l.hampered = e.Text
+		l.hampered, l.bookkeeper.shortage = e.Text, e.Text
 	case journal.ArmEnded:
 		l.finished = l.loaded && e.Outcome != journal.Cancelled
 		l.sweep(e.At + 1)

@@ -101,8 +101,6 @@ func (l *ledger) failureOf(c *call) journal.Failure {
 	u, timedOut := c.upstream, c.outcome == journal.TimedOut
 	answered := c.open == 0 && c.reply.At <= c.ended && c.reply.Outcome != journal.Lost && c.reply.Outcome != journal.HungUp && c.requests > 0
 	switch {
-	case l.hampered != "" && !answered:
-		return journal.Starved
 	case c.failed() && (l.needless(c) != "" || l.abandoned(c)):
 		return journal.Mishandled
 	case c.reply.Text == journal.Injected, c.draining, l.Foreign && l.stopping(), l.nearFault(c, 0), !answered && l.nearFault(c, noticing):

@@ -63,6 +63,9 @@ func (f Figures) books(setup Setup) (b books) {
 			a.words[how], a.evidence[how] = words, evidence
 		}
 	}
+	if g := arm.Generator; g != nil {
+		b.shortage = g.Shortage
+	}
 	b.silence = silenceIn(arm.Timeline)
 	// Calls that were in flight at the last success show nothing of the time after it.
 	b.silence.failed = max(b.silence.failed-starved-arm.PeakInFlight, 0)
@@ -76,11 +79,8 @@ func (f Figures) excuseMachine(a *tally, timeout time.Duration) {
 		n := min(a.failed[how], most)
 		a.failed[how], a.failed[journal.Starved] = a.failed[how]-n, a.failed[journal.Starved]+n
 	}
-	if g.Shortage != "" {
-		move(journal.Cut, a.failed[journal.Cut])
-	}
 	// Behind a full CPU all calls queue. One that is lost while the others are quick is the server's.
-	if g.Shortage != "" || g.Limit != "" && !f.Queued && a.slowest > timeout/2 {
+	if g.Limit != "" && !f.Queued && a.slowest > timeout/2 {
 		move(journal.Late, a.failed[journal.Late])
 	}
 	// Each stall that is long enough to matter can time out the calls in flight, and no more.

@@ -59,7 +59,7 @@ var kinds = []Kind{
 	{"upgrade", process, "a restart with another revision and another tool list",
 		restarts | journal.ChangesTools, brief, 0, []need{builtIn}, upgrade},
 	{"deploy", process, "replicas are replaced one by one, or --deploy-cmd runs; for= is the time from SIGTERM to SIGKILL",
-		journal.Disrupts | journal.Deploys, 0, 0, []need{sockets, deployable}, deploy},
+		journal.Disrupts | journal.Deploys, 0, 0, []need{sockets, deployable, drainable}, deploy},
 	{"expire-session", session, "the process lives, but its sessions get 404, with or without a JSON-RPC body",
 		journal.EndsSessions, 0, 0, []need{sockets, sessions}, expireSession},
 	{"fail-handshake", session, "sessions end, and the next initialize or notifications/initialized fails or is slow",
@@ -75,7 +75,7 @@ var kinds = []Kind{
 	{"reconfigure", caller, "the server's entry is replaced, or removed and added, under load",
 		journal.ReplacesEntry, 0, 0, []need{ownClient}, reconfigure},
 	{"shutdown", caller, "the subject is told to stop with calls in flight",
-		journal.StopsClient, 0, 0, nil, shutdown},
+		journal.StopsClient, 0, 0, []need{stoppable}, shutdown},
 	{"reset", network, "share= of the connections are reset, with calls in flight",
 		cuts, 0, 1, []need{sockets}, reset},
 	{"blackhole", network, "bytes are swallowed for a while; then the connections that lost some are reset",
@@ -121,6 +121,8 @@ type Traits struct {
 	BuiltIn     bool
 	Owned       bool
 	Restartable bool
+	// NoSIGTERM is true if this system cannot ask the server to end or, with Foreign, the audited program.
+	NoSIGTERM bool
 	// DeployCmd is true if the user gave a command that deploys it.
 	DeployCmd bool
 	// Sessions is true if there is a handshake whose result the server can forget.
@@ -144,6 +146,10 @@ var (
 		"mcpquake did not start this server; give it a command, or --restart-cmd"}
 	deployable = need{func(t Traits) bool { return (t.Owned || t.DeployCmd) && !t.Foreign },
 		"it needs a server of yours that mcpquake starts, or --deploy-cmd"}
+	drainable = need{func(t Traits) bool { return !t.NoSIGTERM || t.DeployCmd },
+		"a deploy sends SIGTERM, and there is none on Windows; give --deploy-cmd"}
+	stoppable = need{func(t Traits) bool { return !t.NoSIGTERM || !t.Foreign },
+		"it sends the audited program SIGTERM, and there is none on Windows"}
 	owned = need{func(t Traits) bool { return t.Owned },
 		"it signals the server's process, and mcpquake did not start this one"}
 	behind = need{func(t Traits) bool { return t.Owned && !t.BuiltIn },

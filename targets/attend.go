@@ -22,3 +22,21 @@ func (k *Keeper) Attend(cmd *exec.Cmd) (release func(), err error) {
 		forget()
 	}, nil
 }
+
+// Adopt starts a command that stays in our process group, with our terminal, and that
+// the caller waits for. What it leaves running is the owner's, and ends with the Keeper.
+func (k *Keeper) Adopt(cmd *exec.Cmd, owner string) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	number := k.family.number(owner)
+	cmd.Env = append(cmd.Environ(), k.family.marker(number))
+	if err := startGroup(cmd); err != nil {
+		return startError(cmd, err)
+	}
+	if groupExists(cmd.Process.Pid) { // on Windows it leads a job
+		k.family.groups[cmd.Process.Pid] = number
+	} else {
+		endGroup(cmd.Process.Pid)
+	}
+	return nil
+}

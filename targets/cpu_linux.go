@@ -23,6 +23,9 @@ func CPUTime(pid int) (time.Duration, error) {
 // Pin holds the processes, their descendants and whatever those start to one of the
 // CPUs that we may use: number turn, counted round. release gives them back what they had.
 func Pin(turn int, roots ...int) (release func() error, err error) {
+	if slices.ContainsFunc(roots, func(pid int) bool { return len(containersOf(pid)) > 0 }) {
+		return nil, errors.New("a container's CPUs are its engine's to set")
+	}
 	var ours, one unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &ours); err != nil {
 		return nil, fmt.Errorf("read the allowed CPUs: %w", err)

@@ -11,10 +11,12 @@ import (
 // ownerBits is the part of a brand that numbers the owner; the rest is the family's id.
 const ownerBits = 20
 
+const markerName = "MCPQUAKE_KEEPER_"
+
 // A family recognises the processes of one Keeper. No single sign is enough: a
 // descendant can leave its process group, start with an empty environment, and
 // outlive its parent. So it goes by the group, an environment marker, a brand
-// that the kernel hands down (on Linux), and ancestry.
+// that the kernel hands down (on Linux), and ancestry. On Windows the group is a job, which nothing leaves.
 type family struct {
 	id     uint64
 	owners []string    // an owner's number is its index
@@ -35,21 +37,20 @@ func (f *family) number(owner string) int {
 }
 
 // The id is in the variable's name, so that the marks of nested Keepers add up.
-func (f *family) markerPrefix() string    { return fmt.Sprintf("MCPQUAKE_KEEPER_%X=", f.id) }
+func (f *family) markerPrefix() string    { return fmt.Sprintf("%s%X=", markerName, f.id) }
 func (f *family) marker(owner int) string { return f.markerPrefix() + strconv.Itoa(owner) }
 func (f *family) brand(owner int) uint64  { return f.id<<ownerBits | uint64(owner) }
 
 // ownerOf reads the signs that pid itself carries.
-func (f *family) ownerOf(pid int) (owner int, ours bool) {
-	if owner, ours = f.groups[groupOf(pid)]; ours {
+func (f *family) ownerOf(t table, pid int) (owner int, ours bool) {
+	if owner, ours = f.groups[t.groupOf(pid)]; ours {
 		return owner, true
 	}
 	if b := brandOf(pid); b>>ownerBits == f.id {
 		return int(b & (1<<ownerBits - 1)), true
 	}
-	env, _ := handle(pid).Environ() // another user's, or gone: not ours
 	prefix := f.markerPrefix()
-	for _, entry := range env {
+	for _, entry := range environOf(pid) {
 		if value, ok := strings.CutPrefix(entry, prefix); ok {
 			owner, err := strconv.Atoi(value)
 			return owner, err == nil
@@ -61,7 +62,7 @@ func (f *family) ownerOf(pid int) (owner int, ours bool) {
 func (f *family) members(t table, wanted func(owner int) bool) []int {
 	var marked []int
 	for _, pid := range t.pids {
-		if owner, ours := f.ownerOf(pid); ours && wanted(owner) {
+		if owner, ours := f.ownerOf(t, pid); ours && wanted(owner) {
 			marked = append(marked, pid)
 		}
 	}

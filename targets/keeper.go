@@ -39,6 +39,7 @@ func NewKeeper() (*Keeper, error) {
 	if err := adoptOrphans(); err != nil {
 		return nil, fmt.Errorf("become a subreaper: %w", err)
 	}
+	shareOpenFilesLimit()
 	dir, err := os.MkdirTemp(shortTempDir(), "mcpquake-")
 	if err != nil {
 		return nil, fmt.Errorf("make a temporary folder: %w", err)
@@ -80,16 +81,15 @@ type Leftover struct {
 	PID    int
 	Name   string // the program alone: arguments may hold tokens
 	Zombie bool
+	// Orphan is true if its parent has gone.
+	Orphan bool
 }
 
 // Leftovers lists the descendants of the processes started for owner, detached
 // ones too, and the zombies that a living parent has not reaped. It leaves out
-// the started processes themselves. Only Linux can tell; elsewhere the error is
-// errors.ErrUnsupported.
+// the started processes themselves. If the run has containers, whose processes
+// it cannot see, the list comes with an error that is errors.ErrUnsupported.
 func (k *Keeper) Leftovers(owner string) ([]Leftover, error) {
-	if !seesOrphans {
-		return nil, errors.ErrUnsupported
-	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	t, err := snapshot()
@@ -97,24 +97,54 @@ func (k *Keeper) Leftovers(owner string) ([]Leftover, error) {
 		return nil, err
 	}
 	var left []Leftover
-	for _, pid := range k.family.ownedBy(t, owner) {
+	owned := k.family.ownedBy(t, owner)
+	parented := map[int]bool{}
+	for _, pid := range owned {
+		for _, child := range t.children[pid] {
+			parented[child] = true
+		}
+	}
+	for _, pid := range owned {
 		if k.running[pid] != nil {
 			continue
 		}
-		// A dead orphan is ours to reap, and no fault of the owner's.
-		if s := stateOf(pid); s != gone && (s != zombie || !k.inherited(pid)) {
-			left = append(left, Leftover{PID: pid, Name: programName(pid), Zombie: s == zombie})
+		// A dead orphan is ours or init's to reap, and no fault of the owner's.
+		if s := stateOf(pid); s != gone && (s != zombie || parented[pid]) {
+			left = append(left, Leftover{PID: pid, Name: programName(pid), Zombie: s == zombie, Orphan: !parented[pid]})
 		}
+	}
+	if len(engines.of(k)) > 0 {
+		return left, errInContainer
 	}
 	return left, nil
 }
 
-// End kills and reaps the processes started for owner, and all their descendants.
-func (k *Keeper) End(owner string) error {
-	return k.end(func(t table) []int { return k.family.ownedBy(t, owner) })
+var errInContainer error = unseen("what is left inside a container cannot be seen, and ends with it")
+
+// unseen is errors.ErrUnsupported, in words for the user.
+type unseen string
+
+func (u unseen) Error() string { return string(u) }
+func (unseen) Unwrap() error   { return errors.ErrUnsupported }
+
+func (k *Keeper) owns(t table, pid int) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	_, ours := k.family.ownerOf(t, pid)
+	return ours
 }
 
-// Close ends and reaps every process, then the watchdog, and removes Dir.
+// End kills and reaps the processes started for owner, and all their descendants.
+func (k *Keeper) End(owner string) error {
+	err := k.end(func(t table) []int { return k.family.ownedBy(t, owner) })
+	marker := k.Marker(owner)
+	for _, e := range engines.of(k) {
+		removeAll(slices.DeleteFunc(e.containers(), func(c container) bool { return !c.markedWith(marker) }))
+	}
+	return err
+}
+
+// Close ends and reaps every process, then the containers and the watchdog, and removes Dir.
 func (k *Keeper) Close() (err error) {
 	k.closing.Do(func() {
 		k.mu.Lock()
@@ -126,10 +156,20 @@ func (k *Keeper) Close() (err error) {
 		for pipe := range k.stderrs {
 			pipe.Close()
 		}
+		for group := range k.family.groups {
+			endGroup(group)
+		}
 		k.mu.Unlock()
 		if err == nil { // otherwise a waiter may never return
 			k.tasks.Wait()
 		}
+		for _, e := range engines.of(k) {
+			// The user can act on it, and it changes nothing that the run has found.
+			if err := e.close(); err != nil {
+				fmt.Fprintln(os.Stderr, "mcpquake:", err)
+			}
+		}
+		engines.drop(k)
 		err = errors.Join(err, os.RemoveAll(k.dir))
 		k.watchdog.dismiss()
 	})
@@ -157,12 +197,6 @@ func (k *Keeper) end(choose func(table) []int) error {
 	return nil
 }
 
-// inherited reports whether pid became our child when its parent died.
-func (k *Keeper) inherited(pid int) bool {
-	parent, err := handle(pid).Ppid()
-	return err == nil && int(parent) == os.Getpid() && k.running[pid] == nil
-}
-
 // sweep reaps dead orphans and forgets empty process groups, whose numbers the
 // system may give to strangers.
 func (k *Keeper) sweep() {
@@ -181,6 +215,9 @@ func (k *Keeper) sweep() {
 			k.forgetIfEmpty(group)
 		}
 		k.mu.Unlock()
+		for _, e := range engines.of(k) {
+			e.sweep()
+		}
 	}
 }
 
@@ -200,7 +237,7 @@ func (k *Keeper) reapOrphans(earlier []int) (strays []int) {
 		if k.running[pid] != nil || stateOf(pid) != zombie {
 			continue
 		}
-		if _, ours := k.family.ownerOf(pid); ours || slices.Contains(earlier, pid) && !claimed()[pid] {
+		if _, ours := k.family.ownerOf(t, pid); ours || slices.Contains(earlier, pid) && !claimed()[pid] {
 			reap(pid)
 		} else {
 			strays = append(strays, pid)
@@ -212,6 +249,7 @@ func (k *Keeper) reapOrphans(earlier []int) (strays []int) {
 func (k *Keeper) forgetIfEmpty(group int) {
 	if k.running[group] == nil && !groupExists(group) {
 		delete(k.family.groups, group)
+		endGroup(group)
 		k.watchdog.tell(order{Empty: group})
 	}
 }

@@ -18,6 +18,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == ContainerRole {
+		panic(ContainerMain(os.Args[2:]))
+	}
 	switch os.Args[len(os.Args)-1] {
 	case watchdogArg:
 		WatchdogMain()
@@ -98,7 +101,7 @@ func TestEscapedDescendantsAreFoundAndEnded(t *testing.T) {
 
 	var want []Leftover
 	for _, pid := range slices.Sorted(slices.Values(pids)) {
-		want = append(want, Leftover{PID: pid, Name: "sleep"})
+		want = append(want, Leftover{PID: pid, Name: "sleep", Orphan: true})
 	}
 	eventually(t, "exactly the three are left", func() bool { return slices.Equal(leftovers(t, k, "driver"), want) })
 	if left := leftovers(t, k, "nobody"); left != nil {
@@ -145,7 +148,7 @@ func TestAZombieCountsOnlyAgainstALivingParent(t *testing.T) {
 	})
 	_, err := Kill(child[0])
 	must(t, err)
-	if got, want := leftovers(t, k, "driver"), []Leftover{{child[0], "sleep", true}}; !slices.Equal(got, want) || Alive(child[0]) {
+	if got, want := leftovers(t, k, "driver"), []Leftover{{PID: child[0], Name: "sleep", Zombie: true}}; !slices.Equal(got, want) || Alive(child[0]) {
 		t.Fatalf("got %v, want %v", got, want)
 	}
 	must(t, send(parent.PID(), sigKill))

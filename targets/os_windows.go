@@ -2,12 +2,32 @@ package targets
 
 import (
 	"errors"
+	"fmt"
+	"math"
+	"os"
 	"os/exec"
+	"strconv"
+	"strings"
 	"syscall"
+	"time"
+	"unsafe"
 
-	"github.com/shirou/gopsutil/v4/process"
 	"golang.org/x/sys/windows"
 )
+
+// CountsDescriptors is true where a count of descriptors is exact enough to be compared
+// with an earlier one. A count of handles is not: each thread and each timer adds to it.
+const CountsDescriptors = false
+
+const (
+	// killedCode is what a shell reports for SIGKILL, and unlike any error that a program chooses.
+	killedCode = 137
+	killedExit = "exit status 137"
+	// filesEnv has the handles of a Command's ExtraFiles.
+	filesEnv = "MCPQUAKE_FILES"
+)
+
+var noSIGTERM = errors.New("there is no SIGTERM on Windows")
 
 func ownGroup() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
@@ -17,32 +37,150 @@ func ownSession() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP | windows.DETACHED_PROCESS}
 }
 
-func startTied(cmd *exec.Cmd, _ uint64) (letGo func(), err error) { return func() {}, cmd.Start() }
-
-var noSIGTERM = errors.New("there is no SIGTERM on Windows")
-
-// send has no gentle way to end a process here.
 func send(pid int, kind signalKind) error {
+	if kind == sigTerm {
+		return noSIGTERM
+	}
+	process, err := windows.OpenProcess(windows.PROCESS_TERMINATE|windows.SYNCHRONIZE, false, uint32(pid))
+	if err != nil {
+		return err
+	}
+	defer windows.CloseHandle(process) //nolint:errcheck // it is open
 	switch kind {
 	case sigStop:
-		return handle(pid).Suspend()
+		err = handle(pid).Suspend()
 	case sigCont:
-		_ = handle(pid).Resume() // fails on a process that is ending
-		return nil
+		err = handle(pid).Resume()
+	default:
+		err = windows.TerminateProcess(process, killedCode)
 	}
-	return handle(pid).Kill()
+	if err != nil {
+		// A process that has begun to end refuses all three.
+		_, _ = windows.WaitForSingleObject(process, uint32(signalPatience.Milliseconds()))
+	}
+	return err
 }
 
-// Windows cannot list a group, so each process stands for itself.
-func groupOf(pid int) int  { return pid }
-func groupExists(int) bool { return false }
-func reap(int)             {}
+// snapshot believes a parent's id only if that process is the older, since Windows soon reuses ids.
+func snapshot() (table, error) {
+	// The elements are 8 bytes wide for the records' alignment.
+	buffer := make([]uint64, 32<<10)
+	for {
+		err := windows.NtQuerySystemInformation(windows.SystemProcessInformation, unsafe.Pointer(&buffer[0]), uint32(8*len(buffer)), nil)
+		if err == nil {
+			break
+		}
+		if !errors.Is(err, windows.STATUS_INFO_LENGTH_MISMATCH) {
+			return table{}, fmt.Errorf("read the process table: %w", err)
+		}
+		buffer = make([]uint64, 2*len(buffer))
+	}
+	var processes []*windows.SYSTEM_PROCESS_INFORMATION
+	born := map[uintptr]int64{}
+	for p := (*windows.SYSTEM_PROCESS_INFORMATION)(unsafe.Pointer(&buffer[0])); ; {
+		// A console's host is the system's, and ends with its last client.
+		if p.UniqueProcessID != 0 && !strings.EqualFold(p.ImageName.String(), "conhost.exe") {
+			processes, born[p.UniqueProcessID] = append(processes, p), p.CreateTime
+		}
+		if p.NextEntryOffset == 0 {
+			break
+		}
+		p = (*windows.SYSTEM_PROCESS_INFORMATION)(unsafe.Add(unsafe.Pointer(p), p.NextEntryOffset))
+	}
+	groups := jobs.groups()
+	t := newTable(func(pid int) int { return groups[pid] })
+	for _, p := range processes {
+		parent := p.InheritedFromUniqueProcessID
+		if at, lives := born[parent]; !lives || at > p.CreateTime {
+			parent = 0
+		}
+		t.add(int(p.UniqueProcessID), int(parent))
+	}
+	return t, nil
+}
 
-// stateOf takes a living process for halted: Suspend returns when it is, and
-// nothing else asks.
+// stateOf takes a living process for halted: Suspend returns when it is, and nothing else asks.
 func stateOf(pid int) state {
-	if exists, _ := process.PidExists(int32(pid)); exists {
+	process, err := windows.OpenProcess(windows.SYNCHRONIZE, false, uint32(pid))
+	if errors.Is(err, windows.ERROR_ACCESS_DENIED) {
 		return halted
 	}
-	return gone
+	if err != nil {
+		return gone
+	}
+	defer windows.CloseHandle(process) //nolint:errcheck // it is open
+	if event, _ := windows.WaitForSingleObject(process, 0); event == windows.WAIT_OBJECT_0 {
+		return gone
+	}
+	return halted
 }
+
+// CPUTime is the CPU that all threads of pid have used.
+func CPUTime(pid int) (time.Duration, error) {
+	times, err := handle(pid).Times()
+	if err != nil {
+		return 0, err
+	}
+	return time.Duration((times.User + times.System) * float64(time.Second)), nil
+}
+
+func memory(pid int) (int64, error) {
+	info, err := handle(pid).MemoryInfo()
+	if err != nil {
+		return 0, err
+	}
+	return int64(info.RSS), nil
+}
+
+func reap(int) {}
+
+// environOf does not look: jobs tell enough, and reading other processes' memory alarms security software.
+func environOf(int) []string { return nil }
+
+// handDown relies on os.Pipe, whose handles can be inherited.
+func handDown(cmd *exec.Cmd, files []*os.File) {
+	var numbers []string
+	for _, file := range files {
+		cmd.SysProcAttr.AdditionalInheritedHandles = append(cmd.SysProcAttr.AdditionalInheritedHandles, syscall.Handle(file.Fd()))
+		numbers = append(numbers, strconv.Itoa(int(file.Fd())))
+	}
+	if numbers != nil {
+		cmd.Env = append(cmd.Env, filesEnv+"="+strings.Join(numbers, " "))
+	}
+}
+
+// ExtraFile is, in a started process, that one of its Command's ExtraFiles. Closing it interrupts a read.
+func ExtraFile(i int) *os.File {
+	numbers := strings.Fields(os.Getenv(filesEnv))
+	if i >= len(numbers) {
+		return nil
+	}
+	number, _ := strconv.Atoi(numbers[i])
+	return os.NewFile(uintptr(number), "inherited")
+}
+
+// Become runs a program in place of this one, as far as Windows can: it gets our streams, ends
+// if we are killed, and gives us its exit code. It returns only on failure.
+func Become(argv, env []string) error {
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
+	// Its own children stay out of the job, since a kill of the program itself would not end them.
+	if _, err := startJob(cmd, windows.JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK); err != nil {
+		return err
+	}
+	_, _ = os.Stdin.Close(), os.Stdout.Close()
+	_ = cmd.Wait() // the state says more
+	os.Exit(cmd.ProcessState.ExitCode())
+	return nil
+}
+
+// standsIn reports whether pid is a copy of us that waits in Become.
+func standsIn(pid int) bool {
+	words, _ := handle(pid).CmdlineSlice()
+	return len(words) > 1 && words[1] == ShimRole
+}
+
+// OpenFilesLimit is how many descriptors this process may have. Windows has no such limit.
+func OpenFilesLimit() uint64 { return math.MaxUint64 }
+
+func shareOpenFilesLimit() {}

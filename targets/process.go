@@ -59,7 +59,7 @@ func (k *Keeper) Start(c Command) (*Process, error) {
 	defer childEnd.Close()
 
 	cmd := exec.Command(c.Argv[0], c.Argv[1:]...)
-	cmd.Dir, cmd.Stderr, cmd.ExtraFiles, cmd.SysProcAttr = c.Dir, childEnd, c.ExtraFiles, ownGroup()
+	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = c.Dir, childEnd, ownGroup()
 	if c.Stdin != nil {
 		cmd.Stdin = c.Stdin
 	}
@@ -75,12 +75,15 @@ func (k *Keeper) Start(c Command) (*Process, error) {
 	}
 	owner := k.family.number(c.Owner)
 	cmd.Env = append(append(cmd.Environ(), c.Env...), k.family.marker(owner))
-	if err := cmd.Start(); err != nil {
+	handDown(cmd, c.ExtraFiles)
+	if err := startGroup(cmd); err != nil {
 		stderr.Close()
 		return nil, startError(cmd, err)
 	}
-	p := &Process{pid: cmd.Process.Pid, name: c.Argv[0], done: make(chan struct{}), drained: make(chan struct{})}
-	setBrand(p.pid, k.family.brand(owner))
+	p := &Process{pid: cmd.Process.Pid, name: asGiven(c.Argv)[0], done: make(chan struct{}), drained: make(chan struct{})}
+	if !Contained(c.Argv) {
+		setBrand(p.pid, k.family.brand(owner))
+	}
 	k.running[p.pid], k.family.groups[p.pid], k.stderrs[stderr] = p, owner, struct{}{}
 	k.watchdog.tell(order{Group: p.pid})
 	k.tasks.Go(func() { k.drain(p, stderr) })
@@ -142,6 +145,9 @@ func (p *Process) Exit() string {
 		return ""
 	}
 }
+
+// Killed reports whether it has ended as Kill ends a process.
+func (p *Process) Killed() bool { return p.Exit() == killedExit }
 
 // Stderr is the tail of what the process and its descendants wrote there. It is
 // foreign text, not yet made safe for a terminal.

@@ -1,7 +1,6 @@
 package targets
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -19,23 +18,20 @@ func handle(pid int) *process.Process { return &process.Process{Pid: int32(pid)}
 type table struct {
 	pids     []int
 	children map[int][]int
+	groupOf  func(pid int) int
 }
 
-func snapshot() (table, error) {
-	pids, err := process.Pids()
-	if err != nil {
-		return table{}, fmt.Errorf("read the process table: %w", err)
+func newTable(groupOf func(pid int) int) table {
+	return table{children: map[int][]int{}, groupOf: groupOf}
+}
+
+var ownPID = os.Getpid()
+
+func (t *table) add(pid, parent int) {
+	if pid != ownPID {
+		t.pids = append(t.pids, pid)
+		t.children[parent] = append(t.children[parent], pid)
 	}
-	t := table{children: map[int][]int{}}
-	self := os.Getpid()
-	for _, id := range pids {
-		pid := int(id)
-		if parent, err := handle(pid).Ppid(); err == nil && pid != self {
-			t.pids = append(t.pids, pid)
-			t.children[int(parent)] = append(t.children[int(parent)], pid)
-		}
-	}
-	return t, nil
 }
 
 // withDescendants lists roots first, then their descendants, each once.
@@ -57,7 +53,7 @@ func (t table) withDescendants(roots []int) []int {
 func (t table) tree(roots ...int) []int {
 	var found []int
 	for _, pid := range t.pids {
-		if slices.Contains(roots, pid) || slices.Contains(roots, groupOf(pid)) {
+		if slices.Contains(roots, pid) || slices.Contains(roots, t.groupOf(pid)) {
 			found = append(found, pid)
 		}
 	}

@@ -1,6 +1,7 @@
 package targets
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -20,35 +21,98 @@ const (
 	sigCont
 )
 
+// NoSIGTERM says why this system cannot ask a process to end, or is nil.
+func NoSIGTERM() error { return noSIGTERM }
+
+// CanTerminate says why SIGTERM cannot reach the server that pid runs, or returns nil.
+// A check of what a server does on SIGTERM asks first, and is skipped with that reason.
+func CanTerminate(pid int) error {
+	t, err := snapshot()
+	if err != nil {
+		return err
+	}
+	pids, contained := t.apart(pid)
+	for _, c := range contained {
+		if _, err := c.identify(); err != nil {
+			return err
+		}
+	}
+	if len(contained) > 0 {
+		return nil
+	}
+	return cmp.Or(onlyRelays(t, pids), noSIGTERM)
+}
+
 // Kill sends SIGKILL to pid and all its descendants, and returns once each is
 // dead or a zombie. n counts those that were alive: 0 means that it missed.
 func Kill(pid int) (n int, err error) {
 	if err := signallable(pid); err != nil {
 		return 0, err
 	}
+	// A container goes first, or its server would see the end of stdin and leave in good order.
+	contained := containersOf(pid)
+	defer removeAll(contained)
+	killed := 0
+	for _, c := range contained {
+		if _, err := c.tell("kill"); err == nil {
+			killed++
+		}
+	}
 	_, n, err = killAll(treeOf(pid))
-	return n, err
+	return max(n, killed), err
 }
 
-// CanTerminate says why SIGTERM cannot reach the server that pid runs, or returns nil.
-// A check of what a server does on SIGTERM asks first, and is skipped with that reason.
-func CanTerminate(pid int) error { return noSIGTERM }
-
 // Terminate sends SIGTERM to pid and all its descendants, and kills whatever is
-// left after grace. forced reports whether anything was.
+// left after grace. forced reports whether anything was. Where there is no SIGTERM, it kills at once.
 func Terminate(pid int, grace time.Duration) (forced bool, err error) {
 	return TerminateAfter(func() {}, pid, grace)
 }
 
 // TerminateAfter is Terminate, with a step that comes just before the signal: finding the descendants can be slow.
 func TerminateAfter(step func(), pid int, grace time.Duration) (forced bool, err error) {
-	pids, err := signalTree(pid, step, sigTerm, sigCont) // a stopped process could not act on it
+	if err := signallable(pid); err != nil {
+		return false, err
+	}
+	t, err := snapshot()
 	if err != nil {
 		return false, err
 	}
-	await(pids, grace, ended)
-	_, n, err := killAll(treeOf(append(slices.DeleteFunc(pids, ended), pid)...))
+	pids := t.tree(pid)
+	others, contained := t.apart(pid)
+	defer removeAll(contained)
+	for _, c := range contained {
+		_, _ = c.identify() // so that the signal follows the step at once
+	}
+	step()
+	told := len(contained) > 0 && tellAll(contained, "kill", "--signal", "TERM") == nil
+	if !told {
+		others = pids // a client passes the signal on
+	}
+	switch {
+	case noSIGTERM != nil && !told:
+		grace = 0
+	case noSIGTERM == nil:
+		// A stopped process could not act on it.
+		if err := errors.Join(signalAll(others, sigTerm), signalAll(others, sigCont)); err != nil {
+			return false, err
+		}
+	}
+	_, n, err := killAll(treeOf(append(await(pids, grace, ended), pid)...))
 	return n > 0, err
+}
+
+// AskToEnd sends SIGTERM to pid alone, or to the container that it runs.
+func AskToEnd(pid int) error {
+	if err := signallable(pid); err != nil {
+		return err
+	}
+	for _, c := range containersOf(pid) {
+		if c.client == pid {
+			_, err := c.tell("kill", "--signal", "TERM")
+			return err
+		}
+	}
+	return send(pid, sigTerm)
 }
 
 // Pause stops pid and all its descendants, and returns once they have stopped.
@@ -56,11 +120,18 @@ func Pause(pid int) error {
 	if err := signallable(pid); err != nil {
 		return err
 	}
-	pids, err := freeze(treeOf(pid))
+	contained := containersOf(pid)
+	if err := tellAll(contained, "pause"); err != nil {
+		return fmt.Errorf("pause process %d: %w", pid, err)
+	}
+	pids, err := freeze(func(t table) []int {
+		others, _ := t.apart(pid)
+		return others
+	})
 	if err != nil {
 		return fmt.Errorf("pause process %d: %w", pid, err)
 	}
-	if !slices.ContainsFunc(pids, Alive) {
+	if len(contained) == 0 && !slices.ContainsFunc(pids, Alive) {
 		return fmt.Errorf("pause process %d: %w", pid, os.ErrProcessDone)
 	}
 	if awake := await(pids, signalPatience, func(pid int) bool { return stateOf(pid) != running }); len(awake) > 0 {
@@ -71,8 +142,18 @@ func Pause(pid int) error {
 
 // Resume undoes Pause. A tree that has ended since is no error.
 func Resume(pid int) error {
-	_, err := signalTree(pid, func() {}, sigCont)
-	return err
+	if err := signallable(pid); err != nil {
+		return err
+	}
+	t, err := snapshot()
+	if err != nil {
+		return err
+	}
+	others, contained := t.apart(pid)
+	if err := tellAll(contained, "unpause"); err != nil && Alive(pid) {
+		return fmt.Errorf("resume process %d: %w", pid, err)
+	}
+	return signalAll(others, sigCont)
 }
 
 func treeOf(roots ...int) func(table) []int {
@@ -87,22 +168,6 @@ func signallable(pid int) error {
 		return fmt.Errorf("%d is not the id of a child process", pid)
 	}
 	return nil
-}
-
-func signalTree(root int, before func(), kinds ...signalKind) ([]int, error) {
-	if err := signallable(root); err != nil {
-		return nil, err
-	}
-	t, err := snapshot()
-	if err != nil {
-		return nil, err
-	}
-	pids := t.tree(root)
-	before()
-	for _, kind := range kinds {
-		err = errors.Join(err, signalAll(pids, kind))
-	}
-	return pids, err
 }
 
 func signalAll(pids []int, kind signalKind) (failed error) {

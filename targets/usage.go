@@ -1,40 +1,80 @@
 package targets
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"slices"
 	"time"
 )
 
-// Usage is what a process and its descendants take from the system.
+// Usage is what a process and its descendants take from the system. A figure that could not be read is 0.
 type Usage struct {
-	CPU         time.Duration // user and system; on Linux, that of reaped children too
-	RSS         int64         // bytes
-	Descriptors int64
+	CPU         time.Duration // user and system, that of ended children too
+	RSS         int64         // bytes; on macOS, with what is compressed
+	Descriptors int64         // on Windows, handles
 	Threads     int64
 	Children    int64 // living descendants
 }
 
-// Measure sums the usage of pid and its descendants.
+// Measure sums the usage of pid and its descendants. A container counts in place of the client that runs it.
 func Measure(pid int) (Usage, error) {
-	t, err := snapshot()
+	u, err := measure(pid, true)
 	if err != nil {
-		return Usage{}, err
-	}
-	var u Usage
-	if !Alive(pid) {
-		return u, fmt.Errorf("measure process %d: %w", pid, os.ErrProcessDone)
-	}
-	if err := u.add(pid); err != nil {
 		return Usage{}, fmt.Errorf("measure process %d: %w", pid, err)
 	}
-	for _, child := range t.tree(pid) {
-		// A descendant may end at any moment, and then takes nothing.
-		if child != pid && u.add(child) == nil && Alive(child) {
+	return u, nil
+}
+
+// MeasureChildren is Measure without pid's own share.
+func MeasureChildren(pid int) (Usage, error) {
+	u, err := measure(pid, false)
+	if err != nil {
+		return Usage{}, fmt.Errorf("measure the children of process %d: %w", pid, err)
+	}
+	return u, nil
+}
+
+func measure(root int, itself bool) (u Usage, err error) {
+	t, err := snapshot()
+	if err != nil {
+		return u, err
+	}
+	if !Alive(root) {
+		return u, os.ErrProcessDone
+	}
+	pids, contained := t.apart(root)
+	if !itself {
+		pids = slices.DeleteFunc(pids, func(pid int) bool { return pid == root || standsIn(pid) })
+		// The ended children of a process that runs containers were only their clients.
+		if !runsContainers(t, root) {
+			u.CPU = reapedCPU(root)
+		}
+	}
+	if err := onlyRelays(t, pids); err != nil {
+		return u, err
+	}
+	for _, c := range contained {
+		if err := c.measure(t, &u); err != nil {
+			return u, err
+		}
+	}
+	return u, u.addTree(root, pids)
+}
+
+// addTree fails only for the root. A descendant may end at any moment, and then takes nothing.
+func (u *Usage) addTree(root int, pids []int) error {
+	for _, pid := range pids {
+		err := u.add(pid)
+		switch {
+		case pid == root && err != nil:
+			return err
+		case pid != root && err == nil && Alive(pid):
 			u.Children++
 		}
 	}
-	return u, nil
+	return nil
 }
 
 func (u *Usage) add(pid int) error {
@@ -44,23 +84,29 @@ func (u *Usage) add(pid int) error {
 		return err
 	}
 	u.CPU += cpu + reapedCPU(pid)
-	memory, err := p.MemoryInfo()
+	bytes, err := memory(pid)
 	if err != nil {
 		return err
 	}
-	u.RSS += int64(memory.RSS)
+	u.RSS += bytes
 	threads, err := p.NumThreads()
 	if err != nil {
 		return err
 	}
 	u.Threads += int64(threads)
 	descriptors, err := p.NumFDs()
+	if errors.Is(err, fs.ErrPermission) { // another user's process shows the rest
+		return nil
+	}
 	u.Descriptors += int64(descriptors)
 	return err
 }
 
-// Descriptors counts the open descriptors of pid alone.
+// Descriptors counts the open descriptors of pid alone. Without CountsDescriptors, the error is errors.ErrUnsupported.
 func Descriptors(pid int) (int, error) {
+	if !CountsDescriptors {
+		return 0, errors.ErrUnsupported
+	}
 	n, err := handle(pid).NumFDs()
 	if !Alive(pid) { // a zombie has none, which must not pass for a count
 		err = os.ErrProcessDone
@@ -69,4 +115,19 @@ func Descriptors(pid int) (int, error) {
 		return 0, fmt.Errorf("count the descriptors of process %d: %w", pid, err)
 	}
 	return int(n), nil
+}
+
+// OutOfFiles reports whether one of the processes, or a descendant, has about used up
+// the limit on open files that it inherited from us. One that set itself a lower limit has not.
+func OutOfFiles(roots ...int) bool {
+	t, err := snapshot()
+	if err != nil {
+		return false
+	}
+	ours := OpenFilesLimit()
+	return slices.ContainsFunc(t.tree(roots...), func(pid int) bool {
+		limit := limitOf(pid)
+		n, err := Descriptors(pid)
+		return err == nil && limit >= ours && uint64(n) >= limit-limit/10
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
 const (
@@ -30,6 +31,7 @@ type watchdog struct {
 type order struct {
 	Watch, Spare uint64 // a family's id
 	Group, Empty int    // a process group of the Keeper's
+	Engine       *engine
 	Dir          string
 }
 
@@ -82,6 +84,7 @@ func WatchdogMain() {
 
 	own := newFamily(first.Watch)
 	families := map[uint64]family{own.id: own}
+	var engines []*engine
 	for o := (order{}); lifeline.Decode(&o) == nil; o = (order{}) {
 		switch {
 		case o.Group != 0:
@@ -90,6 +93,8 @@ func WatchdogMain() {
 			delete(own.groups, o.Empty)
 		case o.Watch != 0:
 			families[o.Watch] = newFamily(o.Watch)
+		case o.Engine != nil:
+			engines = append(engines, o.Engine)
 		case o.Spare != 0:
 			delete(families, o.Spare)
 		}
@@ -98,5 +103,9 @@ func WatchdogMain() {
 	for _, f := range families {
 		_, _, _ = killAll(f.everyone)
 	}
-	_ = os.RemoveAll(first.Dir)
+	for _, e := range engines {
+		_ = e.close()
+	}
+	// On Windows a file stays until the processes that are ending have let go of it.
+	await([]int{0}, time.Second, func(int) bool { return os.RemoveAll(first.Dir) == nil })
 }

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpquake/mcpquake/internal/base/oserr"
 	"github.com/mcpquake/mcpquake/internal/base/progress"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/results"
@@ -98,7 +98,7 @@ func Show(cmd *cobra.Command, result *results.Result, asJSON bool, savedIn strin
 		say(screen, "Results: "+savedIn)
 	}
 	// A reader that has seen enough, such as head, does not change the verdict.
-	if err != nil && !errors.Is(err, syscall.EPIPE) {
+	if err != nil && !oserr.BrokenPipe(err) {
 		return fmt.Errorf("cannot print the result: %w", err)
 	}
 	if code := result.Verdict.ExitCode(); code != 0 {

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpquake/mcpquake/internal/base/oserr"
 	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -65,7 +65,7 @@ func report(cmd *cobra.Command, dir, format, arm string) error {
 	} else {
 		err = results.Render(out, result, format)
 	}
-	if err != nil && !errors.Is(err, syscall.EPIPE) {
+	if err != nil && !oserr.BrokenPipe(err) {
 		return fmt.Errorf("cannot print the report: %w", err)
 	}
 	return nil

@@ -7,14 +7,13 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"strconv"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mcpquake/mcpquake/results/journal"
+	"github.com/mcpquake/mcpquake/targets"
 )
 
 // Stdio starts a tap that listens on a unix socket for shims. See Shim.
@@ -24,20 +23,7 @@ func Stdio(opts Options, socket string) (*Tap, error) {
 		return nil, fmt.Errorf("start the tap: %w", err)
 	}
 	t := newTap(opts, listener, socket)
-	t.workers.Go(func() {
-		for {
-			shim, err := listener.AcceptUnix()
-			if errors.Is(err, net.ErrClosed) {
-				return
-			}
-			if err != nil {
-				// Out of descriptors: the shim waits in the backlog until some are free.
-				linger(10*time.Millisecond, nil)
-				continue
-			}
-			t.workers.Go(func() { t.meet(shim) })
-		}
-	})
+	t.acceptShims(listener, func(shim net.Conn) { t.meet(shim.(*net.UnixConn)) })
 	return t, nil
 }
 
@@ -45,10 +31,6 @@ func Stdio(opts Options, socket string) (*Tap, error) {
 // the tap at socket, takes two of the tap's, and becomes the server, so that the
 // client sees the real pid, exit status and stderr. It returns only on failure.
 func Shim(socket string, argv []string) error {
-	program, err := exec.LookPath(argv[0])
-	if err != nil {
-		return err
-	}
 	tap, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket, Net: "unix"})
 	if err != nil {
 		return fmt.Errorf("the run that this server belonged to is over: %w", err)
@@ -58,14 +40,14 @@ func Shim(socket string, argv []string) error {
 	}
 	_, pipes, err := receivePipes(tap)
 	if err != nil {
-		return errors.New("the server is down: a fault is keeping it from starting")
+		return errDown
 	}
 	for i, fd := range pipes {
 		if err := errors.Join(unix.Dup2(fd, i), unix.Close(fd)); err != nil {
 			return err
 		}
 	}
-	return syscall.Exec(program, argv, os.Environ())
+	return targets.Become(argv, os.Environ())
 }
 
 func receivePipes(conn *net.UnixConn) (text string, pipes []int, err error) {

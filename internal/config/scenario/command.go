@@ -1,15 +1,9 @@
 package scenario
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"regexp"
-	"strings"
 
-	"mvdan.cc/sh/v3/expand"
-	"mvdan.cc/sh/v3/syntax"
-
+	"github.com/mcpquake/mcpquake/internal/base/shell"
 	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
 )
 
@@ -49,57 +43,9 @@ func (c *command) split(line string) error {
 	if len(line) > maxCommandLine {
 		return fmt.Errorf("the line is over the limit of %d KiB; write the command as a list, or as a script", maxCommandLine>>10)
 	}
-	script, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(line), "")
-	if err != nil {
-		return fmt.Errorf("cannot split the command: %w; quote it as for a shell", err)
-	}
-	if len(script.Stmts) == 0 {
-		return nil
-	}
-	statement := script.Stmts[0]
-	call, simple := statement.Cmd.(*syntax.CallExpr)
-	if !simple || len(script.Stmts) > 1 || len(statement.Redirs) > 0 || statement.Background || statement.Negated {
-		return errors.New("this is more than one program and its arguments; wrap it in sh -c '...'")
-	}
-	shell := &expand.Config{Env: expand.ListEnviron(os.Environ()...), NoUnset: true}
-	for _, assign := range call.Assigns {
-		value, err := expand.Literal(shell, assign.Value)
-		if err != nil {
-			return expansionError(err)
-		}
-		c.env = append(c.env, assign.Name.Value+"="+value)
-	}
-	for word, err := range expand.FieldsSeq(shell, call.Args...) {
-		if err != nil {
-			return expansionError(err)
-		}
-		if c.words = append(c.words, word); len(c.words) > maxCommandLine {
-			return errors.New("the command expands to too many words; quote its braces")
-		}
-	}
-	if len(call.Args) > 0 {
-		c.written = strings.TrimSpace(line[call.Args[0].Pos().Offset():])
-	}
-	return nil
+	split, err := shell.Split(line)
+	c.env, c.words, c.written = split.Env, split.Words, split.Written
+	return err
 }
 
-func expansionError(err error) error {
-	if unset, ok := errors.AsType[expand.UnsetParameterError](err); ok && unset.Node.Param != nil {
-		return fmt.Errorf("the environment variable %s is not set; export it, or put it in single quotes", unset.Node.Param.Value)
-	}
-	return fmt.Errorf("%w; wrap the command in sh -c '...'", err)
-}
-
-var needsNoQuotes = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// shellLine joins words into a line that a shell splits into the same words.
-func shellLine(words []string) string {
-	quoted := make([]string, len(words))
-	for i, w := range words {
-		quoted[i] = w
-		if !needsNoQuotes.MatchString(w) {
-			quoted[i] = "'" + strings.ReplaceAll(w, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}
+func shellLine(words []string) string { return shell.Join(words...) }

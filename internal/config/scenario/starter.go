@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -137,6 +138,8 @@ func (w *starterWriter) encode(prefix string, value any) {
 // quoted is text that the encoder keeps on one line, with its line breaks
 // escaped: YAML knows more of them than \n, and any would end a comment.
 type quoted string
+
+var needsNoQuotes = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 func (q quoted) MarshalYAML() (any, error) {
 	if needsNoQuotes.MatchString(string(q)) {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/mcpquake/mcpquake/pool"
+	"github.com/mcpquake/mcpquake/targets"
 )
 
 // Client is the MCP client on trial. Upstreams are indexes into Plan.Servers.
@@ -89,7 +90,7 @@ func inheritedPipes() func(context.Context) (io.ReadWriteCloser, error) {
 	var once sync.Once
 	return func(context.Context) (stream io.ReadWriteCloser, err error) {
 		err = errors.New("the subject's stdio has closed")
-		once.Do(func() { stream, err = duplex{inherit(3), inherit(4)}, nil })
+		once.Do(func() { stream, err = duplex{targets.ExtraFile(0), targets.ExtraFile(1)}, nil })
 		return stream, err
 	}
 }

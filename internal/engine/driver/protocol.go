@@ -54,7 +54,7 @@ type Server struct {
 	Command []string
 	Env     []string
 	Dir     string
-	// Piped means stdio framing on the driver's descriptors 3 (read) and 4 (write).
+	// Piped means stdio framing on the driver's extra files: the first to read, the second to write.
 	Piped  bool
 	URL    string
 	Header http.Header

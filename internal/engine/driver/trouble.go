@@ -2,12 +2,11 @@ package driver
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
+	"github.com/mcpquake/mcpquake/internal/base/oserr"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/pool"
 )
@@ -29,13 +28,15 @@ type Exit struct {
 	pool.Exit
 }
 
-// Shortage is a limit of this machine that kept the client from connecting.
+// Shortage is a limit of this machine that made calls fail.
 type Shortage int
 
 // The zero Shortage is none.
 const (
 	OutOfDescriptors Shortage = iota + 1
 	OutOfPorts
+	// ServerOutOfDescriptors is the limit that a server inherited from us. The runner sees it.
+	ServerOutOfDescriptors
 )
 
 // troubles gathers Trouble between polls.
@@ -64,9 +65,9 @@ func (t *troubles) noteEvent(e pool.Event) {
 
 func shortageIn(err error) Shortage {
 	switch {
-	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+	case oserr.OutOfFiles(err):
 		return OutOfDescriptors
-	case errors.Is(err, syscall.EADDRNOTAVAIL):
+	case oserr.OutOfPorts(err):
 		return OutOfPorts
 	}
 	return 0

@@ -37,7 +37,7 @@ func (u *Usages) addServer(server *upstream.Server) {
 		if err != nil {
 			u.Unread = err
 		}
-		u.Upstream = combine(u.Upstream, reading.Usage, 1)
+		u.Upstream = combine(u.Upstream, reading.Usage)
 		u.Source, u.elsewhere = w.Flag, u.elsewhere || server.Spec.PID == 0 && !server.Traits.Owned
 		u.Goroutines, u.Heap, u.Life = u.Goroutines+reading.Goroutines, u.Heap+reading.Heap, u.Life+lifetime
 		return
@@ -49,7 +49,7 @@ func (u *Usages) addServer(server *upstream.Server) {
 			one.PID = running.PID()
 			one.Usage, _ = targets.Measure(one.PID)
 		}
-		if u.Upstream = combine(u.Upstream, one.Usage, 1); calls != nil {
+		if u.Upstream = combine(u.Upstream, one.Usage); calls != nil {
 			one.Name, one.Calls = server.ReplicaName(i), calls[i]
 			u.Replicas = append(u.Replicas, one)
 		}

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"os"
 	"slices"
-
-	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/loadgen"
+	"github.com/mcpquake/mcpquake/targets"
 )
 
 // descriptorShortage says what to do if that many calls in flight need more open
@@ -25,7 +23,7 @@ func descriptorShortage(sc *scenario.Scenario, inFlight int, tapped bool) string
 	if tapped {
 		need += inFlight + inFlight/4
 	}
-	limit := descriptorLimit()
+	limit := targets.OpenFilesLimit()
 	if uint64(need) <= limit {
 		return ""
 	}
@@ -53,15 +51,4 @@ func Hampered(sc *scenario.Scenario, slice Slice) string {
 }
 
 // MostCallsInFlight is how many fit when both the client and the tap are in this process.
-func MostCallsInFlight() int { return int(min(descriptorLimit(), math.MaxInt32) / 5) }
-
-// descriptorLimit is the soft limit, which Go has already raised to the hard one.
-func descriptorLimit() uint64 {
-	limits, _ := (&process.Process{Pid: int32(os.Getpid())}).Rlimit()
-	for _, limit := range limits {
-		if limit.Resource == process.RLIMIT_NOFILE {
-			return limit.Soft
-		}
-	}
-	return math.MaxUint64
-}
+func MostCallsInFlight() int { return int(min(targets.OpenFilesLimit(), math.MaxInt32) / 5) }

@@ -46,6 +46,8 @@ type Generator struct {
 	sofar        Slice
 	handshakes   int64
 	progressedAt time.Time
+	// lookedAtFiles is when the servers' descriptors were last counted.
+	lookedAtFiles time.Time
 	// firstLoad is zero during discovery.
 	firstLoad time.Time
 	succeeded bool

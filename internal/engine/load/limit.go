@@ -13,8 +13,9 @@ import (
 const saturated = 0.8
 
 var shortages = map[driver.Shortage]string{
-	driver.OutOfDescriptors: "the generator ran out of descriptors; raise ulimit -n, or lower the load",
-	driver.OutOfPorts:       "the generator ran out of ephemeral ports; widen this machine's range of them, or lower the load",
+	driver.OutOfDescriptors:       "the generator ran out of descriptors; raise ulimit -n, or lower the load",
+	driver.ServerOutOfDescriptors: "a process that mcpquake started ran out of the open files that it inherited; raise ulimit -n, or lower the load",
+	driver.OutOfPorts:             "the generator ran out of ephemeral ports; widen this machine's range of them, or lower the load",
 }
 
 // Limit says how the generator or a shared CPU held the slice's figures down, or returns "".

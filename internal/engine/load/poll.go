@@ -86,6 +86,7 @@ func (g *Generator) Poll() error {
 	g.servers.Secrets.Add(news.Secrets...)
 	halt := g.noteExits(news.Trouble.Exits)
 	g.sofar.Shortage = cmp.Or(g.sofar.Shortage, news.Trouble.Shortage)
+	g.noteServerFiles(news.Trouble)
 	handshakes := g.handshakes
 	if g.witness != nil {
 		if err := g.witness.News(&news); err != nil {

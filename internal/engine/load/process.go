@@ -77,7 +77,7 @@ func (d *driverProcess) end() error {
 		_, _ = targets.Kill(d.process.PID())
 		return nil
 	}
-	if exit := d.process.Exit(); exit != "exit status 0" && exit != "signal: killed" {
+	if exit := d.process.Exit(); exit != "exit status 0" && !d.process.Killed() {
 		return fmt.Errorf("the driver ended badly (%s)%s", exit, upstream.StderrOf(d.process))
 	}
 	return nil

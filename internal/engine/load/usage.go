@@ -1,8 +1,6 @@
 package load
 
 import (
-	"time"
-
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/mcpquake/mcpquake/targets"
@@ -25,16 +23,16 @@ func (g *Generator) Usage() Usages {
 		u.addServer(server)
 	}
 	if spawns {
-		if tree, err := targets.Measure(g.PID()); err == nil {
-			u.Upstream = combine(u.Upstream, combine(tree, u.Driver, -1), 1)
+		if servers, err := targets.MeasureChildren(g.PID()); err == nil {
+			u.Upstream = combine(u.Upstream, servers)
 		}
 	}
 	return u
 }
 
-func combine(a, b targets.Usage, sign int64) targets.Usage {
-	return targets.Usage{CPU: a.CPU + time.Duration(sign)*b.CPU, RSS: a.RSS + sign*b.RSS, Descriptors: a.Descriptors + sign*b.Descriptors,
-		Threads: a.Threads + sign*b.Threads, Children: a.Children + sign*b.Children}
+func combine(a, b targets.Usage) targets.Usage {
+	return targets.Usage{CPU: a.CPU + b.CPU, RSS: a.RSS + b.RSS, Descriptors: a.Descriptors + b.Descriptors,
+		Threads: a.Threads + b.Threads, Children: a.Children + b.Children}
 }
 
 // Alone measures a process without its descendants.

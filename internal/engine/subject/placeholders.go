@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kballard/go-shellquote"
-
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
@@ -39,11 +37,10 @@ func placeholders(servers *upstream.Set, behind []driver.Server, port int) (fill
 // partsOf returns the values of one server's placeholders. behind is its tap.
 func partsOf(servers *upstream.Set, u *upstream.Server, behind driver.Server) (map[string]string, error) {
 	if u.Stdio() {
-		launcher := filepath.Join(servers.Keeper.Dir(), u.Name())
-		// A client may give its servers a bare environment, so the script carries ours, with the keeper's marker.
+		// A client may give its servers a bare environment, so the launcher carries ours, with the keeper's marker.
 		env := append(slices.Clone(behind.Env), servers.Keeper.Marker(Owner))
-		script := "#!/bin/sh\nexport " + shellquote.Join(env...) + "\nexec " + shellquote.Join(behind.Command...) + "\n"
-		return map[string]string{scenario.PartCmd: launcher}, os.WriteFile(launcher, []byte(script), 0o700)
+		launcher, err := writeLauncher(filepath.Join(servers.Keeper.Dir(), u.Name()), behind.Command, env)
+		return map[string]string{scenario.PartCmd: launcher}, err
 	}
 	address, err := url.Parse(behind.URL)
 	if err != nil {

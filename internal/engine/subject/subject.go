@@ -53,6 +53,9 @@ func Start(ctx context.Context, servers *upstream.Set, behind []driver.Server, r
 	upstream.Fill(&described, fill)
 	s := &Subject{servers: servers, Front: upstream.ForDriver(described), record: record}
 	command := targets.Command{Argv: described.Command, Env: described.Env, Dir: described.Dir, Owner: Owner}
+	if command.Argv, err = servers.Keeper.Contain(command, described.URL == ""); err != nil {
+		return nil, err
+	}
 	address, err := url.Parse(cmp.Or(described.URL, fill("http://127.0.0.1:"+upstream.PortPlaceholder)))
 	if err != nil {
 		return nil, err
@@ -174,7 +177,7 @@ func (s *Subject) Terminate(grace time.Duration) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	if askToEnd(s.process.PID()) == nil {
+	if targets.AskToEnd(s.process.PID()) == nil {
 		select {
 		case <-s.process.Done():
 		case <-ctx.Done():
@@ -199,7 +202,7 @@ func (s *Subject) terminateLaunched(ctx context.Context) {
 				_, _ = targets.Kill(pid)
 			} else if !asked[pid] {
 				asked[pid] = true
-				_ = askToEnd(pid)
+				_ = targets.AskToEnd(pid)
 			}
 		}
 		if ctx.Err() != nil {
@@ -214,14 +217,10 @@ func (s *Subject) launched() (pids []int) {
 	// Where descendants cannot be traced, the keeper ends them later.
 	left, _ := s.servers.Keeper.Leftovers(Owner)
 	for _, l := range left {
-		p := &process.Process{Pid: int32(l.PID)}
-		parent, _ := p.Ppid()
-		words, _ := p.CmdlineSlice()
-		if int(parent) == os.Getpid() && !slices.Contains(words, upstream.ServeRole) {
+		words, _ := (&process.Process{Pid: int32(l.PID)}).CmdlineSlice()
+		if l.Orphan && !slices.Contains(words, upstream.ServeRole) {
 			pids = append(pids, l.PID)
 		}
 	}
 	return pids
 }
-
-func askToEnd(pid int) error { return (&process.Process{Pid: int32(pid)}).Terminate() }

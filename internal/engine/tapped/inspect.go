@@ -55,7 +55,7 @@ func (a *arm) closeAndLook(ctx context.Context) error {
 	for owner, blame := range owners {
 		err := a.findLeftovers(ctx, owner, blame, func(targets.Leftover) bool { return true })
 		if errors.Is(err, errors.ErrUnsupported) {
-			scan.N, scan.Text = 0, "descendants can only be traced on Linux"
+			scan.N, scan.Text = 0, err.Error()
 		} else if err != nil {
 			return err
 		}
@@ -90,11 +90,11 @@ func (a *arm) findLeftovers(ctx context.Context, owner, blame string, chosen fun
 // countDescriptors counts the driver's, before and after; or, in an outage, an audited subject's.
 func (a *arm) countDescriptors(moment string) {
 	e := journal.Event{Kind: journal.Descriptors, Text: moment}
-	if (moment == journal.InOutage) != (a.subject != nil) {
+	if (moment == journal.InOutage) != (a.subject != nil) || !targets.CountsDescriptors {
 		return
 	}
 	if a.subject != nil {
-		if usage, err := targets.Measure(a.subject.PID()); err == nil {
+		if usage, err := targets.Measure(a.subject.PID()); err == nil && usage.Descriptors > 0 {
 			e.N = usage.Descriptors
 			a.observer.Record(e)
 		}

@@ -7,11 +7,9 @@ import (
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/results/journal"
+	"github.com/mcpquake/mcpquake/targets"
 	"github.com/mcpquake/mcpquake/targets/tap"
 )
-
-// ShimRole is the first argument that makes this executable hand its pipes to a tap, and then become a stdio server.
-const ShimRole = "__shim"
 
 // Tap puts a tap before the server, and says how to reach the server through it. Closing it is the caller's job.
 func Tap(servers *upstream.Set, u *upstream.Server, options tap.Options) (wire *tap.Tap, through driver.Server, err error) {
@@ -31,7 +29,7 @@ func Tap(servers *upstream.Set, u *upstream.Server, options tap.Options) (wire *
 			record(e)
 		}
 		if wire, err = tap.Stdio(options, filepath.Join(servers.Keeper.Dir(), u.Name()+".sock")); err == nil {
-			through.Command = append([]string{servers.Self, ShimRole, wire.Address()}, through.Command...)
+			through.Command = append([]string{servers.Self, targets.ShimRole, wire.Address()}, through.Command...)
 		}
 		return wire, through, err
 	}

@@ -124,13 +124,13 @@ func (s *Server) tokenFromCommand(ctx context.Context, user int) (string, error)
 	index := strconv.Itoa(user)
 	script := s.Spec.TokenCmd
 	// A command that does not mention the index gets it as its last argument.
-	if !strings.ContainsAny(script, "$|;&<>#\n") {
+	if !strings.ContainsAny(script, "$|;&<>#\n") && !strings.Contains(script, "%MCPQUAKE_USER%") {
 		script += ` "$1"`
-		if name, _, _ := strings.Cut(script, " "); slices.Contains([]string{"echo", "cat", "printf"}, name) {
+		if name, _, _ := strings.Cut(script, " "); slices.Contains([]string{"echo", "cat", "printf", "type"}, name) {
 			script = s.Spec.TokenCmd
 		}
 	}
-	out, err := runShell(ctx, script, s.Spec.Dir, []string{"MCPQUAKE_USER=" + index, s.set.Keeper.Marker("token-cmd")}, index)
+	out, err := s.set.shellFor(ctx, index, script, s.Spec.Dir)
 	token := strings.TrimSpace(out)
 	switch {
 	case errors.Is(err, errTimedOut):

@@ -2,12 +2,11 @@ package upstream
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
-	"syscall"
 	"time"
 
+	"github.com/mcpquake/mcpquake/internal/base/oserr"
 	"github.com/mcpquake/mcpquake/pool"
 	"github.com/mcpquake/mcpquake/results/journal"
 	"github.com/mcpquake/mcpquake/targets"
@@ -71,7 +70,7 @@ func (r *Replica) Crash() (Exit, bool) {
 		return Exit{}, false
 	}
 	// A launcher may exit and leave the real server listening.
-	if err := dial(context.Background(), r.Address, time.Second); !errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, syscall.ECONNRESET) {
+	if err := dial(context.Background(), r.Address, time.Second); !oserr.Refused(err) && !oserr.Reset(err) {
 		r.foundListening = time.Now()
 		return Exit{}, false
 	}

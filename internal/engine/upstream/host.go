@@ -83,6 +83,9 @@ func (u *started) host(ctx context.Context, address string) (e Endpoint, err err
 		}
 	}
 	Fill(&s.Spec, strings.NewReplacer(hostPlaceholder, cmp.Or(address, loopback)).Replace)
+	if err := s.contain(); err != nil {
+		return e, err
+	}
 	if err := u.listen(ctx, address); err != nil {
 		return e, err
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpquake/mcpquake/internal/base/shell"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/targets"
 )
@@ -18,16 +19,17 @@ var errTimedOut = errors.New("it timed out, and was killed")
 // Shell runs a user's command line and returns its stdout. A server that a restart
 // command leaves running is the user's, and outlives the run.
 func (s *Set) Shell(ctx context.Context, script, dir string) (string, error) {
-	return runAttended(ctx, s.Keeper.Attend, script, dir, nil)
+	return runShell(ctx, s.Keeper.Attend, script, dir, nil)
 }
 
-// runShell is for a command whose environment has a marker of the keeper's.
-func runShell(ctx context.Context, script, dir string, env []string, args ...string) (string, error) {
-	return runAttended(ctx, func(cmd *exec.Cmd) (func(), error) { return func() {}, cmd.Start() }, script, dir, env, args...)
+// shellFor runs a command line for one user. What it leaves running ends with the Set.
+func (s *Set) shellFor(ctx context.Context, user, script, dir string) (string, error) {
+	start := func(cmd *exec.Cmd) (func(), error) { return func() {}, s.Keeper.Adopt(cmd, "token-cmd") }
+	return runShell(ctx, start, script, dir, []string{"MCPQUAKE_USER=" + user}, user)
 }
 
-// runAttended sends the output to files, which a process that the command leaves may keep open.
-func runAttended(ctx context.Context, start func(*exec.Cmd) (release func(), err error), script, dir string, env []string, args ...string) (string, error) {
+// runShell sends the output to files, which a process that the command leaves may keep open.
+func runShell(ctx context.Context, start func(*exec.Cmd) (release func(), err error), script, dir string, env []string, args ...string) (string, error) {
 	var outputs [2]*os.File
 	for i := range outputs {
 		file, err := os.CreateTemp("", "mcpquake-command")
@@ -38,7 +40,7 @@ func runAttended(ctx context.Context, start func(*exec.Cmd) (release func(), err
 		defer file.Close()
 		outputs[i] = file
 	}
-	cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", script, "sh"}, args...)...)
+	cmd := shell.Command(ctx, script, args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, append(os.Environ(), env...), outputs[0], outputs[1]
 	cmd.Cancel = func() error {
 		_, err := targets.Kill(cmd.Process.Pid)

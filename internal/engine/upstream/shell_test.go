@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -27,7 +28,7 @@ func TestACommandThatHangsIsNamedAndLeavesNothing(t *testing.T) {
 		child, _ = os.ReadFile(filepath.Join(dir, "pid"))
 		timeOut(context.DeadlineExceeded)
 	}()
-	_, err := runShell(ctx, "sleep 3600 & echo $! >pid; wait", dir, nil)
+	_, err := runShell(ctx, func(cmd *exec.Cmd) (func(), error) { return func() {}, cmd.Start() }, "sleep 3600 & echo $! >pid; wait", dir, nil)
 	pid, _ := strconv.Atoi(strings.TrimSpace(string(child)))
 	if !errors.Is(err, errTimedOut) || pid == 0 || targets.Alive(pid) {
 		t.Errorf("error %v; its child %d is alive: %t", err, pid, targets.Alive(pid))

@@ -34,6 +34,11 @@ func (p *signalled) Terminate(ctx context.Context) (string, error) {
 		if !targets.Alive(pid) {
 			return "", nil
 		}
+		if why := targets.CanTerminate(pid); why != nil {
+			// No check may take this for a SIGTERM.
+			_, err := targets.Kill(pid)
+			return "force, as " + why.Error(), err
+		}
 		p.server.OnSignal(journal.Event{Kind: journal.Terminating, PID: pid})
 		forced, err := targets.Terminate(pid, StopGrace)
 		if forced {

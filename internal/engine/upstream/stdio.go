@@ -3,11 +3,10 @@ package upstream
 import (
 	"context"
 	"fmt"
-	"os/exec"
-	"path/filepath"
 
 	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/targets"
 	"github.com/mcpquake/mcpquake/targets/tap"
 )
 
@@ -38,12 +37,7 @@ func (u *stdio) Process(_ context.Context, wire *tap.Tap) chaos.Process {
 
 // findProgram fails early and plainly, where a shim or a pool would fail on the first call.
 func findProgram(u scenario.Upstream) error {
-	program := u.Command[0]
-	if !filepath.IsAbs(program) && filepath.Base(program) != program {
-		program = filepath.Join(u.Dir, ".", program)
-		program, _ = filepath.Abs(program)
-	}
-	if _, err := exec.LookPath(program); err != nil {
+	if err := targets.FindProgram(targets.Command{Argv: u.Command, Dir: u.Dir}); err != nil {
 		return fmt.Errorf("cannot start the server: %w", err)
 	}
 	return nil

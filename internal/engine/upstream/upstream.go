@@ -97,7 +97,7 @@ func newServer(set *Set, index int, spec scenario.Upstream) *Server {
 func TraitsOf(u scenario.Upstream) chaos.Traits {
 	owned := u.Owned()
 	return chaos.Traits{Stdio: u.Transport == scenario.Stdio, BuiltIn: u.BuiltIn(), Owned: owned, Restartable: owned || u.RestartCmd != "", DeployCmd: u.DeployCmd != "",
-		Sessions: !strings.HasPrefix(u.Protocol, "2026-07-28"), Tokens: u.TokenEnv == ""}
+		Sessions: !strings.HasPrefix(u.Protocol, "2026-07-28"), Tokens: u.TokenEnv == "", NoSIGTERM: !takesSIGTERM(u)}
 }
 
 // Name is unique in the Set, and fit for a file's.
@@ -119,6 +119,9 @@ func (s *Server) prepare(ctx context.Context) (err error) {
 		if err := s.describeBuiltIn(loopback, signingKey); err != nil {
 			return err
 		}
+	}
+	if err := s.contain(); err != nil {
+		return err
 	}
 	users := s.set.Users()
 	if s.set.Scenario.Audit != nil {

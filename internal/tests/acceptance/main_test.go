@@ -39,6 +39,9 @@ func TestMain(m *testing.M) {
 		wrap(os.Args[2:])
 		os.Exit(0)
 	}
+	if len(os.Args) > 1 && os.Args[1] == "docker" {
+		os.Exit(standInClient(os.Args[2], os.Args[3:]))
+	}
 	goleak.VerifyTestMain(m)
 }
 

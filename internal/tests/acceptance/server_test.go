@@ -4,6 +4,7 @@ package acceptance
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"flag"
@@ -13,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,6 +28,7 @@ type server struct {
 	stale, token                          string
 	writeOnly, replicas, noState, hangsUp bool
 	host                                  string
+	opens                                 int
 	freezeAt, crashAt                     int64
 
 	calls    atomic.Int64
@@ -48,7 +51,10 @@ func serve(args []string) {
 	f.BoolVar(&s.noState, "stateless", false, "")
 	f.Int64Var(&s.freezeAt, "freeze-at", 0, "")
 	f.Int64Var(&s.crashAt, "crash-at", 0, "")
+	f.IntVar(&s.opens, "opens", 0, "how many files each call needs")
+	ballast := f.Int("ballast", 0, "the MiB that it holds")
 	_ = f.Parse(args)
+	defer runtime.KeepAlive(bytes.Repeat([]byte{1}, *ballast<<20))
 	s.log, _ = os.OpenFile(*log, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
 	if *banner {
 		fmt.Println("Welcome to the server!")
@@ -98,6 +104,13 @@ func (s *server) answer(m message) string {
 		result = fmt.Sprintf(`"result":{"tools":[{"name":"erase","inputSchema":{"type":"object"}},`+
 			`{"name":"look","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":%t}}]}`, !s.writeOnly)
 	case "tools/call":
+		for range s.opens {
+			file, err := os.Open(os.DevNull)
+			if err != nil {
+				return `{"jsonrpc":"2.0","id":` + string(m.ID) + `,"error":{"code":-32603,"message":"internal error"}}`
+			}
+			defer file.Close()
+		}
 		s.work()
 		text, _ := json.Marshal(string(m.Params.Arguments))
 		result = `"result":{"content":[{"type":"text","text":` + string(text) + `}]}`

@@ -23,7 +23,11 @@ func relayStdio(ctx context.Context, r *Recording, server scenario.Upstream, opt
 	}
 	defer func() { err = errors.Join(err, keeper.Close()) }()
 	s := r.newSession()
-	cmd := exec.CommandContext(ctx, server.Command[0], server.Command[1:]...)
+	argv, err := keeper.Contain(targets.Command{Argv: server.Command, Env: server.Env, Dir: server.Dir}, true)
+	if err != nil {
+		return 0, err
+	}
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stderr = server.Dir, append(os.Environ(), server.Env...), opts.Stderr
 	cmd.Stdout = io.MultiWriter(&lines{each: func(line []byte) { s.fromServer(line, nil) }, tooLong: r.tooLong}, opts.Stdout)
 	cmd.Cancel = func() error {

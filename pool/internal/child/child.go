@@ -38,6 +38,7 @@ type Config struct {
 // Process is a running child. Read and Write use its stdout and stdin.
 type Process struct {
 	cmd                   *exec.Cmd
+	group                 group
 	stdin, stdout, stderr *os.File
 	grace                 context.Context
 	closing               atomic.Bool
@@ -70,7 +71,6 @@ func Start(grace context.Context, cfg Config) (*Process, error) {
 	cmd.Dir = cfg.Dir
 	cmd.Env = append(cmd.Environ(), cfg.Env...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs[0], theirs[1], theirs[2]
-	cmd.SysProcAttr = attributes()
 	p := &Process{
 		cmd: cmd, stdin: ours[0], stdout: ours[1], stderr: ours[2], grace: grace, onExit: cfg.OnExit,
 		exited: make(chan struct{}), silent: make(chan struct{}),
@@ -95,14 +95,16 @@ func (p *Process) run(started chan<- error) {
 	// Linux sends the parent-death signal when the starting thread ends, so keep it.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	err := p.cmd.Start()
-	if started <- err; err != nil {
+	var err error
+	p.group, err = start(p.cmd)
+	started <- err
+	if err != nil {
 		return
 	}
 	_ = p.cmd.Wait() // Read reports the state
 	if !p.closing.Load() {
 		p.unasked.Store(true)
-		kill(p.cmd.Process) // survivors would hold the pipes open
+		p.group.kill() // survivors would hold the pipes open
 		time.AfterFunc(pipeGrace, func() { p.stdout.Close() })
 	}
 	close(p.exited)
@@ -181,12 +183,12 @@ func (p *Process) Close() error {
 	p.stdin.Close()
 	p.await(p.exited, stdinGrace)
 	deadline := time.Now().Add(termGrace)
-	terminate(p.cmd.Process)
+	p.group.terminate()
 	p.await(p.exited, termGrace)
 	if len(strays) == 0 {
 		p.await(p.silent, time.Until(deadline)) // a wrapper dies sooner than the server behind it
 	}
-	kill(p.cmd.Process)
+	p.group.kill()
 	for _, stray := range strays {
 		_ = stray.Kill()
 		_ = stray.Release()
@@ -199,6 +201,7 @@ func (p *Process) Close() error {
 	p.stdout.Close()
 	p.stderr.Close()
 	p.goroutines.Wait()
+	p.group.release()
 	if p.onExit != nil {
 		p.onExit(p.cmd.Process.Pid, p.cmd.ProcessState.String(), string(p.tail), !p.unasked.Load())
 	}

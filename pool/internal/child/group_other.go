@@ -1,18 +1,22 @@
-//go:build !unix
+//go:build !unix && !windows
 
 package child
 
 import (
 	"os"
-	"syscall"
+	"os/exec"
 )
 
-// Without process groups or SIGTERM, only the child itself can be ended, and only by force.
+// A group is the child alone, where the system knows no more.
+type group struct{ leader *os.Process }
 
-func attributes() *syscall.SysProcAttr { return nil }
+func start(cmd *exec.Cmd) (group, error) {
+	err := cmd.Start()
+	return group{cmd.Process}, err
+}
 
-func terminate(p *os.Process) { _ = p.Kill() }
-
-func kill(p *os.Process) { _ = p.Kill() }
+func (g group) terminate() { g.kill() }
+func (g group) kill()      { _ = g.leader.Kill() }
+func (group) release()     {}
 
 func findStrays(*os.Process, <-chan struct{}) []*os.Process { return nil }

@@ -4,15 +4,25 @@ package child
 
 import (
 	"os"
+	"os/exec"
 	"syscall"
 )
 
-// The child leads a process group, which its descendants inherit. Signalling
-// fails only when that group is already empty.
+// A group is the process group that the child leads, which its descendants
+// inherit. Signalling fails only when that group is already empty.
+type group struct{ leader *os.Process }
 
-func terminate(p *os.Process) { _ = syscall.Kill(-p.Pid, syscall.SIGTERM) }
-
-func kill(p *os.Process) {
-	_ = syscall.Kill(-p.Pid, syscall.SIGKILL)
-	_ = p.Kill() // in case it changed its group
+func start(cmd *exec.Cmd) (group, error) {
+	cmd.SysProcAttr = attributes()
+	err := cmd.Start()
+	return group{cmd.Process}, err
 }
+
+func (g group) terminate() { _ = syscall.Kill(-g.leader.Pid, syscall.SIGTERM) }
+
+func (g group) kill() {
+	_ = syscall.Kill(-g.leader.Pid, syscall.SIGKILL)
+	_ = g.leader.Kill() // in case it changed its group
+}
+
+func (group) release() {}

@@ -13,7 +13,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/mcpquake/mcpquake/pool/internal/retry"
@@ -155,7 +154,7 @@ func (c *Client) Do(ctx context.Context, req *Request) (resp Response, sent bool
 // endTurn decides for the callers that wait, after the turn's request has failed.
 // A tool that aborts its own connection must not fail them, so a probe has the last word.
 func (c *Client) endTurn(ctx context.Context, req *Request, turn *retry.Turn, sent bool, err error) {
-	turnedAway := !sent || c.gate.Certain() && (errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE))
+	turnedAway := !sent || c.gate.Certain() && wasReset(err)
 	if !turnedAway && req.Prober != nil {
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()

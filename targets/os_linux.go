@@ -10,8 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const seesOrphans = true
-
 func adoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
 // setBrand writes a number into the soft limit on file locks, which Linux has
@@ -24,6 +22,14 @@ func setBrand(pid int, brand uint64) {
 func brandOf(pid int) uint64 {
 	var limit unix.Rlimit
 	_ = unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) // zero is nobody's brand
+	return limit.Cur
+}
+
+func limitOf(pid int) uint64 {
+	var limit unix.Rlimit
+	if unix.Prlimit(pid, unix.RLIMIT_NOFILE, nil, &limit) != nil {
+		return 0
+	}
 	return limit.Cur
 }
 

@@ -2,14 +2,13 @@
 
 package targets
 
-import "time"
-
-// Outside Linux an orphan goes to init, which reaps it.
-const seesOrphans = false
+// Outside Linux an orphan does not come to us, and no limit is free to carry a brand.
 
 func adoptOrphans() error           { return nil }
 func setBrand(int, uint64)          {}
 func brandOf(int) uint64            { return 0 }
 func hasDeadChild() bool            { return false }
 func claimedChildren() map[int]bool { return nil }
-func reapedCPU(int) time.Duration   { return 0 }
+
+// limitOf takes a descendant to have kept the limit that it inherited.
+func limitOf(int) uint64 { return OpenFilesLimit() }
