@@ -10,6 +10,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/secret"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/targets"
 	"github.com/mcpquake/mcpquake/targets/backend"
 )
 
@@ -65,7 +66,10 @@ func (s *Server) standBehind(ctx context.Context) (err error) {
 		if s.Behind, err = shared.start(s); err != nil {
 			return err
 		}
-		s.Spec.Env = slices.Concat(s.Spec.Env, s.Behind.Env())
+		// Podman would hand these to a container, in which our address leads nowhere.
+		if !targets.RunsContainer(s.Spec.Command) {
+			s.Spec.Env = slices.Concat(s.Spec.Env, s.Behind.Env())
+		}
 		lead = s.Behind.Relay
 	}
 	Fill(&s.Spec, func(word string) string {
