@@ -57,7 +57,7 @@ func runContract(ctx context.Context, file *contract.File, sc *scenario.Scenario
 		return nil, blame(err)
 	}
 	defer direct.Close()
-	target := contract.Target{Server: direct.Server, Token: direct.Token, Timeout: sc.Timeout, Scrub: direct.Scrub}
+	target := contract.Target{Server: direct.Server, Token: direct.Token, Timeout: sc.Timeout, Scrub: direct.Scrub, Eyes: direct.Eyes()}
 	result, err := contract.Run(ctx, file, target, func(name string) func() { return display.Begin(name, 0).Done })
 	if err != nil {
 		return nil, err

@@ -34,7 +34,7 @@ func Drive(cmd *cobra.Command, execute Executor) *Binding {
 func Execute(cmd *cobra.Command, sc *scenario.Scenario, execute Executor) error {
 	return deliver(cmd, sc, func(ctx context.Context, folder *results.Folder, display *progress.Display) (*results.Result, error) {
 		ctx, backends := upstream.WithBackends(ctx)
-		result, err := execute(ctx, sc, run.Options{Folder: folder, Progress: display})
+		result, err := execute(upstream.ChoosingOnce(ctx), sc, run.Options{Folder: folder, Progress: display})
 		if result != nil {
 			result.Backends = backends.List()
 		}

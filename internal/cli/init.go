@@ -11,7 +11,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
-	"github.com/mcpquake/mcpquake/internal/engine/load"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 )
 
 func initVerb() *cobra.Command {
@@ -21,7 +21,7 @@ func initVerb() *cobra.Command {
 		Example: `mcpquake init -- node server.js
 mcpquake init --url http://127.0.0.1:3000/mcp --token-env MCP_TOKEN
 mcpquake init files.yaml --config .vscode/mcp.json --server files`,
-		Long: "It lists the tools and calls none. One that is marked read-only is enabled in the file, which is mcpquake.yaml unless you name one, and is never overwritten.",
+		Long: "It tries the tools that are marked read-only, and writes the arguments that worked. One is enabled in the file, which is mcpquake.yaml unless you name one, and is never overwritten.",
 	}
 	binding := Bind(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -33,11 +33,12 @@ mcpquake init files.yaml --config .vscode/mcp.json --server files`,
 		if err != nil {
 			return err
 		}
-		tools, err := load.Tools(cmd.Context(), sc)
+		found, err := upstream.Survey(cmd.Context(), sc)
 		if err != nil {
 			return blame(err)
 		}
-		starter, err := binding.Starter(path, sc, tools)
+		tools, journey := found.Offers()
+		starter, err := binding.Starter(path, sc, tools, journey)
 		if err != nil {
 			return err
 		}

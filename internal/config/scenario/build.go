@@ -34,7 +34,7 @@ func (b *builder) note(where given, what string) {
 func (b *builder) build() error {
 	b.ServerAudit = b.verb == audit && b.document.auditsServer()
 	steps := []func() error{
-		b.settings, b.general, b.margins, b.monitoring, b.load, b.upstreams, b.journeys, b.mix, b.secrets, b.subscriptions,
+		b.settings, b.general, b.margins, b.monitoring, b.load, b.upstreams, b.journeys, b.mix, b.leave, b.secrets, b.subscriptions,
 		b.arms, b.faults, b.backends, b.observeSoak, b.sessions, b.deployCommands, b.faultsHaveAnArm, b.loadAfterProbes, b.shard, b.assertionsHaveASubject, b.agentsInJobs, b.journal,
 	}
 	for _, step := range steps {

@@ -361,7 +361,7 @@ func FuzzFaultSpec(f *testing.F) {
 			return
 		}
 		for _, got := range sc.Faults {
-			if got.Kind == "" || got.Share < 0 || got.Share > 1 || min(got.Every, got.For, orZero(got.At)) < 0 || orZero(got.At) >= time.Minute {
+			if got.Kind == "" || got.Share < 0 || got.Share > 1 || min(got.Every, got.For) < 0 || got.At != nil && (*got.At < 0 || *got.At >= time.Minute) {
 				t.Errorf("%q gives %+v", spec, got)
 			}
 		}

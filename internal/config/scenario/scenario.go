@@ -20,8 +20,11 @@ type Scenario struct {
 	Audit *Audit
 	// ServerAudit is set for the audit of a server. Arms is then empty if it gets the probes alone.
 	ServerAudit bool
-	// LoadAsked says that the user of a server's audit asked for load, and ChosenLoad that no user said how heavy.
+	// LoadAsked says that the user asked for load, and ChosenLoad that no user said how heavy.
 	LoadAsked, ChosenLoad bool
+	// Tools has the patterns of --tools. ListsWillDo says that with no tool to call, the load is lists.
+	Tools       []string `json:",omitempty"`
+	ListsWillDo bool     `json:",omitempty"`
 	// Mix is empty when the run should choose a read-only tool.
 	Mix           []Operation
 	Journeys      Journeys `json:",omitempty"`

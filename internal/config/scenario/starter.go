@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
-	"github.com/mark3labs/mcp-go/mcp"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mcpquake/mcpquake/internal/base/content"
 	"github.com/mcpquake/mcpquake/internal/base/template"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 )
@@ -21,9 +22,24 @@ type Starter struct {
 	Advice []string
 }
 
+// Offer is a tool as a first scenario has it. Args is a JSON object.
+type Offer struct {
+	Name, Description, Args string
+	Optional                []string
+	// Remark says why it should not be enabled as it is.
+	Remark  string
+	Enabled bool
+}
+
+// OfferedStep is a call in a first journey.
+type OfferedStep struct {
+	Tool, Args string
+	Save       map[string]string
+}
+
 // Starter writes the text of the scenario file at path, for the server that
 // the flags chose. Sc is what they built.
-func (f *Flags) Starter(path string, sc *Scenario, tools []mcp.Tool) (Starter, error) {
+func (f *Flags) Starter(path string, sc *Scenario, tools []Offer, journey []OfferedStep) (Starter, error) {
 	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return Starter{}, err
@@ -39,11 +55,10 @@ func (f *Flags) Starter(path string, sc *Scenario, tools []mcp.Tool) (Starter, e
 	w.comment("value unique to the call.")
 	w.WriteString("mix:\n")
 	// One slow tool in a mix would soon hold every caller, so only one is enabled.
-	chosen, found := ChooseTool(tools)
 	for _, tool := range tools {
-		w.tool(tool, found && tool.Name == chosen.Tool)
+		w.tool(tool)
 	}
-	w.journey(chosen, found)
+	w.journey(journey)
 	if sc.Upstreams[0].URL != "" && !sc.Upstreams[0].Owned() {
 		w.WriteString(remoteLoad)
 	} else {
@@ -52,10 +67,10 @@ func (f *Flags) Starter(path string, sc *Scenario, tools []mcp.Tool) (Starter, e
 	w.WriteString(verdictKeys)
 
 	advice := []string{fmt.Sprintf("Wrote %s, with %s.", path, text.Count(len(tools), "tool"))}
-	if found {
-		advice = append(advice, "It calls "+text.Line(chosen.Tool, 60)+"; uncomment others to mix them in.")
+	if i := slices.IndexFunc(tools, func(t Offer) bool { return t.Enabled }); i >= 0 {
+		advice = append(advice, "It calls "+text.Line(tools[i].Name, 60)+"; uncomment others to mix them in.")
 	} else {
-		advice = append(advice, "No tool is marked read-only: uncomment one that is safe to call many times.")
+		advice = append(advice, "No read-only tool worked that is safe to load: uncomment one that you may call many times.")
 	}
 	advice = append(advice, w.exports()...)
 	return Starter{w.Bytes(), append(advice, "Check the arguments, then run: "+repeat)}, w.err
@@ -162,61 +177,56 @@ func quoteAll(value any) any {
 			object[quoted(key)] = quoteAll(item)
 		}
 		return object
-	case float64:
-		written, _ := json.Marshal(v) // It came from JSON, so it is finite.
-		return &yaml.Node{Kind: yaml.ScalarNode, Value: string(written)}
+	case json.Number:
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: v.String()}
 	}
 	return value
 }
 
-// journey writes, as a comment, one that lists the tools and calls the chosen one.
-func (w *starterWriter) journey(chosen Operation, found bool) {
+// arguments is nil for an object with no members.
+func arguments(raw string) any {
+	if args, _ := content.Decode(raw).(map[string]any); len(args) > 0 {
+		return quoteAll(args)
+	}
+	return nil
+}
+
+// journey writes, as a comment, one that lists the tools and makes the calls that worked.
+func (w *starterWriter) journey(steps []OfferedStep) {
 	w.WriteString(firstJourney)
-	if !found {
-		return
+	for _, step := range steps {
+		written := struct {
+			Tool quoted            `yaml:"tool"`
+			Args any               `yaml:"args,omitempty"`
+			Save map[quoted]quoted `yaml:"save,omitempty"`
+		}{quoted(template.Escape(step.Tool)), arguments(step.Args), map[quoted]quoted{}}
+		for name, path := range step.Save {
+			written.Save[quoted(name)] = quoted(path)
+		}
+		w.encode("#       ", []any{written})
 	}
-	step := struct {
-		Tool   quoted `yaml:"tool"`
-		Args   any    `yaml:"args,omitempty"`
-		Repeat string `yaml:"repeat"`
-	}{Tool: quoted(template.Escape(chosen.Tool)), Repeat: "1..5"}
-	var args map[string]any
-	if json.Unmarshal(chosen.Args, &args) == nil && len(args) > 0 {
-		step.Args = quoteAll(args)
-	}
-	w.encode("#       ", []any{step})
 }
 
 // tool writes one entry of the mix.
-func (w *starterWriter) tool(tool mcp.Tool, enabled bool) {
-	schema := tool.RawInputSchema
-	if schema == nil {
-		schema, _ = json.Marshal(tool.InputSchema) // Without a schema there are no arguments to make.
-	}
-	args, optional := sampleArgs(schema)
-	readOnly := orZero(tool.Annotations.ReadOnlyHint)
-
+func (w *starterWriter) tool(tool Offer) {
 	w.WriteString("\n")
 	if strings.TrimSpace(tool.Description) != "" {
 		w.WriteString(commentLine("  ", tool.Description))
 	}
-	if len(optional) > 0 {
-		w.WriteString(commentLine("  ", "Optional arguments: "+strings.Join(optional, ", ")))
+	if len(tool.Optional) > 0 {
+		w.WriteString(commentLine("  ", "Optional arguments: "+strings.Join(tool.Optional, ", ")))
 	}
-	prefix := "  "
-	if !readOnly {
-		w.WriteString(commentLine("  ", "Not marked read-only. Uncomment it only if it is safe to call many times."))
+	if tool.Remark != "" {
+		w.WriteString(commentLine("  ", tool.Remark))
 	}
-	if !enabled {
-		prefix = "  # "
+	prefix := "  # "
+	if tool.Enabled {
+		prefix = "  "
 	}
 	entry := struct {
 		Tool   quoted `yaml:"tool"`
 		Args   any    `yaml:"args,omitempty"`
 		Weight int    `yaml:"weight"`
-	}{Tool: quoted(tool.Name), Weight: 1}
-	if len(args) > 0 {
-		entry.Args = quoteAll(args)
-	}
+	}{quoted(tool.Name), arguments(tool.Args), 1}
 	w.encode(prefix, []any{entry})
 }

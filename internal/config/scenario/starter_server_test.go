@@ -26,9 +26,14 @@ func TestStarterNamesAVariableForEachSecret(t *testing.T) {
 
 func TestStartersJourneyRunsOnceItTakesTheMixsPlace(t *testing.T) {
 	inFolder(t)
-	text := string(start(t, "s.yaml", "init", tool("look", "", `{"type": "object", "required": ["n"], "properties": {"n": {"const": 4}}}`, true)).Text)
+	flags, sc, err := parse("init")
+	must(t, err)
+	starter, err := flags.Starter("s.yaml", sc, nil, []OfferedStep{{"look", `{"n":4}`, map[string]string{"item": `@after:"id: "`}}, {"get", `{"id":"{{item}}"}`, nil}})
+	must(t, err)
+	text := string(starter.Text)
 	journey := regexp.MustCompile(`(?s)# journeys:.*?\n\n`).FindString(text)
 	must(t, os.WriteFile("s.yaml", []byte(regexp.MustCompile(`(?m)^# `).ReplaceAllString(journey, "")), 0o644))
 	steps := typed(t, "run s.yaml").Journeys[0].Steps
-	equal(t, "steps", []any{len(steps), steps[0].Method, steps[1].Tool, string(steps[1].Args)}, []any{2, "tools/list", "look", `{"n":4}`})
+	equal(t, "steps", []any{len(steps), steps[0].Method, steps[1].Tool, string(steps[1].Args)}, []any{3, "tools/list", "look", `{"n":4}`})
+	equal(t, "the chain", []any{steps[1].Save["item"], string(steps[2].Args)}, []any{`@after:"id: "`, `{"id":"{{item}}"}`})
 }

@@ -6,56 +6,31 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/mark3labs/mcp-go/mcp"
 )
 
-func tool(name, description, inputSchema string, readOnly bool) mcp.Tool {
-	return mcp.Tool{Name: name, Description: description, RawInputSchema: json.RawMessage(inputSchema),
-		Annotations: mcp.ToolAnnotation{ReadOnlyHint: &readOnly}}
-}
-
-func start(t *testing.T, file, line string, tools ...mcp.Tool) Starter {
+func start(t *testing.T, file, line string, tools ...Offer) Starter {
 	t.Helper()
 	flags, sc, err := parse(split(t, line)...)
 	must(t, err)
-	starter, err := flags.Starter(file, sc, tools)
+	starter, err := flags.Starter(file, sc, tools, nil)
 	must(t, err)
 	must(t, os.WriteFile(file, starter.Text, 0o644))
 	return starter
 }
 
-func TestSampledArgumentsSatisfyTheirSchema(t *testing.T) {
-	const inputSchema = `{"type": "object", "required": ["s", "n", "f", "e", "list", "maybe", "ref", "d"], "properties": {
-		"s": {"type": "string", "minLength": 9}, "n": {"type": "integer", "minimum": 5},
-		"f": {"type": "number", "exclusiveMinimum": 0.2, "exclusiveMaximum": 0.4}, "e": {"enum": ["x", "y"]},
-		"list": {"type": "array", "minItems": 2, "items": {"type": ["null", "boolean"]}},
-		"maybe": {"anyOf": [{"type": "null"}, {"type": "string", "maxLength": 2}]},
-		"ref": {"$ref": "#/$defs/point"}, "d": {"type": "integer", "default": 3000000}, "extra": {"type": "string"}},
-		"$defs": {"point": {"type": "object", "required": ["x"], "properties": {"x": {"const": 4}}}}}`
-	args, optional := sampleArgs([]byte(inputSchema))
-	var s schema
-	must(t, json.Unmarshal([]byte(inputSchema), &s))
-	resolved, err := s.Resolve(nil)
-	must(t, err)
-	must(t, resolved.Validate(args))
-	equal(t, "optional", optional, []string{"extra"})
-
-	want, err := json.Marshal(args)
-	must(t, err)
+func TestStarterKeepsArgumentsAsTheyAre(t *testing.T) {
+	const args = `{"big":12345678901234567890,"f":0.25,"list":[false,null],"ref":{"x":"4"}}`
 	inFolder(t)
-	start(t, "s.yaml", "init", tool("t", "", inputSchema, true))
-	equal(t, "as read back", string(typed(t, "run s.yaml").Mix[0].Args), string(want))
+	start(t, "s.yaml", "init", Offer{Name: "t", Args: args, Enabled: true})
+	equal(t, "as read back", string(typed(t, "run s.yaml").Mix[0].Args), args)
 }
 
-func TestStarterEnablesOnlyReadOnlyTools(t *testing.T) {
+func TestAServersTextCannotEnableATool(t *testing.T) {
 	dir := inFolder(t, "sub/keep", "")
-	const endless = `{"type": "object", "required": ["a"], "properties": {"a": {"$ref": "#/$defs/a"}},
-		"$defs": {"a": {"type": "array", "minItems": 1000000, "items": {"$ref": "#/$defs/a"}}}}`
 	const odd = "x\n  - tool: drop\u2028  - tool: drop\u0085  - tool: drop\r\uffff"
-	oddSchema, _ := json.Marshal(map[string]any{"required": []string{odd}, "properties": map[string]any{odd: map[string]any{"default": odd}}})
+	oddArgs, _ := json.Marshal(map[string]any{odd: odd})
 	starter := start(t, "sub/s.yaml", "init --env API_KEY=s3cret --env MODE=1 -- ./srv 'a b' true",
-		tool("true", odd, `{"type": "object"}`, true), tool(odd, odd, string(oddSchema), false), tool("deep", "", endless, false))
+		Offer{Name: "true", Description: odd, Enabled: true}, Offer{Name: odd, Description: odd, Args: string(oddArgs), Optional: []string{odd}})
 	if strings.Contains(string(starter.Text), "s3cret") || !strings.Contains(strings.Join(starter.Advice, "\n"), "export it as API_KEY") {
 		t.Errorf("the secret is mishandled:\n%s\n%q", starter.Text, starter.Advice)
 	}

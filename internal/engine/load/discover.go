@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,7 +50,7 @@ func (g *Generator) Discover(ctx context.Context, length upstream.CallLength) er
 		if sc.Audit != nil && len(sc.Mix) == 0 && !listed() {
 			return scenario.Usagef("the subject has no tool wait of %s, and did not come to list one in %s. %s", u.Title, g.servers.Startup(), upstream.ListTools(tools))
 		}
-		mix, err := g.settleMix(u, title, mix, tools, length)
+		mix, err := g.settleMix(ctx, u, title, mix, tools, length)
 		if err != nil {
 			return err
 		}
@@ -134,10 +133,10 @@ func (g *Generator) describe(u *upstream.Server, found driver.Discovery) {
 	}
 }
 
-func (g *Generator) settleMix(u *upstream.Server, title string, mix []scenario.Operation, tools []mcp.Tool, length upstream.CallLength) (_ []scenario.Operation, err error) {
+func (g *Generator) settleMix(ctx context.Context, u *upstream.Server, title string, mix []scenario.Operation, tools []mcp.Tool, length upstream.CallLength) (_ []scenario.Operation, err error) {
 	if sc := g.servers.Scenario; len(sc.Mix) == 0 && len(sc.Journeys) == 0 {
 		var note string
-		if mix, note, err = u.ChooseCalls(title, tools, length); err != nil {
+		if mix, note, err = u.ChooseCalls(ctx, title, tools, length); err != nil {
 			return nil, err
 		}
 		if note != "" {
@@ -177,23 +176,4 @@ func describeMix(sc *scenario.Scenario, mix []scenario.Operation) string {
 		parts = append(parts, part)
 	}
 	return strings.Join(parts, "; ")
-}
-
-// Tools lists the tools of the scenario's first upstream.
-func Tools(ctx context.Context, sc *scenario.Scenario) (tools []mcp.Tool, err error) {
-	servers, err := upstream.Open(ctx, sc, upstream.Options{})
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = servers.Scrubbed(errors.Join(err, servers.Close())) }()
-	g, err := startDirect(servers, scenario.Pooled)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, g.Close()) }()
-	var found driver.Discovery
-	if err := g.await(ctx, "Discover", driver.Question{Tools: true}, &found, nil); err != nil {
-		return nil, fmt.Errorf("%s: %w%s", servers.Servers[0].Title, err, hintFor(servers.Servers[0], err))
-	}
-	return tools, json.Unmarshal(found.Tools, &tools)
 }

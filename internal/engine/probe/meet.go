@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/base/toolargs"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
@@ -60,7 +61,7 @@ func (a *attempt) meet() error {
 // mark puts each call's marker where we made up a text, if the tool then repeats it. That is how crossed replies show.
 func (a *attempt) mark() {
 	plain := a.Call
-	marked := strings.ReplaceAll(string(plain.Args), `:"`+scenario.MadeUpText+`"`, `:"{{id}}"`)
+	marked := strings.ReplaceAll(string(plain.Args), `:"`+toolargs.MadeUpText+`"`, `:"{{id}}"`)
 	if len(a.sc.Mix) > 0 || a.Usual == 0 || marked == string(plain.Args) {
 		return
 	}
@@ -167,7 +168,7 @@ func (a *attempt) choose() error {
 		}
 		return nil
 	}
-	mix, note, err := a.server.ChooseCalls(a.server.Title, tools, upstream.Instant)
+	mix, note, err := a.server.ChooseCalls(a.ctx, a.server.Title, tools, upstream.Instant)
 	if err != nil {
 		note = err.Error()
 	} else {

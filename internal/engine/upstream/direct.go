@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/mcpquake/mcpquake/internal/base/leave"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/pool"
 	"github.com/mcpquake/mcpquake/results"
@@ -40,6 +41,9 @@ func Connect(ctx context.Context, sc *scenario.Scenario) (*Direct, error) {
 
 // Scrub hides the scenario's secrets in text that the server wrote.
 func (d *Direct) Scrub(words string) string { return d.set.Secrets.Scrub(words) }
+
+// Eyes show which calls reach another machine.
+func (d *Direct) Eyes() leave.Eyes { return d.set.Servers[0].Eyes() }
 
 // Close ends what Connect started.
 func (d *Direct) Close() error { return d.set.Close() }

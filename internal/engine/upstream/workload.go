@@ -45,20 +45,6 @@ const (
 	Long
 )
 
-// ChooseCalls says what to call when the scenario does not, with a note for the user if one is due.
-// title is who listed the tools.
-func (s *Server) ChooseCalls(title string, tools []mcp.Tool, length CallLength) (mix []scenario.Operation, note string, err error) {
-	if s.builtIn != nil {
-		return s.builtInMix(tools, length), "", nil
-	}
-	op, found := scenario.ChooseTool(tools)
-	if !found {
-		return nil, "", scenario.Usagef("%s marks no tool as read-only, so none is safe to pick; name one with --tool. %s", title, ListTools(tools))
-	}
-	return []scenario.Operation{op}, fmt.Sprintf("No tool was named, so the calls go to %s, which the server marks read-only. Choose another with --tool and --args.",
-		text.Line(op.Tool, 80)), nil
-}
-
 // DefaultArgs returns the arguments of a tool that was named without any, or nil.
 func (s *Server) DefaultArgs(tool string) json.RawMessage {
 	if s.builtIn == nil {

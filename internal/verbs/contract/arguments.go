@@ -11,7 +11,9 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/mcpquake/mcpquake/internal/base/leave"
 	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/base/toolargs"
 	"github.com/mcpquake/mcpquake/internal/base/toolschema"
 	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
 	"github.com/mcpquake/mcpquake/results"
@@ -25,6 +27,8 @@ type argumentsCase struct {
 	Refuses []yamlfile.Object `yaml:"refuses"`
 	Derive  *bool             `yaml:"derive"`
 	Skip    []string          `yaml:"skip"`
+	// chosen is true if "*" stood for the tool.
+	chosen bool
 }
 
 func (c argumentsCase) validate() error {
@@ -47,11 +51,12 @@ func argumentTrials(cases []yamlfile.At[argumentsCase], tools catalogue) (trials
 			trials = append(trials, c.trial())
 			continue
 		}
-		readOnly := slices.DeleteFunc(tools.names(), func(name string) bool { return !tools[name].Annotations.ReadOnly })
+		readOnly := slices.DeleteFunc(tools.names(), func(name string) bool { return !tools[name].described.ReadOnly })
 		if len(readOnly) == 0 {
 			trials = append(trials, trial{kind: "arguments", label: everyReadOnly, rule: argumentsRule,
 				run: func(context.Context, *session) finding { return unclear("not run: no tool is marked read-only") }})
 		}
+		c.chosen = true
 		for _, c.Tool = range slices.DeleteFunc(readOnly, hasOwn) {
 			trials = append(trials, c.trial())
 		}
@@ -62,7 +67,10 @@ func argumentTrials(cases []yamlfile.At[argumentsCase], tools catalogue) (trials
 func (c argumentsCase) trial() trial {
 	return trial{kind: "arguments", label: c.label(), rule: argumentsRule, tools: []string{c.Tool},
 		run: func(ctx context.Context, s *session) finding {
-			return (&examination{argumentsCase: c, session: s}).run(ctx)
+			// The user who names a tool has allowed it any arguments that its schema does.
+			tool := s.tools[c.Tool].described
+			tool.ReadOnly = true
+			return (&examination{argumentsCase: c, session: s, maker: &toolargs.Maker{Tool: tool, Folder: s.folder}}).run(ctx)
 		}}
 }
 
@@ -70,6 +78,9 @@ func (c argumentsCase) trial() trial {
 type examination struct {
 	argumentsCase
 	session *session
+	maker   *toolargs.Maker
+	// held is why the gate has stopped its calls.
+	held    *leave.Refusal
 	working []byte // arguments that have been seen to succeed
 
 	accepted, refused, defaults int
@@ -93,6 +104,8 @@ func (e *examination) run(ctx context.Context) finding {
 	switch {
 	case len(e.wrong) > 0:
 		return gather(e.wrong)
+	case e.held != nil:
+		return found(results.Skipped, "%s; name it in a case of its own for more", e.held.Why)
 	case len(e.doubts) > 0:
 		return gather(e.doubts)
 	case e.accepted+e.refused == 0:
@@ -117,15 +130,27 @@ func gather(all []finding) finding {
 }
 
 func (e *examination) note(f finding) {
-	if f.verdict == results.Fail {
+	switch {
+	case e.held != nil:
+	case f.verdict == results.Fail:
 		e.wrong = append(e.wrong, f)
-	} else {
+	default:
 		e.doubts = append(e.doubts, f)
 	}
 }
 
-func (e *examination) send(ctx context.Context, args any) reply {
-	return e.session.call(ctx, e.Tool, call{Args: encode(args)}.args(newID()))
+// send takes the calls of a tool that the user did not name through the gate.
+func (e *examination) send(ctx context.Context, args any) (r reply) {
+	send := func() leave.Outcome {
+		r = e.session.call(ctx, e.Tool, call{Args: encode(args)}.args(newID()))
+		return leave.Outcome{OK: r.outcome == accepted}
+	}
+	if !e.chosen {
+		send()
+		return r
+	}
+	_, e.held = e.session.gate.Pass(ctx, e.Tool, send)
+	return r
 }
 
 func (e *examination) derived(ctx context.Context) {
@@ -137,7 +162,7 @@ func (e *examination) derived(ctx context.Context) {
 		e.note(unclear("its inputSchema cannot be read: %v", err))
 		return
 	}
-	if len(properties(schema)) == 0 && e.Args == nil {
+	if len(toolargs.Properties(schema)) == 0 && e.Args == nil {
 		return
 	}
 	working, ok := e.findWorking(ctx, schema)
@@ -145,7 +170,7 @@ func (e *examination) derived(ctx context.Context) {
 		return
 	}
 	e.working = encode(working)
-	probes := derive(schema, working, e.Skip)
+	probes := derive(e.maker, schema, working, e.Skip)
 	if len(probes) > maxProbes {
 		e.note(unclear("its schema gives over %s calls; leave some arguments out with skip", text.Number(maxProbes)))
 		return
@@ -169,10 +194,10 @@ func (e *examination) findWorking(ctx context.Context, schema *jsonschema.Schema
 		e.expect(ctx, probe{change: "the args in the file", args: args, valid: true})
 		return args, e.accepted > 0
 	}
-	least, ok := sampleOf(schema, 0)
-	required, isObject := least.value.(map[string]any)
-	if !ok || !isObject {
-		e.note(unclear("no arguments that fit its schema could be made up; give args"))
+	least, err := toolargs.NewSearch(e.maker).Least()
+	required, _ := decode(least.JSON()).(map[string]any)
+	if err != nil {
+		e.note(unclear("%v; give args", err))
 		return nil, false
 	}
 	first := e.send(ctx, required)
@@ -199,9 +224,9 @@ func (e *examination) findWorking(ctx context.Context, schema *jsonschema.Schema
 
 func (e *examination) withOptional(schema *jsonschema.Schema, required map[string]any) map[string]any {
 	all := maps.Clone(required)
-	for name, of := range properties(schema) {
-		if made, ok := sampleOf(of, 1); ok && all[name] == nil && !slices.Contains(e.Skip, name) {
-			all[name] = made.value
+	for name, of := range toolargs.Properties(schema) {
+		if made, ok := e.maker.Sample(name, of); ok && all[name] == nil && !slices.Contains(e.Skip, name) {
+			all[name] = made.Value
 		}
 	}
 	if schema.Validate(all) != nil {

@@ -7,10 +7,14 @@ import (
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/mcpquake/mcpquake/internal/base/toolargs"
 )
 
-// maxProbes bounds the calls that are derived for one tool.
-const maxProbes = 2000
+const (
+	maxProbes = 2000 // calls that are derived for one tool
+	maxDepth  = 4    // of the values that are varied
+)
 
 // A probe is a working call with one thing changed. Whether it must be accepted
 // is for the validator to say, never for the code that made it.
@@ -31,6 +35,7 @@ type probe struct {
 var wrongValues = []any{"text", json.Number("1"), json.Number("1.5"), true, []any{}, map[string]any{}}
 
 type prober struct {
+	maker  *toolargs.Maker
 	schema *jsonschema.Schema
 	skip   []string
 	probes []probe
@@ -41,14 +46,15 @@ type prober struct {
 type place struct {
 	path   []string
 	schema *jsonschema.Schema
+	isPath bool
 	// with gives the whole arguments with another value here.
 	with func(any) any
 }
 
 func (p place) String() string { return strings.ReplaceAll(strings.Join(p.path, "."), ".[]", "[]") }
 
-func derive(schema *jsonschema.Schema, working any, skip []string) []probe {
-	p := &prober{schema: schema, skip: skip, seen: map[string]bool{string(encode(working)): true}}
+func derive(maker *toolargs.Maker, schema *jsonschema.Schema, working any, skip []string) []probe {
+	p := &prober{maker: maker, schema: schema, skip: skip, seen: map[string]bool{string(encode(working)): true}}
 	p.inside(place{schema: schema, with: func(v any) any { return v }}, working, false)
 	return p.probes
 }
@@ -70,13 +76,13 @@ func (p *prober) inside(at place, value any, guessed bool) {
 	}
 	switch value := value.(type) {
 	case map[string]any:
-		known := properties(at.schema)
+		known := toolargs.Properties(at.schema)
 		for _, name := range slices.Sorted(maps.Keys(known)) {
 			p.member(at, value, name, known[name], guessed)
 		}
 	case []any:
-		if of := items(at.schema); of != nil && len(value) > 0 {
-			first := place{append(slices.Clip(at.path), "[]"), of, func(v any) any {
+		if of := toolargs.Items(at.schema); of != nil && len(value) > 0 {
+			first := place{append(slices.Clip(at.path), "[]"), of, at.isPath, func(v any) any {
 				return at.with(append([]any{v}, value[1:]...))
 			}}
 			p.replace(first, guessed)
@@ -86,7 +92,7 @@ func (p *prober) inside(at place, value any, guessed bool) {
 }
 
 func (p *prober) member(parent place, object map[string]any, name string, schema *jsonschema.Schema, guessed bool) {
-	at := place{append(slices.Clip(parent.path), name), schema, func(v any) any {
+	at := place{append(slices.Clip(parent.path), name), schema, toolargs.IsPath(name, "", schema), func(v any) any {
 		changed := maps.Clone(object)
 		changed[name] = v
 		return parent.with(changed)
@@ -101,17 +107,17 @@ func (p *prober) member(parent place, object map[string]any, name string, schema
 	if present {
 		p.addUnlessUnsure(probe{change: "without " + at.String(), args: without}, guessed)
 	}
-	if usual, has := defaultOf(schema); has && !guessed && p.allows(at.with(usual)) && p.allows(without) {
+	if usual, has := toolargs.Default(schema); has && !guessed && p.allows(at.with(usual)) && p.allows(without) {
 		p.add(probe{change: at.String() + " at its default", args: at.with(usual), omitted: without, property: name})
 	}
 	madeUp := false
-	if made, ok := sampleOf(schema, len(at.path)); ok && !present && p.allows(at.with(made.value)) {
-		added := probe{change: "with " + at.String(), args: at.with(made.value), guessed: made.guessed}
-		if empty := emptyLike(made.value); empty != nil && p.allows(at.with(empty)) {
+	if made, ok := p.maker.Sample(name, schema); ok && !present && p.allows(at.with(made.Value)) {
+		added := probe{change: "with " + at.String(), args: at.with(made.Value), guessed: made.Guessed}
+		if empty := emptyLike(made.Value); empty != nil && p.allows(at.with(empty)) {
 			added.emptied = at.with(empty)
 		}
 		p.addUnlessUnsure(added, guessed)
-		value, madeUp = made.value, made.guessed
+		value, madeUp = made.Value, made.Guessed
 	}
 	p.replace(at, guessed)
 	p.inside(at, value, guessed || madeUp)
@@ -119,7 +125,13 @@ func (p *prober) member(parent place, object map[string]any, name string, schema
 
 // replace tries null, and each type that the schema refuses, at a place.
 func (p *prober) replace(at place, guessed bool) {
-	p.addUnlessUnsure(probe{change: "null for " + at.String(), args: at.with(nil)}, guessed)
+	if null := at.with(nil); !at.isPath || p.allows(null) {
+		p.addUnlessUnsure(probe{change: "null for " + at.String(), args: null}, guessed)
+	}
+	// A lenient tool would take any of the others for the name of a file in the user's folder.
+	if at.isPath {
+		return
+	}
 	for _, wrong := range wrongValues {
 		if args := at.with(wrong); !p.allows(args) {
 			p.add(probe{change: string(encode(wrong)) + " for " + at.String(), args: args})

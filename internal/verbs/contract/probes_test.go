@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/mcpquake/mcpquake/internal/base/toolargs"
 	"github.com/mcpquake/mcpquake/internal/base/toolschema"
 )
 
@@ -27,35 +28,11 @@ func TestProbesOfRealSchemaForms(t *testing.T) {
 		schema, err := toolschema.Compile(json.RawMessage(`{"type":"object","properties":{"x":` + c.property + `},
 			"$defs":{"Node":{"type":"object","required":["id"],"properties":{"id":{"type":"integer"},"next":{"$ref":"#/$defs/Node"}}}}}`))
 		must(t, err)
-		probes := derive(schema, map[string]any{}, nil)
+		probes := derive(&toolargs.Maker{Tool: toolschema.Tool{ReadOnly: true}}, schema, map[string]any{}, nil)
 		for value, valid := range map[string]bool{c.valid: true, c.invalid: false} {
 			if !slices.ContainsFunc(probes, func(p probe) bool { return p.valid == valid && string(encode(p.args)) == `{"x":`+value+`}` }) {
 				t.Errorf("%s: no probe has %s with valid=%v", c.property, value, valid)
 			}
-		}
-	}
-}
-
-func TestAFormatMakesNoCallInvalid(t *testing.T) {
-	for name := range toolschema.Formatted {
-		schema, err := toolschema.Compile(json.RawMessage(`{"$schema":"http://json-schema.org/draft-07/schema#","type":"string","format":"` + name + `"}`))
-		must(t, err)
-		if made, _ := sampleOf(schema, 0); made.value != toolschema.Formatted[name] || schema.Validate("not ~ one") != nil {
-			t.Errorf("%s: made %v; %v", name, made.value, schema.Validate("not ~ one"))
-		}
-	}
-}
-
-func TestASchemaThatNothingFitsGivesNoSample(t *testing.T) {
-	for _, raw := range []string{
-		`{"type":"object","required":["x"],"properties":{"x":{"$ref":"#"}}}`,
-		`{"type":"object","required":["x"],"properties":{"x":{"type":"string","minLength":1000000000}}}`,
-		`{"type":"object","required":["x"],"properties":{"x":false}}`,
-	} {
-		schema, err := toolschema.Compile(json.RawMessage(raw))
-		must(t, err)
-		if made, ok := sampleOf(schema, 0); ok {
-			t.Errorf("%s: made %v", raw, made.value)
 		}
 	}
 }

@@ -3,9 +3,12 @@ package contract
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 
+	"github.com/mcpquake/mcpquake/internal/base/leave"
 	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/base/toolargs"
 	"github.com/mcpquake/mcpquake/pool"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -24,6 +27,8 @@ type Target struct {
 	Timeout time.Duration
 	// Scrub hides secrets in text that the server wrote. It must be set.
 	Scrub func(string) string
+	// Eyes show which calls reach another machine.
+	Eyes leave.Eyes
 
 	after func(time.Duration) <-chan time.Time // time.After, unless a test skips the wait
 }
@@ -69,6 +74,11 @@ func Run(ctx context.Context, f *File, target Target, begin func(name string) (d
 		return nil, err
 	}
 	defer s.close()
+	s.gate = leave.NewGate(leave.Terms{}, s.tools.described(), target.Eyes)
+	if s.folder, err = toolargs.NewFolder(); err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(s.folder)
 
 	arm := results.Arm{Name: "contract", Faults: []results.Fault{}}
 	names := map[string]int{}

@@ -12,6 +12,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/mcpquake/mcpquake/internal/base/leave"
+	"github.com/mcpquake/mcpquake/internal/base/toolschema"
 	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
 	"github.com/mcpquake/mcpquake/pool"
 	"github.com/mcpquake/mcpquake/results"
@@ -26,9 +30,7 @@ const (
 type tool struct {
 	Name string `json:"name"`
 	schemas
-	Annotations struct {
-		ReadOnly bool `json:"readOnlyHint"`
-	} `json:"annotations"`
+	described toolschema.Tool
 }
 
 type schemas struct {
@@ -40,6 +42,13 @@ type schemas struct {
 type catalogue map[string]tool
 
 func (c catalogue) names() []string { return slices.Sorted(maps.Keys(c)) }
+
+func (c catalogue) described() (tools []toolschema.Tool) {
+	for _, t := range c {
+		tools = append(tools, t.described)
+	}
+	return tools
+}
 
 func (c catalogue) unknown(name string) error {
 	if len(c) == 0 {
@@ -55,6 +64,9 @@ type session struct {
 	client *pool.Client
 	info   pool.Info
 	tools  catalogue
+	gate   *leave.Gate
+	// folder holds the paths that are made up.
+	folder string
 
 	mu    sync.Mutex
 	calls results.Calls
@@ -109,7 +121,9 @@ func (s *session) discover(ctx context.Context) (err error) {
 			return fmt.Errorf("cannot list the tools: %w", err)
 		}
 		known := len(s.tools)
-		for _, t := range page.Tools {
+		listed := gjson.GetBytes(raw, "tools").Array()
+		for i, t := range page.Tools {
+			t.described = toolschema.Read(listed[i])
 			s.tools[t.Name] = t
 		}
 		// An empty cursor is a real one from 2026-07-28, but many servers end with it.

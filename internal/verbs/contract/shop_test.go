@@ -17,6 +17,7 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/mcpquake/mcpquake/internal/base/leave"
 	"github.com/mcpquake/mcpquake/internal/base/toolschema"
 	"github.com/mcpquake/mcpquake/pool"
 )
@@ -50,7 +51,8 @@ func openShop(t *testing.T, defect string) (*shop, Target) {
 	s, m := newShop(t, defect)
 	web := httptest.NewServer(s.guard(server.NewStreamableHTTPServer(m, server.WithStateful(true))))
 	t.Cleanup(web.Close)
-	return s, Target{Server: pool.Server{URL: web.URL, Protocol: "2025-11-25"}, Token: shopToken, Timeout: time.Minute}
+	return s, Target{Server: pool.Server{URL: web.URL, Protocol: "2025-11-25"}, Token: shopToken, Timeout: time.Minute,
+		Eyes: leave.Eyes{Sockets: func() ([]string, error) { return nil, nil }}}
 }
 
 func newShop(t *testing.T, defect string) (*shop, *server.MCPServer) {

@@ -1,0 +1,70 @@
+package targets
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/shirou/gopsutil/v4/net"
+)
+
+// RemoteSockets names the connections that the Keeper's processes have made to other machines.
+// It fails if there is no process, or if the work is done where we cannot see.
+func (k *Keeper) RemoteSockets() ([]string, error) {
+	t, err := snapshot()
+	if err != nil {
+		return nil, err
+	}
+	k.mu.Lock()
+	pids := k.family.everyone(t)
+	k.mu.Unlock()
+	return remoteSockets(pids)
+}
+
+// RemoteSockets does the same for pid and its descendants.
+func RemoteSockets(pid int) ([]string, error) {
+	t, err := snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return remoteSockets(t.tree(pid))
+}
+
+// remoteControls hand their work to a process that is no descendant of theirs.
+var remoteControls = []string{"docker", "podman", "nerdctl", "docker.exe", "podman.exe", "wsl.exe"}
+
+func remoteSockets(pids []int) (remote []string, err error) {
+	if len(pids) == 0 {
+		return nil, errors.New("there is no process to watch")
+	}
+	var all []net.ConnectionStat
+	for _, pid := range pids {
+		if name := programName(pid); slices.Contains(remoteControls, name) {
+			return nil, fmt.Errorf("the sockets of what %s runs cannot be seen", name)
+		}
+		sockets, err := net.ConnectionsPidWithoutUids("inet", int32(pid))
+		if err != nil && Alive(pid) {
+			return nil, fmt.Errorf("read the sockets of process %d: %w", pid, err)
+		}
+		all = append(all, sockets...)
+	}
+	return outgoing(all), nil
+}
+
+// outgoing leaves out loopback, and the connections of the processes' own clients.
+func outgoing(sockets []net.ConnectionStat) (remote []string) {
+	listening := map[uint32]bool{}
+	for _, s := range sockets {
+		if s.Status == "LISTEN" {
+			listening[s.Laddr.Port] = true
+		}
+	}
+	for _, s := range sockets {
+		peer, err := netip.ParseAddr(s.Raddr.IP)
+		if err == nil && !peer.Unmap().IsLoopback() && !peer.IsUnspecified() && !listening[s.Laddr.Port] {
+			remote = append(remote, fmt.Sprint(s.Laddr.Port, " to ", netip.AddrPortFrom(peer, uint16(s.Raddr.Port))))
+		}
+	}
+	return remote
+}
