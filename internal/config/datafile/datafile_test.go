@@ -3,6 +3,8 @@ package datafile
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -44,6 +46,35 @@ func TestLinesKeepTheirTypes(t *testing.T) {
 	}
 }
 
+func TestOneColumnUnderATitleOrInAList(t *testing.T) {
+	for _, c := range [][2]string{
+		{"a.csv", "Customer,,\n,,\nid,customer,city\n1,Ann,Rome\n2,Bob,Oslo\n"},
+		{"a.csv", "Customer\nid;customer\n1;Ann\n2;Bob\n"},
+		{"a.csv", "Customer\n\ncustomer\nAnn\nBob\n"},
+		{"a.json", "[\n  {\"customer\": \"Ann\"},\n  {\n    \"customer\": \"Bob\"\n  }\n]\n"},
+		{"a.jsonl", "{\n\"customer\": \"Ann\"\n}\n{\"customer\": \"Bob\"}"},
+	} {
+		if got, err := read(t, c[0], c[1], "customer"); err != nil || got != `[["Ann"] ["Bob"]]` {
+			t.Errorf("%q: got %s, %v", c[1], got, err)
+		}
+	}
+}
+
+func TestALongTableTakesMemoryInProportion(t *testing.T) {
+	const rows = 100_000
+	path := filepath.Join(t.TempDir(), "a.csv")
+	if err := os.WriteFile(path, []byte("n\n"+strings.Repeat("1\n", rows)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	got, err := Read(path, []string{"n"})
+	runtime.ReadMemStats(&after)
+	if each := (after.TotalAlloc - before.TotalAlloc) / rows; err != nil || len(got) != rows || each > 150 {
+		t.Errorf("%d rows, of %d bytes each: %v", len(got), each, err)
+	}
+}
+
 func TestRefusalsGiveTheLine(t *testing.T) {
 	for _, c := range []struct{ name, text, want string }{
 		{"a.csv", "title\nskuu;qty\n1;2\n", `a.csv:2: unknown column "sku"; did you mean "skuu"?`},
@@ -56,7 +87,13 @@ func TestRefusalsGiveTheLine(t *testing.T) {
 		{"a.csv", "", "a.csv has no rows"},
 		{"a.xlsx", "PK", "save its sheet as CSV"},
 		{"a.jsonl", "{\"sku\":1}\n{\"qty\":1}\n", `a.jsonl:2: this row has no "sku"`},
-		{"a.jsonl", "{\"sku\":1},\n", "a.jsonl:1: this line is not one JSON object"},
+		{"a.jsonl", "{\"sku\":1},\n", "a.jsonl:1: this is not a JSON object"},
+		{"a.json", "[{\"sku\":1},\n\n{\"qty\":1}]", `a.json:3: this row has no "sku"`},
+		{"a.json", "[{\"sku\":1},\n{\"sku\":2}", "no closing ]"},
+		{"a.json", "[{\"sku\":1}]\n[{\"sku\":2}]", "a.json:1: this is not a JSON object"},
+		{"a.json", "[\n1]", "a.json:2: this is not a JSON object"},
+		{"a.json", "[]", "a.json has no rows"},
+		{"a.csv", "SKU,,\nid,name,city\n1,Ann,Rome\n", "a.csv:2: this row has 3 cells, and the header on line 1 has 1"},
 	} {
 		if _, err := read(t, c.name, c.text, "sku"); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q: got %v, want %s", c.text, err, c.want)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strings"
 
@@ -15,9 +16,10 @@ import (
 
 // record is a row that is not empty, or the reason that it cannot be read.
 type record struct {
-	line  int
-	cells []string
-	err   error
+	// number counts the records, and line the lines.
+	number, line int
+	cells        []string
+	err          error
 }
 
 // MissingColumn is the error of a table whose header lacks a name.
@@ -29,24 +31,34 @@ type MissingColumn struct {
 // titleRows is how far down the header is looked for.
 const titleRows = 50
 
-// readTable guesses nothing: the header is the first row that names the columns,
-// and the separator is the one that splits it into the most.
-func readTable(path, data string, columns []string) ([][]string, error) {
-	var best []record
+// findHeader returns the row that names most of the columns, and its separator. Of several, a
+// title is the narrower, as is the header when the wrong separator splits it.
+func findHeader(data string, columns []string) (header record, separator rune) {
 	found := -1
-	for _, separator := range ",;\t|" {
-		records := split(data, separator)
-		for i, r := range records[:min(len(records), titleRows)] {
+	for _, tried := range ",;\t|" {
+		for r := range split(data, tried) {
 			n := len(slices.DeleteFunc(slices.Clone(columns), func(column string) bool { return r.index(column) < 0 }))
-			if r.err == nil && (n > found || n == found && r.width() > best[0].width() && (n == 0 || r.line == best[0].line)) {
-				best, found = records[i:], n
+			// A list of one column may have its name as a title too.
+			repeats := n > 0 && tried == separator && r.width() == 1 && header.width() == 1 && r.number == header.number+1
+			if r.err == nil && (n > found || n == found && (r.width() > header.width() || repeats)) {
+				header, separator, found = r, tried, n
+				header.cells = slices.Clone(r.cells)
+			}
+			if r.number == titleRows {
+				break
 			}
 		}
 	}
-	if best == nil {
+	return header, separator
+}
+
+// readTable returns the cells of all rows.
+func readTable(path, data string, columns []string) (cells []string, _ error) {
+	header, separator := findHeader(data, columns)
+	if header.cells == nil {
 		return nil, nil
 	}
-	header := best[0]
+	var indexes []int
 	for _, column := range columns {
 		i := header.index(column)
 		if i < 0 {
@@ -55,49 +67,75 @@ func readTable(path, data string, columns []string) ([][]string, error) {
 		if slices.Contains(header.cells[i+1:], header.cells[i]) {
 			return nil, fmt.Errorf("%s:%d: two columns are named %s; rename one", path, header.line, yamlfile.Quote(column))
 		}
+		indexes = append(indexes, i)
 	}
-	var rows [][]string
-	for _, r := range best[1:] {
+	// Growing a list of millions would need twice its memory. A cell takes a byte at least.
+	cells = make([]string, 0, min((strings.Count(data, "\n")+1)*len(columns), len(data)))
+	// A title that a spreadsheet has padded is no header of unnamed columns.
+	widest := len(header.cells)
+	if header.width() == 1 {
+		widest = 1
+	}
+	for r := range split(data, separator) {
 		switch {
+		case r.number <= header.number:
+			continue
 		case r.err != nil:
 			return nil, fmt.Errorf(`%s:%d: %w; put a cell that holds a quote in quotes, and double it: "5"" disk"`, path, r.line, r.err)
-		case len(r.cells) < header.width() || r.width() > len(header.cells):
+		case len(r.cells) < header.width() || r.width() > widest:
 			return nil, fmt.Errorf("%s:%d: this row has %s, and the header on line %d has %d; put quotes around a cell that holds the separator, and remove what is no row",
 				path, r.line, text.Count(len(r.cells), "cell"), header.line, header.width())
 		case slices.Equal(r.cells, header.cells): // Two files were joined.
 			continue
 		}
-		var row []string
-		for _, column := range columns {
-			row = append(row, string(content.Encode(r.cells[header.index(column)])))
+		for _, i := range indexes {
+			cells = append(cells, asJSON(r.cells[i]))
 		}
-		rows = append(rows, row)
 	}
-	return rows, nil
+	return cells, nil
 }
 
-// split drops the spaces around each cell that is not in quotes.
-func split(data string, separator rune) (records []record) {
-	lines := strings.Split(data, "\n")
-	reader := csv.NewReader(strings.NewReader(data))
-	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = separator, -1, separator != '\t'
-	for {
-		cells, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return records
-		}
-		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
-			records = append(records, record{line: bad.StartLine, err: bad.Err})
-			continue
-		}
-		for i, cell := range cells {
-			if line, column := reader.FieldPos(i); !strings.HasPrefix(lines[line-1][min(column-1, len(lines[line-1])):], `"`) {
-				cells[i] = strings.TrimSpace(cell)
+func asJSON(cell string) string {
+	if strings.ContainsFunc(cell, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		return string(content.Encode(cell))
+	}
+	return `"` + cell + `"`
+}
+
+// split drops the spaces around each cell that is not in quotes. A record's cells last until the next.
+func split(data string, separator rune) iter.Seq[record] {
+	return func(yield func(record) bool) {
+		reader := csv.NewReader(strings.NewReader(data))
+		reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace, reader.ReuseRecord = separator, -1, separator != '\t', true
+		// rest begins at line.
+		rest, line := data, 1
+		for number := 1; ; {
+			cells, err := reader.Read()
+			if errors.Is(err, io.EOF) {
+				return
 			}
-		}
-		r := record{cells: cells}
-		if r.line, _ = reader.FieldPos(0); r.width() > 0 {
-			records = append(records, r)
+			r := record{number: number, cells: cells}
+			if bad, ok := errors.AsType[*csv.ParseError](err); ok {
+				r.line, r.cells, r.err = bad.StartLine, nil, bad.Err
+			} else {
+				r.line, _ = reader.FieldPos(0)
+			}
+			for i, cell := range r.cells {
+				at, column := reader.FieldPos(i)
+				for ; line < at; line++ {
+					_, rest, _ = strings.Cut(rest, "\n")
+				}
+				if !strings.HasPrefix(rest[min(column-1, len(rest)):], `"`) {
+					cells[i] = strings.TrimSpace(cell)
+				}
+			}
+			if r.err == nil && r.width() == 0 {
+				continue
+			}
+			if !yield(r) {
+				return
+			}
+			number++
 		}
 	}
 }

@@ -140,19 +140,25 @@ func resolve(base, path string) string {
 	return filepath.Join(base, path)
 }
 
+// The library would expand $NAME inside a password and drop the backslashes of a Windows path. VS Code
+// reads only \n and \r as escapes. Text has no NUL, so one can begin what stands for the others.
+var (
+	shield   = strings.NewReplacer("$", "\x00d", `\n`, `\n`, `\r`, `\r`, "\\\"\n", "\x00b\"\n", `\"`, "\x00b\x00q", `\`, "\x00b")
+	unshield = strings.NewReplacer("\x00d", "$", "\x00b", `\`, "\x00q", `"`)
+)
+
 func readEnvFile(path string) (map[string]string, error) {
 	data, err := yamlfile.ReadText(path)
 	if err != nil {
 		return nil, err
 	}
-	// The library would expand $NAME inside a password, and VS Code does not. Text has no NUL.
-	env, err := godotenv.Unmarshal(strings.ReplaceAll(string(data), "$", "\x00"))
+	env, err := godotenv.Unmarshal(shield.Replace(strings.ReplaceAll(string(data), "\r\n", "\n") + "\n"))
 	if _, nameless := env[""]; err != nil || nameless {
 		// The library's error quotes the file, secrets and all.
 		return nil, fmt.Errorf("%s has a line that is not NAME=value, or a quote that is not closed", path)
 	}
 	for name, value := range env {
-		env[name] = strings.ReplaceAll(value, "\x00", "$")
+		env[name] = unshield.Replace(value)
 	}
 	return env, nil
 }

@@ -129,12 +129,32 @@ func listingsIn(path string, data []byte) (all []listing, err error) {
 	// Only Claude Code keeps servers under "projects"; to other hosts the key means something else.
 	var projects map[string]struct{ MCPServers section }
 	_ = json.Unmarshal(file.Projects, &projects)
-	working, _ := os.Getwd()
+	current := currentProject(slices.Collect(maps.Keys(projects)))
 	for _, root := range slices.Sorted(maps.Keys(projects)) {
-		below, err := filepath.Rel(root, working)
-		add(projects[root].MCPServers, listing{syntax: braces, place: place{here.folder, root, true}, elsewhere: err != nil || !filepath.IsLocal(below)})
+		add(projects[root].MCPServers, listing{syntax: braces, place: place{here.folder, root, true}, elsewhere: root != current})
 	}
 	return all, nil
+}
+
+// currentProject is the root nearest above the working folder, or "". A project has none of the servers of
+// one around it, and neither has a repository or a folder that merely lies below the home folder.
+func currentProject(roots []string) string {
+	home, _ := os.UserHomeDir()
+	for dir, _ := os.Getwd(); ; dir = filepath.Dir(dir) {
+		if i := slices.IndexFunc(roots, func(root string) bool { return sameFolder(root, dir) }); i >= 0 {
+			return roots[i]
+		}
+		_, noRepository := os.Stat(filepath.Join(dir, ".git"))
+		if parent := filepath.Dir(dir); noRepository == nil || parent == dir || parent == home {
+			return ""
+		}
+	}
+}
+
+func sameFolder(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 // choose looks at other projects' entries only for what the host would not find from here.

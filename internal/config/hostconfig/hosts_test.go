@@ -113,6 +113,31 @@ func TestTheProjectThatMcpquakeRunsInComesFirst(t *testing.T) {
 	}
 }
 
+func TestAProjectHasNoneOfItsParentsServers(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	t.Setenv("USERPROFILE", home)
+	work := filepath.Join(home, "work")
+	file := fmt.Appendf(nil, `{"mcpServers": {"db": {"command": "user"}}, "projects": {%q: {"mcpServers": {"db": {"command": "home"}}},
+		%q: {"mcpServers": {"db": {"command": "work"}}}, %q: {"mcpServers": {}}}}`, home, work, filepath.Join(work, "shop"))
+	save(t, filepath.Join(work, "clone", ".git"), "")
+	for from, want := range map[string]string{".": "home", "other": "user", "work/notes": "work", "work/shop/src": "user", "work/clone/src": "user"} {
+		t.Chdir(filepath.Dir(save(t, filepath.Join(home, from, "file"), "")))
+		if got, err := parse("f", file, "db"); err != nil || got.Command[0] != want {
+			t.Errorf("in %s: got %+v, %v", from, got, err)
+		}
+	}
+}
+
+func TestAnEnvFileKeepsItsBackslashes(t *testing.T) {
+	want := map[string]string{"A": `C:\Users\me\`, "B": `^\d+$`, "C": "two\nlines", "D": `C:\new`, "E": `say \"so\" twice`, "F": `\\host\a`}
+	path := save(t, filepath.Join(t.TempDir(), ".env"), strings.Join([]string{
+		`A="C:\Users\me\"`, `B="^\d+$" # digits`, `C="two\nlines"`, `D=C:\new`, `E="say \"so\" twice"`, `F='\\host\a'`}, "\r\n"))
+	if got, err := readEnvFile(path); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestWhatIsNotHonouredIsNamed(t *testing.T) {
 	got, err := parse("f", one(`{"command": "srv", "sandboxEnabled": true, "startup_timeout_sec": 60, "dev": null, "disabled": true,
 		"description": "d", "env": {"A": "$HOME", "B": null, "C": "pa$SWORD"}}`), "")
@@ -120,7 +145,7 @@ func TestWhatIsNotHonouredIsNamed(t *testing.T) {
 		"it is switched off in the host, and is used all the same",
 		`the variable "B" is made empty, not removed`,
 		`"sandboxEnabled" is not honoured`,
-		`"startup_timeout_sec" is not honoured; use --timeout`,
+		`"startup_timeout_sec" is not honoured; use --start-timeout`,
 		`$HOME in "A" is sent as written, as this file's host would send it`,
 	}
 	if err != nil || !reflect.DeepEqual(got.Notes, want) {

@@ -19,6 +19,7 @@ var harmless = strings.Fields(`description source gallery version trust required
 
 // remedies say what stands in for a key, by a part of its name.
 var remedies = [][2]string{
+	{"startup_timeout", "; use --start-timeout"},
 	{"timeout", "; use --timeout"},
 	{"oauth", "; use --client-id, --token-env or --token-cmd"},
 	{"helper", "; use --header or --token-cmd"},

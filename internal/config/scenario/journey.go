@@ -3,6 +3,7 @@ package scenario
 import (
 	"iter"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -39,6 +40,32 @@ type Data struct {
 	// Each row has the JSON for each of the placeholders in Names.
 	Names []string
 	Rows  [][]string
+}
+
+// RowCount is how many rows of each data file a run has used, so that its next arm goes on from there. A nil one counts nothing.
+type RowCount struct {
+	mu    sync.Mutex
+	taken map[string]int
+}
+
+// Taken returns the counts by file.
+func (c *RowCount) Taken() map[string]int {
+	if c == nil {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.taken
+}
+
+// Advance replaces the counts, and keeps the map.
+func (c *RowCount) Advance(taken map[string]int) {
+	if c == nil || taken == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.taken = taken
 }
 
 // Step is a request, or several in Parallel, or with neither only a pause.

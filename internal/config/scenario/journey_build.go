@@ -63,6 +63,9 @@ func (b *builder) journeys() error {
 		}
 		b.Journeys = append(b.Journeys, j)
 	}
+	if b.verb != gate {
+		b.Rows = new(RowCount)
+	}
 	if b.Rate == 0 && b.Concurrency == 0 && len(b.Stages) == 0 && b.verb&(capacity|gate) == 0 {
 		if b.Poisson {
 			return b.document.Arrivals.Errorf(noArrivals)

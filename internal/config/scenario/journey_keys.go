@@ -13,7 +13,7 @@ import (
 type journey struct {
 	Name     at[word]       `yaml:"name" doc:"the label of its figures"`
 	Weight   at[weight]     `yaml:"weight" doc:"its share of the agents, against the other weights (default 1)"`
-	Data     at[path]       `yaml:"data" doc:"a .csv or .jsonl file; each agent takes the next row, for {{row.COLUMN}}"`
+	Data     at[path]       `yaml:"data" doc:"a .csv, .json or .jsonl file; each agent takes the next row, for {{row.COLUMN}}"`
 	Think    at[pause]      `yaml:"think" doc:"the pause after each step and each repeat, such as 1s or 200ms..2s"`
 	Vanish   at[fraction]   `yaml:"vanish" doc:"the share of agents that leave with no DELETE"`
 	Listen   at[bool]       `yaml:"listen" doc:"hold the GET stream, as the official clients do (default true)"`

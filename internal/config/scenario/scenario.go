@@ -29,6 +29,8 @@ type Scenario struct {
 	Mix           []Operation
 	Journeys      Journeys `json:",omitempty"`
 	Subscriptions []Subscription
+	// Rows is nil in a gate, whose sides must make the same calls.
+	Rows *RowCount `json:",omitempty"`
 	// Users is 0 when not given.
 	Users int
 

@@ -56,6 +56,7 @@ func (s *service) Load(load Load, totals *Totals) error {
 	unsubscribe := s.subscribe(load.Subscriptions)
 	var t loadgen.Totals
 	if len(s.plan.Journeys) > 0 {
+		s.script.skipRows(load.Rows)
 		t = s.playJourneys(options)
 	} else {
 		mix, labels := prepare(load.Mix, s.plan.Observed)
@@ -69,7 +70,7 @@ func (s *service) Load(load Load, totals *Totals) error {
 	s.made += t.Scheduled
 	s.mu.Unlock()
 	*totals = Totals{t.Scheduled, t.OK, t.Failed, t.Cancelled, t.Shed, t.PeakInFlight, t.Elapsed, t.Errors,
-		hist.Encode(t.Latency), hist.Encode(t.Service), hist.Encode(t.FailedLatency), hist.Encode(t.Lag), t.Late, t.Breakdown}
+		hist.Encode(t.Latency), hist.Encode(t.Service), hist.Encode(t.FailedLatency), hist.Encode(t.Lag), t.Late, t.Breakdown, s.script.rowsTaken()}
 	return nil
 }
 

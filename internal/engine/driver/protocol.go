@@ -99,6 +99,8 @@ type Load struct {
 	Stages        []loadgen.Stage
 	Poisson       bool
 	Phase         float64
+	// Rows is how many of each data file the run has used.
+	Rows map[string]int
 	// Hold keeps the load going past its duration until Release.
 	Hold bool
 	// Every is the length of an Interval.
@@ -113,6 +115,8 @@ type Totals struct {
 	Latency, Service, FailedLatency, Lag                 string
 	Late                                                 int64
 	Breakdown                                            loadgen.Breakdown
+	// Rows is Load.Rows after this load.
+	Rows map[string]int
 }
 
 // Interval is loadgen.Interval, with its histogram encoded.

@@ -119,6 +119,19 @@ func (s *script) deal() (number int64, j *journey, row []string) {
 	return s.agents, j, row
 }
 
+// skipRows passes over those that other arms have used.
+func (s *script) skipRows(taken map[string]int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.Copy(s.taken, taken)
+}
+
+func (s *script) rowsTaken() map[string]int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.taken)
+}
+
 // rowOfShard keeps the shards to rows of their own, also when they wrap round, if there are enough.
 func rowOfShard(nth, rows, shard, shards int) int {
 	if rows < shards {

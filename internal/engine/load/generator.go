@@ -181,7 +181,7 @@ func (g *Generator) run(ctx context.Context, stages []loadgen.Stage, hold bool) 
 	if err := RequireDescriptors(sc, stages, hold); err != nil {
 		return Slice{}, err
 	}
-	load := driver.Load{Mix: g.mix, Subscriptions: sc.Subscriptions, Stages: stages, Poisson: sc.Poisson, Hold: hold,
+	load := driver.Load{Mix: g.mix, Subscriptions: sc.Subscriptions, Stages: stages, Poisson: sc.Poisson, Hold: hold, Rows: sc.Rows.Taken(),
 		Phase: float64(max(sc.Shard.Index-1, 0)) / float64(max(sc.Shard.Count, 1)), Every: intervalFor(LengthOf(stages))}
 	g.polling.Lock()
 	g.timeline, g.sofar, g.progressedAt = timeline{}, Slice{}, time.Now()
@@ -192,6 +192,7 @@ func (g *Generator) run(ctx context.Context, stages []loadgen.Stage, hold bool) 
 	var encoded driver.Totals
 	err := g.await(ctx, "Load", load, &encoded, g.stuck)
 	wall := time.Since(began)
+	sc.Rows.Advance(encoded.Rows)
 	slice := g.Partial()
 	if err == nil || IsHalt(err) && encoded.Scheduled > 0 {
 		var undecoded error
