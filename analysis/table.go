@@ -12,6 +12,7 @@ var table = []definition{
 	repliesStayApartCheck,
 	lostSessionCheck,
 	cleanStdoutCheck,
+	messagesMatchSchemaCheck,
 	drainsOnSigtermCheck,
 	exitsWhenAskedCheck,
 	cancelStopsWorkCheck,

@@ -26,6 +26,8 @@ type exchange struct {
 	event journal.Event
 	// id is the JSON-RPC id, or "" if no reply is due.
 	id string
+	// modern is true if its "_meta" names a revision, as only 2026-07-28 does.
+	modern bool
 	// withdraws is the id that a cancellation names.
 	withdraws string
 	// posting is true while an HTTP+SSE message's POST is unanswered. That answer,
@@ -42,6 +44,7 @@ func (t *Tap) begin(base journal.Event, message []byte) *exchange {
 		x.event.Method = method.Str
 		x.id = idOf(message, "id")
 	}
+	x.modern = t.opts.Inspect && gjson.GetBytes(message, `params._meta.io\.modelcontextprotocol/protocolVersion`).Exists()
 	switch x.event.Method {
 	case cancelled:
 		x.withdraws = idOf(message, "params.requestId")
@@ -117,6 +120,7 @@ func (x *exchange) read(message []byte) journal.Event {
 	if x.event.Method == initialize {
 		reply.Text = gjson.GetBytes(message, "result.protocolVersion").Str
 	}
+	x.inspect(message, reply.Text)
 	if bytes.Contains(message, []byte(`"input_required"`)) || bytes.Contains(message, []byte(`"task"`)) {
 		switch gjson.GetBytes(message, "result.resultType").Str {
 		case "input_required":

@@ -1,7 +1,11 @@
 package tap
 
 import (
+	"bytes"
+	"cmp"
 	"net/http"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/mcpquake/mcpquake/internal/mcpwire"
 )
@@ -11,6 +15,27 @@ func (t *Tap) overhear(data []byte) {
 	if t.opts.Overhear != nil {
 		mcpwire.Messages(data, t.opts.Overhear)
 	}
+	if t.opts.Inspect && bytes.Contains(data, []byte(`"method"`)) {
+		mcpwire.Messages(data, func(message []byte) {
+			t.inspector.Inspect(mcpwire.Heard{Message: gjson.ParseBytes(message)}, t.opts.Record)
+		})
+	}
+}
+
+// inspect holds a reply to its request's revision. negotiated is the one that a reply to initialize names.
+func (x *exchange) inspect(reply []byte, negotiated string) {
+	t := x.tap
+	if !t.opts.Inspect {
+		return
+	}
+	if negotiated != "" {
+		t.negotiated.Store(&negotiated)
+	}
+	revision := cmp.Or(x.event.Text, *t.negotiated.Load())
+	if x.modern {
+		revision = mcpwire.Modern
+	}
+	t.inspector.Inspect(mcpwire.Heard{Message: gjson.ParseBytes(reply), Answers: x.event.Method, Revision: revision}, t.opts.Record)
 }
 
 // Hold keeps back the result of every call until it is lifted.

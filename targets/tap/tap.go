@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/marker"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -24,6 +25,8 @@ type Options struct {
 	Bearer func(token string) int
 	// Overhear, if set, is lent each of the server's JSON-RPC messages before the client can see it.
 	Overhear func(message []byte)
+	// Inspect holds the server's messages to their revision.
+	Inspect bool
 }
 
 // Tap observes one upstream. Close ends all its goroutines and sockets.
@@ -38,6 +41,10 @@ type Tap struct {
 	inFlight atomic.Int64
 	dropped  atomic.Int64
 	traps    atomic.Pointer[[]*trap]
+
+	inspector mcpwire.Inspector
+	// negotiated is the revision of the latest handshake, for requests that name none.
+	negotiated atomic.Pointer[string]
 
 	sessions  sessionTable
 	bookmarks bookmarks
@@ -54,6 +61,7 @@ func newTap(opts Options, listener io.Closer, address string) *Tap {
 	t := &Tap{opts: opts, listener: listener, address: address, links: map[*link]struct{}{}}
 	t.traps.Store(new([]*trap))
 	t.gather.Store(&gathering{})
+	t.negotiated.Store(new(""))
 	return t
 }
 

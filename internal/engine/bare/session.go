@@ -44,14 +44,7 @@ type Hooks struct {
 }
 
 // Heard is one message from the server.
-type Heard struct {
-	Message gjson.Result
-	// Answers is the method of the request that it is the reply to, if one was waiting.
-	Answers string
-	// Revision is empty until the handshake has settled it.
-	Revision string
-	Batched  bool
-}
+type Heard = mcpwire.Heard
 
 // Session is one client. Set its fields before it is shared; its methods may then be called at once.
 type Session struct {

@@ -14,7 +14,7 @@ import (
 // Tap puts a tap before the server, and says how to reach the server through it. Closing it is the caller's job.
 func Tap(servers *upstream.Set, u *upstream.Server, options tap.Options) (wire *tap.Tap, through driver.Server, err error) {
 	record := options.Record
-	options.Bearer = servers.Bearer
+	options.Bearer, options.Inspect = servers.Bearer, !u.Traits.BuiltIn
 	if u.Credentials.Renewable() {
 		options.Identify = u.Credentials.Identify
 		u.Credentials.Issuer.OnRefresh = func(user, grant int) { record(journal.Event{Kind: journal.Refreshed, User: user, Grant: grant}) }

@@ -123,11 +123,13 @@ func TestTheTap(t *testing.T) {
 		var mu sync.Mutex
 		var last journal.Event
 		behind, _ := url.Parse(address)
-		wire, err := tap.HTTP(tap.Options{Marker: prefix, Record: func(e journal.Event) {
+		wire, err := tap.HTTP(tap.Options{Marker: prefix, Inspect: true, Record: func(e journal.Event) {
 			mu.Lock()
 			defer mu.Unlock()
 			if e.Kind == journal.Reply && e.Call == 7 {
 				last = e
+			} else if e.Kind == journal.Inspected && e.Outcome != journal.OK {
+				t.Errorf("%s: %s", e.Method, e.Text)
 			}
 		}}, tap.Upstream{URL: behind})
 		must(t, err)
