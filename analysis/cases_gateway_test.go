@@ -369,7 +369,7 @@ func (h *history) finding(name string) results.Check {
 }
 
 func TestAServerForEachCallMustEndWithIt(t *testing.T) {
-	for servers, verdict := range map[int]results.Verdict{7: results.Pass, 8: results.Fail} {
+	for servers, verdict := range map[int]results.Verdict{5: results.Pass, 6: results.Fail} {
 		g := newGateway(func(s *Setup) { s.Policy, s.Upstreams[0].Stdio = PerCall, true })
 		g.put(journal.Event{Kind: journal.LoadBegan})
 		for range servers {
@@ -377,7 +377,9 @@ func TestAServerForEachCallMustEndWithIt(t *testing.T) {
 			g.put(journal.Event{Kind: journal.Spawned, Session: g.sessions})
 			g.call(g.sessions)
 		}
+		g.put(journal.Event{Kind: journal.LoadEnded})
 		g.wait(2 * time.Second)
+		g.put(journal.Event{Kind: journal.Quieted})
 		g.put(journal.Event{Kind: journal.ProcessesScanned, N: 1})
 		if got := g.finding("no-process-leak"); got.Verdict != verdict || !strings.Contains(got.Rule, "ends with its call") {
 			t.Errorf("with %d servers: %+v", servers, got)

@@ -53,6 +53,8 @@ type noProcessLeak struct {
 	crowdedSince map[int]time.Duration
 	// mostCalls is the most that were in flight at once.
 	mostCalls int64
+	// kept is the servers of a per-call subject that ran when it last had no call, if they were too many.
+	kept []journal.Event
 }
 
 var noProcessLeakCheck = definition{
@@ -70,28 +72,51 @@ func (k *noProcessLeak) observe(e *journal.Event, _ *call) {
 		k.mostCalls = max(k.mostCalls, k.upstreams[e.Upstream].inFlight)
 	case journal.ProcessLeft:
 		k.flag(fmt.Sprintf("process %d was left behind: %s", e.PID, text.Line(e.Text, 120)), *e)
+	case journal.LoadEnded:
+		// Beside each call's server, the last may be ending and the next be kept warm.
+		k.countKept(3 * k.mostCalls)
+	case journal.Quieted:
+		k.countKept(k.mostCalls)
 	case journal.ProcessesScanned:
 		k.scan = new(*e)
+		if len(k.kept) > 0 {
+			k.flagSlow(k.loadEnded, e.At, fmt.Sprintf("%d servers still ran after the last call, and at most %s had been in flight",
+				len(k.kept), text.Count(k.mostCalls, "call")), k.kept[:min(len(k.kept), context)]...)
+		}
 	}
+}
+
+// countKept replaces any earlier count, since servers take time to exit.
+func (k *noProcessLeak) countKept(allowed int64) {
+	k.kept = nil
+	for index := range k.upstreams {
+		if running := k.children(index); k.Policy == PerCall && k.Foreign && len(running) > int(allowed)+WarmServers {
+			k.kept = slices.SortedFunc(slices.Values(running), byTime)
+		}
+	}
+}
+
+// WarmServers is how many stdio servers any subject that starts one for each call may keep ready.
+const WarmServers = 4
+
+// children lists the start of each of an upstream's stdio servers that is still in use.
+func (l *ledger) children(upstream int) (running []journal.Event) {
+	l.eachSession(upstream, func(s *session) {
+		if l.upstreams[upstream].Stdio && !s.gone() && !s.retired {
+			running = append(running, s.opened)
+		}
+	})
+	return running
 }
 
 // tick allows a second of overlap, as a client may start a server while it ends the last.
 func (k *noProcessLeak) tick() {
 	for index, u := range k.upstreams {
-		if !u.Stdio || k.Policy == PerCall && !k.Foreign || !k.loading {
+		if !u.Stdio || k.Policy == PerCall || !k.loading {
 			continue
 		}
-		var running []journal.Event
-		k.eachSession(index, func(s *session) {
-			if !s.gone() && !s.retired {
-				running = append(running, s.opened)
-			}
-		})
+		running := k.children(index)
 		allowed, reason := k.sessionsPerKey(), text.Count(k.sessionsPerKey(), "session")
-		if k.Policy == PerCall {
-			// Beside each call's server, the last may be ending and the next be kept warm.
-			allowed, reason = 3*int(k.mostCalls)+4, "at most "+text.Count(k.mostCalls, "call")+" in flight"
-		}
 		if k.apart() {
 			// The host may have one of its own, to list the tools.
 			allowed, reason = len(k.agents.byID)+1, text.Count(k.agents.present(), "agent")

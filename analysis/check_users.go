@@ -12,7 +12,8 @@ var usersApartCheck = gatewayCheck(definition{
 	name: "users-stay-apart",
 	rule: "No call travels with another user's token, and no reply reaches another user.",
 	harm: "One user acts with another's rights, or sees another's data.",
-	fix:  "Take the credential from each request, and key sessions by user.",
+	fix: "Find out from each request whose it is, and keep sessions and credentials by user. " +
+		"Only a transparent proxy may pass the user's own token on; any other gateway must use one that was issued for the server.",
 	new: func(l *ledger) check {
 		k := &usersApart{firstOn: map[sessionID]usedBy{}}
 		k.probed = probed{base: base{ledger: l}, judge: k.judgeRun}
@@ -71,7 +72,7 @@ func (k *usersApart) follow(started, request journal.Event) {
 	default:
 		k.flag(fmt.Sprintf("call %d of user %d carried the token of user %d", started.Call, started.User, bearer), started, request)
 	}
-	if k.Policy != PerClient || request.Session == 0 {
+	if !k.promisesSessions() || request.Session == 0 {
 		return
 	}
 	k.onSession++
@@ -83,6 +84,8 @@ func (k *usersApart) follow(started, request journal.Event) {
 			first.started, first.request, started, request)
 	}
 }
+
+func (k *usersApart) promisesSessions() bool { return k.Policy == PerClient && !k.InfersPolicy }
 
 func (k *usersApart) conclude() (verdict results.Check) {
 	const needs = "Give an HTTP front --users 4 and --token-cmd."
@@ -104,7 +107,10 @@ func (k *usersApart) conclude() (verdict results.Check) {
 	default:
 		verdict = skipped("no call reached the server")
 	}
-	if k.Policy == PerClient {
+	if k.own > 0 {
+		verdict.Summary += "; the spec lets only a transparent proxy pass a user's token on"
+	}
+	if k.promisesSessions() {
 		verdict.Rule = "No call travels with another user's token or on their session, and no reply reaches another user."
 	}
 	return verdict

@@ -21,6 +21,8 @@ type Judge struct {
 	checks, probing []check
 	notes           notes
 	nextTick        time.Duration
+	// inference is nil once the policy is known.
+	inference *inference
 }
 
 const (
@@ -34,7 +36,17 @@ const (
 func NewJudge(setup Setup) *Judge { return newJudge(setup, table) }
 
 func newJudge(setup Setup, table []definition) *Judge {
-	j := &Judge{ledger: newLedger(setup)}
+	j := new(Judge)
+	j.begin(setup, table)
+	if setup.InfersPolicy {
+		j.inference = &inference{users: map[int64]int{}, served: map[sessionID][]int{}}
+	}
+	return j
+}
+
+// begin forgets every event.
+func (j *Judge) begin(setup Setup, table []definition) {
+	*j = Judge{ledger: newLedger(setup)}
 	for _, entry := range table {
 		if setup.Probes && entry.judges != results.Server || entry.applies != nil && !entry.applies(setup) {
 			continue
@@ -55,11 +67,13 @@ func newJudge(setup Setup, table []definition) *Judge {
 			k.sessionGone(s)
 		}
 	}
-	return j
 }
 
 // Observe takes the next event. Events must come in the order of their times.
 func (j *Judge) Observe(e journal.Event) {
+	if j.inference != nil && j.infer(e) {
+		return
+	}
 	j.Advance(e.At)
 	l := j.ledger
 	l.event = e
@@ -160,6 +174,22 @@ func (j *Judge) Violations() int { return j.ledger.violations }
 // Wire returns the counts so far.
 func (j *Judge) Wire() results.Wire { return j.ledger.wire }
 
+// Policy is the one that the client is held to so far.
+func (j *Judge) Policy() Policy {
+	if j.inference != nil {
+		return j.inference.policy()
+	}
+	return j.ledger.Policy
+}
+
+// Children counts the stdio servers that are running.
+func (j *Judge) Children() (n int) {
+	for index := range j.ledger.upstreams {
+		n += len(j.ledger.children(index))
+	}
+	return n
+}
+
 // Sessions reports whether the upstream has issued a session that it could forget.
 func (j *Judge) Sessions(upstream int) bool { return j.ledger.upstreams[upstream].stateful }
 
@@ -181,6 +211,9 @@ func (j *Judge) Report() Report {
 	l := j.ledger
 	report.Causes, report.Doubt = l.bookkeeper.causes(l.Setup), l.bookkeeper.doubt(l.Setup)
 	report.Notes = append(report.Notes, l.bookkeeper.notes(l.Setup)...)
+	if l.InfersPolicy && j.inference == nil && len(l.Only) == 0 {
+		report.Notes = append(report.Notes, l.policyNote())
+	}
 	if l.stalled > (l.now-l.loadBegan)/5 {
 		report.Notes = append(report.Notes, "The generator waited "+text.Duration(l.stalled)+
 			" for a CPU, so this machine, not the client or the server, set the times under faults.")

@@ -19,7 +19,9 @@ type Setup struct {
 	Foreign bool `json:"foreign,omitempty"`
 	// Policy is the number of sessions that the client promises: Shared, PerClient or PerCall.
 	Policy Policy `json:"policy"`
-	Users  int    `json:"users"`
+	// InfersPolicy is true if it promised none. Policy then stands only until the load has shown another.
+	InfersPolicy bool `json:"infers_policy,omitempty"`
+	Users        int  `json:"users"`
 	// Clients is how many users a gateway can tell apart at its front. With ClientTokens, each has a token of their own.
 	Clients      int  `json:"clients,omitempty"`
 	ClientTokens bool `json:"client_tokens,omitempty"`

@@ -52,6 +52,9 @@ const (
 	Released Kind = "released"
 )
 
+// Quieted says that a subject has had time, since its last call, to end the servers that it started for its calls.
+const Quieted Kind = "quieted"
+
 // Direct is the Method of a CallStarted that goes past the subject.
 const Direct = "direct"
 

@@ -162,7 +162,7 @@ func TestAudit(t *testing.T) {
 		sc := typed(t, "audit --protocol 2025-03-26 "+line)
 		equal(t, line, [2]string{sc.Audit.Subject.Transport, sc.Upstreams[0].Transport}, want)
 		equal(t, line, []any{sc.Audit.Subject.Protocol, sc.Upstreams[0].Protocol, sc.Upstreams[0].BuiltIn(), sc.Audit.Policy, sc.Arms, len(sc.Notes)},
-			[]any{"2025-03-26", "2025-11-25", true, "shared", []string{Chaos}, 0})
+			[]any{"2025-03-26", "2025-11-25", true, "", []string{Chaos}, 0})
 	}
 }
 

@@ -6,5 +6,5 @@ type gatewayKeys struct {
 	Template         at[path]             `yaml:"template" value:"FILE" verbs:"audit" group:"gateway" doc:"a configuration file with placeholders; {config} is the filled-in copy"`
 	SetupCmd         at[word]             `yaml:"setup-cmd" value:"CMD" verbs:"audit" group:"gateway" doc:"runs once it listens, to register its servers; takes placeholders"`
 	NoProbes         at[bool]             `yaml:"no-probes" verbs:"audit" group:"gateway" doc:"leave out the probes, for which a gateway is started a second time"`
-	Policy           at[policy]           `yaml:"policy" value:"NAME" verbs:"audit" group:"gateway" default:"shared" doc:"the upstream sessions that it promises: shared, per-client or per-call"`
+	Policy           at[policy]           `yaml:"policy" value:"NAME" verbs:"audit" group:"gateway" doc:"the upstream sessions that it promises: shared, per-client or per-call (default: what it does before the first fault)"`
 }

@@ -3,11 +3,13 @@ package tapped
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/engine/observe"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -15,17 +17,26 @@ import (
 func (a *arm) inject(ctx context.Context, plan faultPlan) error {
 	o := a.observer
 	arena := chaos.Arena{Reach: a.reach(plan), Settle: func(ctx context.Context) { o.Until(ctx, (*observe.State).Settled) }}
+	gather := sync.OnceFunc(func() {
+		for _, u := range a.servers.Servers {
+			if !a.perCall() && !a.handsOff(u) {
+				a.taps[u.Index].Gather(a.gatherWindow(), func() { a.awaitRace(ctx) })
+			}
+		}
+	})
+	// Until a policy has been inferred, holding handshakes back might hold back every call.
+	if len(plan.Specs) > 0 && !a.setup().InfersPolicy {
+		gather()
+	}
 	arena.Record = func(e journal.Event) {
 		if e.Kind == journal.FaultBegan {
+			gather()
 			a.servers.Servers[e.Upstream].AwaitShards(ctx, e.Fault)
 		}
 		o.Record(e)
 	}
 	for _, u := range a.servers.Servers {
 		arena.Targets = append(arena.Targets, a.target(ctx, u, plan.traits[u.Index]))
-		if len(plan.Specs) > 0 && a.policy() != analysis.PerCall && !a.handsOff(u) {
-			a.taps[u.Index].Gather(a.gatherWindow(), func() { a.awaitRace(ctx) })
-		}
 	}
 	last := plan.Plan
 	last.Specs = slices.DeleteFunc(slices.Clone(plan.Specs), func(s chaos.Spec) bool { return !a.final(s) })
@@ -38,6 +49,31 @@ func (a *arm) inject(ctx context.Context, plan faultPlan) error {
 	}
 	a.rest(ctx)
 	return chaos.Run(ctx, last, arena)
+}
+
+// perCall reports whether the client opens a session for each call, by what it promised or has done so far.
+func (a *arm) perCall() (is bool) {
+	a.observer.Look(func(s *observe.State) { is = s.Policy() == analysis.PerCall })
+	return is
+}
+
+// awaitQuiet gives a subject that starts a server for each call the time to end them.
+func (a *arm) awaitQuiet(ctx context.Context) error {
+	const patience = 10 * time.Second
+	if a.subject == nil || !a.perCall() {
+		return nil
+	}
+	var err error
+	quiet := false
+	for began := time.Now(); !quiet && err == nil && ctx.Err() == nil && time.Since(began) < patience; {
+		upstream.Eventually(ctx, func() bool {
+			err = a.generator.Poll()
+			a.observer.Look(func(s *observe.State) { quiet = s.Children() <= analysis.WarmServers })
+			return quiet || err != nil
+		})
+	}
+	a.observer.Record(journal.Event{Kind: journal.Quieted})
+	return err
 }
 
 // repeats plans again, one at a time, the faults whose evidence others have spoiled by overlapping them.

@@ -1,6 +1,7 @@
 package tapped
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -32,7 +33,7 @@ func (a *arm) closeAndLook(ctx context.Context) error {
 		// A zombie goes when its parent does, so it must be looked for while that lives.
 		_ = a.findLeftovers(ctx, subject.Owner, "", func(l targets.Leftover) bool { return l.Zombie })
 	}
-	if err := a.generator.CloseClient(); err != nil {
+	if err := cmp.Or(a.awaitQuiet(ctx), a.generator.CloseClient()); err != nil {
 		return err
 	}
 	a.countDescriptors(journal.AfterClose)

@@ -17,7 +17,7 @@ func (a *arm) policy() analysis.Policy {
 	case a.name == scenario.PerCallChaos:
 		return analysis.PerCall
 	case a.sc.Audit != nil:
-		return analysis.Policy(a.sc.Audit.Policy)
+		return cmp.Or(analysis.Policy(a.sc.Audit.Policy), analysis.Shared)
 	case len(a.sc.Journeys) > 0:
 		return analysis.PerClient
 	}
@@ -31,6 +31,7 @@ func (a *arm) setup() analysis.Setup {
 	setup = sc.Judging(a.name, setup)
 	if sc.Audit != nil {
 		setup.Audit, setup.Clients, setup.ClientTokens = analysis.GatewayAudit, sc.Clients(), sc.Audit.Subject.TokenCmd != ""
+		setup.InfersPolicy = sc.Audit.Policy == ""
 	}
 	if setup.Foreign {
 		// Its own TTL is unknown, but no sound one is shorter.

@@ -67,9 +67,9 @@ func TestDefectsFailTheirCheck(t *testing.T) {
 		example{name: "no-cancel", flags: "--fault cancel --duration 2s", subject: "node --defect no-cancel {upstream_url}", fails: "cancel-isolated"},
 		example{name: "orphan", flags: front + "--fault none --duration 1s", subject: "node --defect orphan --port {port} {upstream_cmd}", fails: "no-process-leak"},
 		example{name: "no-drain", flags: "--fault shutdown --duration 2s", subject: "node --defect no-drain {upstream_cmd}", fails: "drains-on-shutdown"},
-		example{name: "per-client held to shared", flags: oneKill + front + "--users 3",
+		example{name: "per-client held to shared", flags: oneKill + front + "--users 3 --policy shared",
 			subject: "node --policy per-client --port {port} {upstream_url}", fails: "one-initialize-per-restart"},
-		example{name: "per-call held to shared", flags: oneKill, subject: "node --policy per-call {upstream_url}", fails: "one-initialize-per-restart"},
+		example{name: "per-call held to shared", flags: oneKill + "--policy shared", subject: "node --policy per-call {upstream_url}", fails: "one-initialize-per-restart"},
 	))
 }
 
