@@ -79,6 +79,22 @@ func TestDeployLosesNothing(t *testing.T) {
 	}
 }
 
+func TestADeploySaysHowCallsEndedOnTheNewBuild(t *testing.T) {
+	h := underLoad(deploying)
+	h.within(journal.Deploys, func() {
+		h.answered(journal.Event{Session: 1, Replica: 1, Outcome: journal.Lost})
+		h.add(journal.Event{Kind: journal.SessionsLost, Replica: 1})
+		session := h.handshake()
+		h.answered(journal.Event{Session: session, Replica: 1, Outcome: journal.Errored, Status: 200})
+		hung := h.start()
+		h.add(journal.Event{Kind: journal.Request, Call: hung, Session: session, Method: "tools/call"})
+		h.finish(hung, journal.TimedOut)
+		h.call(session)
+	})
+	h.end()
+	h.want(t, "deploy-loses-nothing", results.Fail, "new process, 1 succeeded, 1 failed cleanly, 1 hung; on an old or unknown one, 1 cut off, 0 hung")
+}
+
 func TestAFaultsCostRunsFromItsStart(t *testing.T) {
 	h := underLoad()
 	h.within(journal.EndsSessions, func() {

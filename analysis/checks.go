@@ -28,6 +28,9 @@ type check interface {
 	hamperedBy() string
 }
 
+// tallier is a check that follows its first violation with an account of them all.
+type tallier interface{ tally() string }
+
 // base gives a check the ledger, its findings, and hooks that do nothing.
 type base struct {
 	*ledger
@@ -83,6 +86,9 @@ func verdictOf(k check, entry definition, setup Setup) results.Check {
 	case failures.stands():
 		verdict = failures.verdict(results.Fail)
 		verdict.Tools = tools
+		if counted, ok := k.(tallier); ok {
+			verdict.Summary += "; " + counted.tally()
+		}
 	case verdict.Verdict == results.Fail:
 	case failures.doubt != "" && !onlyWarns:
 		verdict = inconclusive(tooBusy, failures.doubt)

@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 // Deploy is the fault that replaces a server under load.
 const Deploy = "deploy"
+
+// RoutingLag is how long a deploy goes on routing to a replica that it has begun to stop.
+const RoutingLag = time.Second
 
 const maxReplicas = 64
 
@@ -58,6 +62,9 @@ func (b *builder) checkDeployment(s server, u *Upstream) error {
 	if _, err := parseAddress(u.MetricsURL, u.MetricsURL); s.MetricsURL.Given() && err != nil {
 		return s.MetricsURL.Errorf("not an HTTP URL; write it like http://127.0.0.1:9464/metrics")
 	}
+	if err := b.checkRollout(s, u); err != nil {
+		return err
+	}
 	when := func(condition bool, why string, settings ...given) error {
 		if !condition {
 			return nil
@@ -74,6 +81,37 @@ func (b *builder) checkDeployment(s server, u *Upstream) error {
 		when(b.remote, "a fleet cannot do this; use mcpquake on one machine, or remove this", s.DeployCmd, s.PID))
 }
 
+// checkRollout fills in and checks the settings of a deploy that mcpquake does itself.
+func (b *builder) checkRollout(s server, u *Upstream) error {
+	if s.PreStop.Given() {
+		u.PreStop = &s.PreStop.Value
+	}
+	switch why := b.cannotReplicate(*u); {
+	case u.DeployCmd != "":
+		return refuse("--deploy-cmd does the whole deploy; use one or the other", s.DeployTo, s.PreStop)
+	case why != "":
+		return refuse(why+", or remove this", s.DeployTo, s.PreStop)
+	case u.BuiltIn() || !s.DeployTo.Given():
+		return refuse("this rolls from a build of your own; add --url, and the old build's command after --", s.DeployTo)
+	}
+	next := s
+	next.Command, next.DeployTo, next.Config, next.Entry = s.DeployTo, at[command]{}, at[path]{}, at[word]{}
+	to, err := b.upstream(next, u.Name)
+	u.DeployTo = &to
+	return err
+}
+
+// BeforeSIGTERM is the preStop sleep. The built-in server stops listening at once, so it comes with the one that it needs.
+func (u Upstream) BeforeSIGTERM() time.Duration {
+	switch {
+	case u.PreStop != nil:
+		return *u.PreStop
+	case u.BuiltIn():
+		return RoutingLag
+	}
+	return 0
+}
+
 // checkDeploy refuses a deploy of a server for which there is no way to do one.
 func (b *builder) checkDeploy(item at[fault], u Upstream) error {
 	if u.DeployCmd != "" {
@@ -85,17 +123,23 @@ func (b *builder) checkDeploy(item at[fault], u Upstream) error {
 	return nil
 }
 
-// deployCommands makes a deploy the default fault where there is a command for one, and refuses a command that would never run.
+// deployCommands makes a deploy the default fault where there is a command for one, and refuses a setting that no deploy would use.
 func (b *builder) deployCommands() error {
-	byDefault := b.Faults == nil
+	byDefault, tapped := b.Faults == nil, slices.ContainsFunc(b.Arms, Tapped)
 	for i, u := range b.Upstreams {
-		switch {
-		case u.DeployCmd == "" || b.Deploys(i) && slices.ContainsFunc(b.Arms, Tapped):
-		case byDefault && slices.ContainsFunc(b.Arms, Tapped):
+		if byDefault && tapped && (u.DeployCmd != "" || u.DeployTo != nil) {
 			b.Faults = append(b.Faults, Fault{Kind: Deploy, Upstream: i})
-		case byFlag(b.document.DeployCmd):
-			return b.document.DeployCmd.Errorf("nothing would run it; add --fault deploy and the chaos arm, or remove this")
 		}
+	}
+	const remedy = "; add --fault deploy and the chaos arm, or remove this"
+	switch d := b.document; {
+	case tapped && b.Deploys(0):
+	case byFlag(d.DeployCmd):
+		return d.DeployCmd.Errorf("nothing would run it" + remedy)
+	case byFlag(d.DeployTo):
+		return d.DeployTo.Errorf("nothing would run it" + remedy)
+	case byFlag(d.PreStop):
+		return d.PreStop.Errorf("this is for a deploy" + remedy)
 	}
 	return nil
 }

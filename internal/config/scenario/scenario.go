@@ -134,6 +134,9 @@ type Upstream struct {
 	TokenCmd   string
 	RestartCmd string
 	DeployCmd  string
+	// DeployTo is the build that a deploy rolls to, or nil for the same one. PreStop is nil when not given.
+	DeployTo *Upstream      `json:",omitempty"`
+	PreStop  *time.Duration `json:",omitempty"`
 	// Replicas is 0 when not given, and Balance is then empty.
 	Replicas int
 	Balance  string

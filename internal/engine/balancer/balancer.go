@@ -67,7 +67,12 @@ type Backend struct {
 	// unanswered counts the requests that were routed here, and whose reply has not begun.
 	unanswered atomic.Int64
 	inFlight   atomic.Int64
+	leaving    atomic.Bool
 }
+
+// Leave marks a process that is being stopped while it is still in rotation. A request that it
+// refuses is then not tried elsewhere: a Kubernetes Service has no second try.
+func (b *Backend) Leave() { b.leaving.Store(true) }
 
 // InFlight counts the calls whose reply has not ended.
 func (b *Backend) InFlight() int64 { return b.inFlight.Load() }
@@ -179,6 +184,9 @@ func (b *Balancer) RoundTrip(r *http.Request) (*http.Response, error) {
 			to.inFlight.Add(-calls)
 		}
 		if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
+			if to.leaving.Load() && r.Context().Err() == nil {
+				return badGateway(to), nil
+			}
 			refused = append(refused, to)
 			continue
 		}
@@ -193,6 +201,12 @@ func (b *Balancer) RoundTrip(r *http.Request) (*http.Response, error) {
 		b.stick(to, r, reply)
 		return reply, nil
 	}
+}
+
+func badGateway(from *Backend) *http.Response {
+	words := fmt.Sprintf("replica %d stopped listening while it was still in rotation", from.replica)
+	header := http.Header{"Content-Type": {"text/plain"}, journal.ReplicaHeader: {strconv.Itoa(from.replica)}}
+	return &http.Response{StatusCode: http.StatusBadGateway, Header: header, ContentLength: int64(len(words)), Body: io.NopCloser(strings.NewReader(words))}
 }
 
 func (b *Balancer) send(to *Backend, r *http.Request, body []byte) (*http.Response, error) {

@@ -93,6 +93,20 @@ func TestARefusedDialGoesToAnotherReplica(t *testing.T) {
 	}
 }
 
+func TestARefusalByALeavingReplicaReachesTheClient(t *testing.T) {
+	b := start(t, Options{Policy: journal.RoundRobin})
+	b.backends[0].Leave()
+	b.servers[0].Close()
+	reply, err := b.client.Post("http://"+b.Address(), "application/json", strings.NewReader(`{"method":"tools/call"}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusBadGateway || !slices.Equal(b.Calls(), []int64{0, 0}) {
+		t.Errorf("got %s, and the replicas ran %v", reply.Status, b.Calls())
+	}
+}
+
 func TestAnSSESessionSticksByItsEndpoint(t *testing.T) {
 	b := start(t, Options{Policy: journal.BySession, SSE: true})
 	reply, err := b.client.Get("http://" + b.Address() + "/sse")

@@ -4,26 +4,22 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/mcpquake/mcpquake/chaos"
-	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/balancer"
 	"github.com/mcpquake/mcpquake/targets"
 	"github.com/mcpquake/mcpquake/targets/tap"
 )
 
-// betweenReplicas lets the sessions of one replica move before the next is taken.
-const betweenReplicas = 500 * time.Millisecond
-
 // replicated is an HTTP server that we start behind a balancer, so that it can have several processes.
 type replicated struct {
 	server *Server
 	// template still has {port} in it.
 	template scenario.Upstream
+	preStop  time.Duration
 	balancer *balancer.Balancer
 
 	mu sync.Mutex // guards the fields below
@@ -35,6 +31,7 @@ type replicated struct {
 
 func (u *replicated) open(ctx context.Context) (err error) {
 	s := u.server
+	u.preStop = s.Spec.BeforeSIGTERM()
 	if err := s.prepare(ctx); err != nil {
 		return err
 	}
@@ -44,7 +41,7 @@ func (u *replicated) open(ctx context.Context) (err error) {
 	}
 	u.template = s.Spec
 	for i := range n {
-		r, err := u.startReplica(ctx, i)
+		r, err := u.startReplica(ctx, i, u.template)
 		if err != nil {
 			return err
 		}
@@ -57,8 +54,7 @@ func (u *replicated) open(ctx context.Context) (err error) {
 }
 
 // startReplica returns once a new process listens, on a port of its own.
-func (u *replicated) startReplica(ctx context.Context, i int) (*Replica, error) {
-	spec := u.template
+func (u *replicated) startReplica(ctx context.Context, i int, spec scenario.Upstream) (*Replica, error) {
 	address, err := FillPort(&spec)
 	if err != nil {
 		return nil, err
@@ -159,48 +155,4 @@ func (p *oneAtATime) putBack(ctx context.Context) error {
 	}
 	p.enter(p.victim, r)
 	return nil
-}
-
-// Deploy rolls as Kubernetes does, with one process more than usual at a time.
-func (p *oneAtATime) Deploy(ctx context.Context, grace time.Duration) (string, error) {
-	var proofs []string
-	for i := range p.Replicas() {
-		if i > 0 {
-			select {
-			case <-time.After(betweenReplicas):
-			case <-ctx.Done():
-			}
-		}
-		next, err := p.startReplica(ctx, i)
-		if err != nil {
-			return "", err
-		}
-		proof, err := p.replace(ctx, i, next, grace)
-		if err != nil {
-			return "", err
-		}
-		proofs = append(proofs, proof)
-	}
-	return strings.Join(proofs, "; "), nil
-}
-
-// replace gives next the place of the replica at i, and ends that one's process.
-func (p *oneAtATime) replace(ctx context.Context, i int, next *Replica, grace time.Duration) (proof string, err error) {
-	old := p.Replicas()[i]
-	defer old.keepStderr()
-	pids := old.pids(ctx, true)
-	if len(pids) == 0 {
-		return "", fmt.Errorf("%s is not running", p.replicated.server.ReplicaName(i))
-	}
-	// An interrupted run does not sit out the grace.
-	defer context.AfterFunc(ctx, func() { _, _ = targets.Kill(pids[0]) })()
-	forced, err := targets.TerminateAfter(func() {
-		backend := p.enter(i, next)
-		p.retire(i, backend)
-		proof = fmt.Sprintf("pid %d got SIGTERM with %s in flight", pids[0], text.Count(backend.InFlight(), "call"))
-	}, pids[0], grace)
-	if forced {
-		proof += ", and SIGKILL " + grace.String() + " later"
-	}
-	return proof, err
 }

@@ -38,6 +38,13 @@ func TestARollingDeployOfAServerThatDrains(t *testing.T) {
 	}
 }
 
+func TestAServerThatStopsListeningAtSIGTERMLosesCalls(t *testing.T) {
+	t.Parallel()
+	i := mcpquake(t, 1, "run", words("--arms chaos --rate 20 --duration 1s --fault deploy,at=500ms --pre-stop 0s")...)
+	requireVerdict(t, i.result().Arms[0], results.Fail, "deploy-loses-nothing")
+	i.says("HTTP 502")
+}
+
 func TestADeployWithTooShortAGraceLosesCalls(t *testing.T) {
 	t.Parallel()
 	arm := mcpquake(t, 1, "run", words(`--arms chaos --rate 10 --duration 1s --fault deploy,at=500ms,for=1ms --tool wait --args {"ms":2000}`)...).result().Arms[0]
