@@ -34,7 +34,7 @@ func writeHTML(w io.Writer, r *Result) error {
 		"style":  func() template.CSS { return template.CSS(pageStyle) },
 		"draw":   draw,
 		"words":  Check.words,
-	}).Parse(pageTemplate)
+	}).Parse(panelTemplate + pageTemplate)
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (r *Result) document() document {
 		d.Sections = append(d.Sections, armSection{
 			Name:  a.Name,
 			Score: when(len(a.Checks) > 0, score(a.Checks)),
-			Facts: stated(fact{"Calling", when(a.Calling != r.calling(), a.Calling)}, fact{"Calls", a.Calls.words()},
+			Facts: stated(fact{"Calling", when(a.Calling != r.calling(), a.Calling)}, fact{"Calls", when(r.OverTime == nil, a.Calls.words())},
 				fact{"Peak", when(a.PeakInFlight > 0, text.Count(a.PeakInFlight, "call")+" in flight")},
 				fact{"Wire", a.Wire.words()}, fact{"Replicas", a.replicas()}, fact{"Generator", a.Generator.words()}),
 			Faults:  faultLines(a.Faults, pageFaults),

@@ -42,6 +42,7 @@ func writeMarkdown(w io.Writer, r *Result) error {
 		m.table(d.Differences, "--:")
 		m.block("%s", d.Compared)
 	}
+	m.panels(r)
 	for _, c := range d.Capacities {
 		m.block("### Capacity, %s: %s", c.Arm, c.Headline)
 		m.facts(c.Facts)

@@ -134,7 +134,7 @@ func refuseUnlike(parts []part) error {
 	type claim struct{ by, value string }
 	claims := map[string]claim{}
 	for i, p := range parts {
-		if p.Comparison != nil || p.Capacity != nil {
+		if p.Comparison != nil || p.OverTime != nil || p.Capacity != nil {
 			return fmt.Errorf("%s is the answer of %s, which cannot be summed; merge takes runs, soaks and audits", p.name, text.Line(p.Verb, 20))
 		}
 		for _, t := range p.traits() {

@@ -66,6 +66,7 @@ type Result struct {
 	// Notes are findings that are no verdict, such as a departure from the spec.
 	Notes      []string    `json:"notes,omitempty"`
 	Comparison *Comparison `json:"comparison,omitempty"`
+	OverTime   *OverTime   `json:"trend,omitempty"`
 	Capacity   *Capacity   `json:"capacity,omitempty"`
 	Backends   []Backend   `json:"backends,omitempty"`
 	// Overhead and Depth are what an audited gateway costs.
@@ -286,11 +287,14 @@ type Comparison struct {
 	BaseSamples int          `json:"base_samples"`
 	HeadSamples int          `json:"head_samples"`
 	Metrics     []Difference `json:"metrics"`
+	// Hotspots has the largest rise first.
+	Hotspots []Hotspot `json:"hotspots,omitempty"`
+	Profile  *Profile  `json:"profile,omitempty"`
 }
 
 // Difference is one metric, head against base. Change and its interval are
 // fractions: relative, except for "errors", where they are a share of all calls.
-// Low and High are null when there are too few samples for an interval.
+// Low and High are null when there are too few samples for an interval. A time or a rate of 0 was not measured.
 type Difference struct {
 	Metric  string   `json:"metric"`
 	Unit    string   `json:"unit"`

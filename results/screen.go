@@ -35,6 +35,7 @@ func Screen(w io.Writer, r *Result, colour bool) error {
 		s.heading("Head against base", c.words())
 		s.table(c.table())
 	}
+	s.panels(r)
 	for _, c := range r.Capacity.all() {
 		s.heading("Capacity, "+c.Arm, c.headline())
 		s.facts("  ", c.facts())
@@ -166,7 +167,7 @@ func (s *screen) arm(r *Result, a *Arm) {
 	if a.Name == ProbesArm && len(checks) == 0 || !a.observed() && len(checks) == 0 && len(a.Replicas) == 0 && a.Calls.OK == a.Calls.Scheduled && a.Calls.OK > 0 {
 		return
 	}
-	s.heading(a.Name, a.Calls.words())
+	s.heading(a.Name, when(r.OverTime == nil, a.Calls.words()))
 	if a.Calling != r.calling() {
 		s.Line(faint("  "+term.Pad("Calling", 10)), plain(a.Calling))
 	}

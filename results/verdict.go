@@ -171,7 +171,11 @@ func (r *Result) idleness() string {
 		return "no arm was run"
 	}
 	for _, arm := range r.Arms {
-		if arm.Name == "contract" {
+		if r.OverTime != nil {
+			if !slices.ContainsFunc(arm.Checks, func(c Check) bool { return c.Verdict != Skipped }) {
+				return "there are too few runs to tell a change from chance"
+			}
+		} else if arm.Name == "contract" {
 			if !slices.ContainsFunc(arm.Checks, func(c Check) bool { return c.Verdict != Skipped }) {
 				return "no contract case was judged"
 			}

@@ -50,7 +50,7 @@ func percent(fraction float64) string { return fmt.Sprintf("%.3g%%", fraction*10
 func rate(perS float64) string { return text.Figure(perS) + " calls/s" }
 
 func (r *Result) title() string {
-	title := join(" · ", strings.TrimSpace("mcpquake "+r.Verb), fmt.Sprint("seed ", r.Seed), when(r.DurationMS > 0, span(r.DurationMS)))
+	title := join(" · ", strings.TrimSpace("mcpquake "+r.Verb), when(r.OverTime == nil, fmt.Sprint("seed ", r.Seed)), when(r.DurationMS > 0, span(r.DurationMS)))
 	if r.Shard != nil {
 		title += fmt.Sprintf(" · shard %d of %d", r.Shard.Index, r.Shard.Count)
 	}

@@ -23,13 +23,22 @@ func (c *Comparison) table() table {
 		if d.Low != nil || d.High != nil {
 			interval = optional(d.Low, d.change) + " to " + optional(d.High, d.change)
 		}
-		t.Rows = append(t.Rows, []string{d.Metric, d.value(d.Base), d.value(d.Head), d.change(d.Change), interval, string(d.Verdict)})
+		change := absent
+		if d.Unit == "share" || d.Base > 0 && d.Head > 0 {
+			change = d.change(d.Change)
+		}
+		t.Rows = append(t.Rows, []string{d.Metric, d.value(d.Base), d.value(d.Head), change, interval, string(d.Verdict)})
 	}
 	return t
 }
 
 func (d Difference) value(v float64) string {
+	if v == 0 && d.Unit != "share" {
+		return absent
+	}
 	switch d.Unit {
+	case "bytes":
+		return size(v)
 	case "ms":
 		return text.Millis(v)
 	case "share":

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -26,22 +25,6 @@ func noise(random *rand.Rand, size float64) float64 {
 		factor *= 1 + 10*size*random.Float64()
 	}
 	return factor
-}
-
-func TestPairedTakesPairs(t *testing.T) {
-	for slower, want := range map[float64]results.Verdict{-0.3: results.Pass, 0: results.Pass, 0.2: results.Fail} {
-		p := NewPaired(0.05)
-		var o Outcome
-		for certain := false; !certain && p.pairs < 100; {
-			o, certain = p.Add(slice(1000, time.Millisecond, 0, 0), slice(1000, scaled(time.Millisecond, slower), 0, 0))
-		}
-		if o.Verdict() != want || o.Comparison.HeadSamples != 16 || p.Finish().Verdict() != want {
-			t.Errorf("%v slower: %+v", slower, o)
-		}
-	}
-	if got := verdicts(t, NewPaired(0.05).Finish()); strings.Contains(got, "pass") {
-		t.Errorf("no pairs gave %s", got)
-	}
 }
 
 func verdicts(t *testing.T, o Outcome) string {

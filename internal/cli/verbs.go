@@ -15,6 +15,7 @@ var verbs = []func() *cobra.Command{
 	contractVerb,
 	gateVerb,
 	compareVerb,
+	trendVerb,
 	soakVerb,
 	capacityVerb,
 	reportVerb,

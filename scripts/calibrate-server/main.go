@@ -23,6 +23,7 @@ var (
 	port      = flag.String("port", "", "the loopback port to serve /mcp and /debug/pprof on")
 	work      = flag.Int("work", 0, "the hashes that each call computes")
 	lastWork  = flag.Int("last-work", 0, "the hashes that the tool e computes instead")
+	ranking   = flag.Int("rank", 0, "the hashes that each call computes besides, in a function of its own")
 	wait      = flag.Duration("wait", 0, "how long each call waits, as for a database")
 	lock      = flag.Bool("lock", false, "serve one call at a time")
 	keep      = flag.Int("keep", 0, "the bytes that each call leaks")
@@ -37,6 +38,13 @@ var leaks struct {
 
 var oneAtATime sync.Mutex
 
+func rank(sum [sha256.Size]byte) [sha256.Size]byte {
+	for range *ranking {
+		sum = sha256.Sum256(sum[:])
+	}
+	return sum
+}
+
 func call(_ context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	if *lock {
 		oneAtATime.Lock()
@@ -50,6 +58,7 @@ func call(_ context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult, 
 	for range hashes {
 		sum = sha256.Sum256(sum[:])
 	}
+	sum = rank(sum)
 	time.Sleep(*wait)
 	leaks.Lock()
 	defer leaks.Unlock()
@@ -70,7 +79,7 @@ func main() {
 	flag.Parse()
 	s := server.NewMCPServer("calibrate-server", "1")
 	for _, name := range []string{"a", "b", "c", "d", "e"} {
-		s.AddTool(mcp.NewTool(name, mcp.WithReadOnlyHintAnnotation(true)), call)
+		s.AddTool(mcp.NewTool(name, mcp.WithReadOnlyHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false)), call)
 	}
 	http.Handle("/mcp", server.NewStreamableHTTPServer(s, server.WithStateful(true)))
 	log.Fatal(http.ListenAndServe("127.0.0.1:"+*port, nil))

@@ -1,6 +1,6 @@
 // An MCP server over HTTP whose costs are known, for scripts/calibrate. It needs only Node.
 //
-//   node server.cjs --port N [--work STEPS] [--sessions MOST] [--session-bytes N]
+//   node server.cjs --port N [--work STEPS] [--rank STEPS] [--sessions MOST] [--session-bytes N]
 "use strict";
 const { randomUUID } = require("node:crypto");
 const { createServer } = require("node:http");
@@ -10,11 +10,13 @@ const { values } = parseArgs({
   options: {
     port: { type: "string" },
     work: { type: "string", default: "0" },
+    rank: { type: "string", default: "0" },
     sessions: { type: "string", default: "Infinity" },
     "session-bytes": { type: "string", default: "0" },
   },
 });
 const steps = Number(values.work);
+const ranking = Number(values.rank);
 
 /** @type {Map<string, Buffer>} */
 const sessions = new Map();
@@ -26,12 +28,19 @@ function compute() {
   return state;
 }
 
+/** @returns {number} */
+function rank() {
+  let state = 2;
+  for (let i = 0; i < ranking; i++) state = (Math.imul(state, 1103515245) + 12345) | 0;
+  return state;
+}
+
 /** @type {Record<string, (() => object) | undefined>} */
 const methods = {
   initialize: () => ({ protocolVersion: "2025-11-25", capabilities: { tools: {} }, serverInfo: { name: "calibrate-server", version: "1" } }),
   ping: () => ({}),
-  "tools/list": () => ({ tools: [{ name: "a", inputSchema: { type: "object" }, annotations: { readOnlyHint: true } }] }),
-  "tools/call": () => ({ content: [{ type: "text", text: String(compute()) }] }),
+  "tools/list": () => ({ tools: [{ name: "a", inputSchema: { type: "object" }, annotations: { readOnlyHint: true, openWorldHint: false } }] }),
+  "tools/call": () => ({ content: [{ type: "text", text: String(compute() ^ rank()) }] }),
 };
 
 /**

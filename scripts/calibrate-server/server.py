@@ -12,11 +12,19 @@ def compute(steps: int) -> int:
     return state
 
 
-def answer(method: str, steps: int) -> dict[str, object]:
+def rank(steps: int) -> int:
+    state = 2
+    for _ in range(steps):
+        state = (state * 1103515245 + 12345) & 0xFFFFFFFF
+    return state
+
+
+def answer(method: str, steps: int, ranking: int) -> dict[str, object]:
     if method == "tools/call":
-        return {"result": {"content": [{"type": "text", "text": str(compute(steps))}]}}
+        return {"result": {"content": [{"type": "text", "text": str(compute(steps) ^ rank(ranking))}]}}
     if method == "tools/list":
-        tool = {"name": "a", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
+        hints = {"readOnlyHint": True, "openWorldHint": False}
+        tool = {"name": "a", "inputSchema": {"type": "object"}, "annotations": hints}
         return {"result": {"tools": [tool]}}
     if method == "initialize":
         server = {"name": "calibrate-server", "version": "1"}
@@ -27,11 +35,13 @@ def answer(method: str, steps: int) -> dict[str, object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=int, default=0, help="the steps that each call computes")
-    steps: int = parser.parse_args().work
+    parser.add_argument("--rank", type=int, default=0, help="the steps that it computes besides, in another function")
+    args = parser.parse_args()
     for line in sys.stdin:
         request = json.loads(line)
         if "id" in request:
-            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer(request["method"], steps)}), flush=True)
+            reply = answer(request["method"], args.work, args.rank)
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
 
 
 if __name__ == "__main__":

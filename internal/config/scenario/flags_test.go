@@ -173,7 +173,7 @@ func TestGate(t *testing.T) {
 	equal(t, "head", []any{sc.Gate.Head.Command, sc.Gate.Head.Env, sc.Gate.Head.URL},
 		[]any{[]string{"node", "my server.js", "{port}"}, []string{"SLOW=1"}, "http://127.0.0.1:{port}/"})
 	sc = typed(t, "gate --base-driver ./old --head-driver ./new")
-	equal(t, "drivers", sc.Gate, Gate{sc.Upstreams[0], filepath.Join(dir, "old"), filepath.Join(dir, "new"), 0.05, false})
+	equal(t, "drivers", sc.Gate, Gate{Head: sc.Upstreams[0], BaseDriver: filepath.Join(dir, "old"), HeadDriver: filepath.Join(dir, "new"), Margin: 0.05})
 }
 
 func TestRepeatGivesTheSameScenario(t *testing.T) {

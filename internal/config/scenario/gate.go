@@ -10,13 +10,16 @@ import (
 
 func (b *builder) gate() error {
 	d := b.document
+	if err := b.baseRef(); err != nil {
+		return err
+	}
 	switch {
 	case d.Base.Given() != d.Head.Given():
-		return refuse("a gate compares two commands; give both --base and --head", d.Base, d.Head)
+		return refuse("a gate compares two commands; give both --base and --head, or --base-ref", d.Base, d.Head)
 	case d.BaseDriver.Given() != d.HeadDriver.Given():
 		return refuse("a gate compares two builds; give both --base-driver and --head-driver", d.BaseDriver, d.HeadDriver)
-	case !d.Base.Given() && !d.BaseDriver.Given():
-		return errors.New("gate needs two sides; give --base CMD and --head CMD, or --base-driver and --head-driver")
+	case !d.Base.Given() && !d.BaseDriver.Given() && !d.BaseRef.Given():
+		return errors.New("gate needs two sides; give --base CMD and --head CMD, --base-ref REF, or --base-driver and --head-driver")
 	}
 	base, head := d.server, d.server
 	if d.Base.Given() {
@@ -38,7 +41,38 @@ func (b *builder) gate() error {
 	b.Gate.Head, errs[1] = b.upstream(head, b.name)
 	b.Gate.BaseDriver, errs[2] = b.findProgram(d.BaseDriver)
 	b.Gate.HeadDriver, errs[3] = b.findProgram(d.HeadDriver)
-	return cmp.Or(errs[:]...)
+	if err := cmp.Or(errs[:]...); err != nil {
+		return err
+	}
+	switch commands := len(b.Upstreams[0].Command) > 0 && len(b.Gate.Head.Command) > 0; {
+	case !commands && d.BaseRef.Given():
+		return d.BaseRef.Errorf("this runs your server's command in a copy of that commit; give the command with --head, or after --")
+	case !commands || !d.Base.Given() && !d.BaseRef.Given():
+		return refuse("this needs two builds of a server that mcpquake starts; give their commands, or remove this", on(d.Profile))
+	}
+	return nil
+}
+
+// baseRef settles whether base is a commit. Both sides then have head's command, or the scenario's.
+func (b *builder) baseRef() error {
+	d := b.document
+	if byFlag(d.Base) {
+		drop(&d.BaseRef)
+		drop(&d.BuildCmd)
+	} else if byFlag(d.BaseRef) {
+		drop(&d.Base)
+	}
+	b.Gate.BaseRef, b.Gate.BuildCmd = string(d.BaseRef.Value), string(d.BuildCmd.Value)
+	switch {
+	case !d.BaseRef.Given():
+		return refuse("this builds the two sides of --base-ref; add that, or remove this", d.BuildCmd)
+	case d.Base.Given():
+		return d.Base.Errorf("--base-ref already gives the old server; use one or the other")
+	case byFlag(d.Command):
+		drop(&d.Head)
+	}
+	d.Base = d.Head
+	return nil
 }
 
 func isURL(side string) bool {

@@ -19,6 +19,7 @@ const (
 	contract
 	gate
 	compare
+	overTime
 	soak
 	capacity
 	initialize
@@ -27,12 +28,12 @@ const (
 	loads    = run | audit | gate | soak | capacity
 	connects = loads | contract | initialize
 	observes = run | audit | soak
-	saves    = loads | contract | compare
+	saves    = loads | contract | compare | overTime
 )
 
 var verbsByName = map[string]verbs{
 	"run": run, "audit": audit, "contract": contract, "gate": gate,
-	"compare": compare, "soak": soak, "capacity": capacity, "init": initialize,
+	"compare": compare, "trend": overTime, "soak": soak, "capacity": capacity, "init": initialize,
 	"loads": loads, "connects": connects, "observes": observes, "saves": saves,
 }
 

@@ -20,7 +20,7 @@ func stars(string) string { return masked }
 
 // Secrets gathers the values that a server might repeat and that a report must not.
 func (sc *Scenario) Secrets() []string {
-	values := append(secret.Inherited(), sc.Gate.Head.secrets()...)
+	values := slices.Concat(secret.Inherited(), sc.Gate.Head.secrets(), secret.In(sc.Gate.BuildCmd))
 	for _, u := range sc.Upstreams {
 		values = append(values, u.secrets()...)
 	}
@@ -42,6 +42,9 @@ func (sc *Scenario) Secrets() []string {
 
 func (u Upstream) secrets() []string {
 	values := append(secret.InCommand(u.Command), os.Getenv(u.TokenEnv), os.Getenv(u.ClientSecretEnv))
+	if u.DeployTo != nil {
+		values = append(values, u.DeployTo.secrets()...)
+	}
 	for _, line := range u.Headers {
 		name, value, _ := strings.Cut(line, ":")
 		values = append(values, secret.InPair(name, value)...)

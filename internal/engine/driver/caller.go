@@ -39,6 +39,7 @@ func (c *caller) Call(ctx context.Context, n int64) error {
 		err = c.observe(ctx, c.client(), user, journal.Event{Call: n, Upstream: op.upstream, User: user, Method: c.labels[op.figures]}, request, b, nil)
 	} else {
 		b.result, err = c.client().Do(ctx, op.upstream, user, request, b.result[:0])
+		c.replies.note(c.labels[op.figures], request.Method, b.result, err)
 	}
 	if err == nil || errors.Is(err, loadgen.ErrCancelled) {
 		return err

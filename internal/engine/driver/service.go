@@ -56,6 +56,7 @@ type service struct {
 	secrets  secret.Set
 	outbox   outbox
 	troubles troubles
+	replies  replies
 	started  atomic.Int64
 	window   atomic.Pointer[cancelWindow]
 	current  atomic.Pointer[Client]

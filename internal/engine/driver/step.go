@@ -72,6 +72,7 @@ func (c *stepCall) Call(ctx context.Context, n int64) error {
 	}
 	var err error
 	b.result, err = c.member.Do(ctx, st.Upstream, 0, request, b.result[:0])
+	c.replies.note(st.Label(), request.Method, b.result, err)
 	return c.failed(st.Label(), check(err))
 }
 

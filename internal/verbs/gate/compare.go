@@ -58,9 +58,9 @@ func Compare(sc *scenario.Scenario, base, head []*results.Result) (*results.Resu
 var sideNames = [2]string{"base", "head"}
 
 // conclude puts the checks on the head arm, since head is what they judge.
-func conclude(result *results.Result, outcome ab.Outcome) {
+func conclude(result *results.Result, outcome ab.Outcome, others ...results.Check) {
 	result.Comparison = &outcome.Comparison
-	result.Arms[1].Checks = outcome.Checks
+	result.Arms[1].Checks = slices.Concat(outcome.Checks, others)
 	result.Decide()
 }
 
@@ -82,7 +82,7 @@ func usable(result *results.Result, side string, runs []*results.Result) ([]*res
 	var kept []*results.Result
 	for _, r := range runs {
 		switch {
-		case slices.Contains([]string{"gate", "compare", "capacity", "contract"}, r.Verb):
+		case slices.Contains([]string{"gate", "compare", "trend", "capacity", "contract"}, r.Verb):
 			return nil, fmt.Errorf("%s holds a result of %s; compare takes those of run, soak and audit", side, r.Verb)
 		case r.Partial != "":
 			note(result, "a %s run is left out, because it is not whole: %s", side, r.Partial)
@@ -146,6 +146,11 @@ func commonArm(result *results.Result, runs []*results.Result) (string, error) {
 
 type trait struct{ name, value string }
 
+func (t trait) against(other trait) string {
+	show := func(t trait) string { return text.Line(cmp.Or(t.value, "not given"), 80) }
+	return fmt.Sprintf("%s (%s against %s)", t.name, show(t), show(other))
+}
+
 // traits lists what must be equal for two runs to be samples of the same work.
 func traits(r *results.Result, arm *results.Arm) []trait {
 	var faults []string
@@ -184,8 +189,7 @@ func alike(first, r *results.Result, side, arm string) error {
 	theirs := traits(r, armOf(r, arm))
 	for i, t := range traits(first, armOf(first, arm)) {
 		if t != theirs[i] {
-			show := func(t trait) string { return text.Line(cmp.Or(t.value, "not given"), 80) }
-			differences = append(differences, fmt.Sprintf("%s (%s against %s)", t.name, show(t), show(theirs[i])))
+			differences = append(differences, t.against(theirs[i]))
 		}
 	}
 	if len(differences) == 0 {
@@ -198,12 +202,13 @@ func alike(first, r *results.Result, side, arm string) error {
 	return fmt.Errorf("%s did unlike work, so they cannot be compared; they differ in %s", between, strings.Join(differences, ", and in "))
 }
 
+func wordMachine(m results.Machine) string {
+	return strings.TrimSpace(fmt.Sprintf("%s/%s, %s %s", m.OS, m.Arch, text.Count(m.CPUs, "CPU"), m.CPU))
+}
+
 func warn(result, first, r *results.Result, arm string) {
 	if first.Machine != r.Machine {
-		word := func(m results.Machine) string {
-			return strings.TrimSpace(fmt.Sprintf("%s/%s, %s %s", m.OS, m.Arch, text.Count(m.CPUs, "CPU"), m.CPU))
-		}
-		note(result, "the machines differ, which may be all that the figures show: %s against %s", word(first.Machine), word(r.Machine))
+		note(result, "the machines differ, which may be all that the figures show: %s against %s", wordMachine(first.Machine), wordMachine(r.Machine))
 	}
 	if armOf(first, arm).LatencyBasis != armOf(r, arm).LatencyBasis {
 		note(result, "the runs chose different loads to measure latency at; give --rate or --concurrency to fix one")

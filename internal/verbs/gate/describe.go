@@ -41,7 +41,7 @@ func (g *gate) describe() *results.Result {
 	}
 	for _, op := range result.Arms[0].Operations {
 		if op.Calls.OK == 0 && op.Calls.Failed > 0 {
-			note(result, "Every call of %s failed on base, so its speed is not compared.", text.Line(op.Name, 60))
+			note(result, "Every call of %s failed on base, so its speed is not compared.", text.Plain(op.Name))
 		}
 	}
 	return result
@@ -111,5 +111,5 @@ func (g *gate) doubt(outcome ab.Outcome) string {
 	if outcome.Needs > 0 {
 		advice = "it needs about --duration " + max(outcome.Needs, g.budget*3/2).String()
 	}
-	return fmt.Sprintf("%s is not enough to judge %s; %s", g.budget, text.Line(strings.Join(names, ", "), 200), advice)
+	return fmt.Sprintf("%s is not enough to judge %s; %s", g.budget, strings.Join(names, ", "), advice)
 }

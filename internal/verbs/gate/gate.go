@@ -16,6 +16,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
 	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/targets"
 )
 
 const (
@@ -29,8 +30,10 @@ type gate struct {
 	sc      *scenario.Scenario
 	machine machine
 	folder  *results.Folder
-	random  *rand.Rand
-	sides   [2]*side
+	// keeper has the folder for copies and profiles. It is nil if there are to be none.
+	keeper *targets.Keeper
+	random *rand.Rand
+	sides  [2]*side
 
 	deadline     time.Time
 	budget, span time.Duration
@@ -57,14 +60,41 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 	return runOn(ctx, thisMachine, sc, opts)
 }
 
-func runOn(ctx context.Context, m machine, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
-	started, budget := time.Now(), cmp.Or(sc.Duration, defaultBudget)
+func runOn(ctx context.Context, m machine, sc *scenario.Scenario, opts run.Options) (_ *results.Result, err error) {
+	budget := cmp.Or(sc.Duration, defaultBudget)
 	if sc.Warmup != nil && *sc.Warmup > budget*3/8 {
 		return nil, scenario.Usagef("warming up both sides would take most of the budget of %s; raise --duration", budget)
 	}
-	g := &gate{sc: sc, machine: m, folder: opts.Folder, random: rand.New(rand.NewPCG(uint64(sc.Seed), 0)), sides: newSides(sc),
-		deadline: started.Add(budget), budget: budget, span: min(budget/20, longestSpan)}
-	bar := opts.Progress.Begin("gate", budget)
+	g := &gate{sc: sc, machine: m, folder: opts.Folder, random: rand.New(rand.NewPCG(uint64(sc.Seed), 0)), budget: budget, span: min(budget/20, longestSpan)}
+	if sc.Gate.BaseRef != "" || sc.Gate.Profile {
+		if g.keeper, err = targets.NewKeeper(); err != nil {
+			return nil, err
+		}
+		defer func() { err = errors.Join(err, g.keeper.Close()) }()
+	}
+	if sc.Gate.BaseRef != "" {
+		if g.sc, err = withTrees(ctx, sc, g.keeper, opts.Progress); err != nil {
+			return nil, err
+		}
+	}
+	result, outcome, err := g.measure(ctx, opts)
+	switch {
+	case !sc.Gate.Profile || result == nil:
+	case result.Partial != "" || g.broken:
+		note(result, "There is no profile, since the builds did not both serve to the end.")
+	case outcome.Verdict() == results.Pass:
+		note(result, "There is no profile, since head is not slower.")
+	default:
+		g.explain(ctx, result, opts.Progress)
+	}
+	return result, err
+}
+
+// measure spends the budget, which neither building nor profiling counts against.
+func (g *gate) measure(ctx context.Context, opts run.Options) (*results.Result, ab.Outcome, error) {
+	started := time.Now()
+	g.sides, g.deadline = newSides(g.sc), started.Add(g.budget)
+	bar := opts.Progress.Begin("gate", g.budget)
 	defer bar.Done()
 
 	outcome, err := g.decide(ctx, func() {
@@ -73,7 +103,7 @@ func runOn(ctx context.Context, m machine, sc *scenario.Scenario, opts run.Optio
 	})
 	err = errors.Join(err, g.stop())
 	if g.turns == nil {
-		return nil, err
+		return nil, outcome, err
 	}
 
 	result := g.describe()
@@ -87,8 +117,8 @@ func runOn(ctx context.Context, m machine, sc *scenario.Scenario, opts run.Optio
 		result.Obstacle = g.doubt(outcome)
 	}
 	g.discountParallel(outcome)
-	conclude(result, outcome)
-	return result, err
+	conclude(result, outcome, ab.RepliesAgree(g.sides[0].shapes, g.sides[1].shapes))
+	return result, outcome, err
 }
 
 func (g *gate) decide(ctx context.Context, report func()) (ab.Outcome, error) {
@@ -205,6 +235,8 @@ func (g *gate) start(ctx context.Context) error {
 	}
 	g.starts++
 	g.startTakes = time.Since(began)
+	g.keepReplies(true)
+	defer g.keepReplies(false)
 	if g.turns == nil {
 		if base, head := g.sides[0].Arm(load.Slice{}).Calling, g.sides[1].Arm(load.Slice{}).Calling; base != head {
 			return scenario.Usagef("base would call %s and head %s; name one with --tool and --args", base, head)

@@ -26,6 +26,7 @@ type build interface {
 	Result() *results.Result
 	Arm(load.Slice) results.Arm
 	Slice(context.Context, ...loadgen.Stage) (load.Slice, error)
+	Call(command string, args, reply any) error
 	PIDs() []int
 	Crashes() []journal.Event
 	Close() error
@@ -60,6 +61,7 @@ type side struct {
 	running bool
 	// all sums the measured slices; turns and parallel those of one view.
 	all, turns, parallel load.Slice
+	shapes               ab.Replies
 }
 
 func newSides(sc *scenario.Scenario) [2]*side {
@@ -68,7 +70,7 @@ func newSides(sc *scenario.Scenario) [2]*side {
 	head := base
 	base.Driver = sc.Gate.BaseDriver
 	head.Upstreams, head.Driver = []scenario.Upstream{sc.Gate.Head}, sc.Gate.HeadDriver
-	return [2]*side{{name: sideNames[0], sc: &base}, {name: sideNames[1], sc: &head}}
+	return [2]*side{{name: sideNames[0], sc: &base, shapes: ab.Replies{}}, {name: sideNames[1], sc: &head, shapes: ab.Replies{}}}
 }
 
 // withoutPauses leaves only the steps that are nothing but a pause, which a later step may depend on.
@@ -107,6 +109,8 @@ func (s *side) start(ctx context.Context, m machine, folder *results.Folder) err
 	started, err := m.start(ctx, s.sc, upstream.Options{Folder: folder, Arms: s.name})
 	if err == nil {
 		s.build, s.running = started, true
+	} else if gate := s.sc.Gate; s.name == sideNames[0] && gate.BaseRef != "" && gate.BuildCmd == "" && !scenario.IsUsage(err) {
+		err = fmt.Errorf("%w\nThe copy of %s has only what is committed; install or build the rest with --build-cmd", err, gate.BaseRef)
 	}
 	return err
 }

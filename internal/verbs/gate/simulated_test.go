@@ -55,6 +55,7 @@ type simulated struct {
 func (b simulated) Result() *results.Result      { return load.NewResult(b.sc) }
 func (b simulated) Arm(s load.Slice) results.Arm { return s.Arm(scenario.Pooled) }
 func (b simulated) Crashes() []journal.Event     { return nil }
+func (b simulated) Call(string, any, any) error  { return nil }
 func (b simulated) PIDs() []int                  { return nil }
 func (b simulated) Close() error                 { b.running.Add(-1); return nil }
 

@@ -141,7 +141,7 @@ func shellWords(command string) []string {
 }
 
 // Table writes rows under a faint head, the first column to the left and the
-// others to the right. The first column gives way if the page is too narrow.
+// others to the right. A name that the page is too narrow for stands above its row.
 func (p *Page) Table(head []string, rows [][]string) {
 	all := append([][]string{head}, rows...)
 	widths := make([]int, len(head))
@@ -156,7 +156,12 @@ func (p *Page) Table(head []string, rows [][]string) {
 	}
 	widths[0] = min(widths[0], max(room, 8))
 	for n, row := range all {
-		line := "  " + Fit(row[0], widths[0])
+		name := row[0]
+		if Width(name) > widths[0] {
+			p.Hang(Span{Text: name}, Span{Text: "  "})
+			name = ""
+		}
+		line := "  " + Pad(name, widths[0])
 		for i, cell := range row[1:] {
 			line += cells.FillLeft(flat(cell), widths[i+1]+2)
 		}
