@@ -11,9 +11,13 @@ import (
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
+// SessionsAreFreed is a check of a server.
+const SessionsAreFreed journal.Check = "sessions-are-freed"
+
 var sessionsAreFreedCheck = ofServer(definition{
-	name: "sessions-are-freed",
+	name: string(SessionsAreFreed),
 	rule: "Memory and descriptors come back after deleted sessions, dropped streams and requests with no session.",
+	note: "It warns of a small leak; see [below](#how-a-leak-is-measured).",
 	harm: "The process grows with every client that comes and goes, until it is killed or runs out of descriptors.",
 	fix:  "Drop a session from every table when it closes, close a stream's socket when its client has gone, and create nothing for a request that you refuse.",
 }, func(k *trail) results.Check {

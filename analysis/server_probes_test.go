@@ -70,6 +70,7 @@ func TestChecksOfProbes(t *testing.T) {
 			{passes, "2 of 2", steps{echoing(10, 10), echoing(11, 11)}},
 			{passes, "2 of 3", steps{echoing(10, 10), echoing(11, 11), toolError}},
 			{fails, "2 of 3 calls failed", steps{echoing(10, 10), toolError, toolError}},
+			{fails, "failed: fetch failed", steps{answered(journal.Aftermath, journal.Errored, 200, saying("fetch failed"))}},
 			{fails, "stopped answering", steps{echoing(10, 10), silence(journal.Aftermath)}},
 			{results.Inconclusive, "--args", steps{toolError, toolError}},
 			{results.Inconclusive, "--timeout", steps{silence(journal.Called)}},
@@ -80,6 +81,7 @@ func TestChecksOfProbes(t *testing.T) {
 			{passes, "1 of them", steps{echoing(10, 3), echoing(11, 11)}},
 			{fails, "1 of 2 replies", steps{echoing(10, 11), echoing(11, 11)}},
 			{fails, "a stream carried", steps{echoing(11, 11), ok(journal.Stray)}},
+			{warns, "its own session", steps{echoing(11, 11), ok(journal.Sibling)}},
 			{skips, "no reply showed", steps{echoing(10, 0), echoing(11, 0)}},
 		},
 		"lost-session-gets-404": {
@@ -131,6 +133,9 @@ func TestChecksOfProbes(t *testing.T) {
 			{passes, "HTTP 404", steps{refused(journal.Premature, 400), refused(trial, 404)}},
 			{fails, "no answer", steps{silence(journal.Premature), silence(trial)}},
 			{fails, "a result", steps{ok(trial)}},
+			{fails, "HTTP 500", steps{refused(trial, 500)}},
+			{results.Inconclusive, "too busy", steps{stall, silence(trial)}},
+			{results.Inconclusive, "401", steps{refused(trial, 401)}},
 			{warns, "before initialize", steps{answered(journal.Premature, journal.Broken, 0), answered(trial, journal.Errored, 0)}},
 		},
 		"listening-stream-works": {
@@ -154,7 +159,8 @@ func TestChecksOfProbes(t *testing.T) {
 		},
 		"stays-responsive": {
 			{passes, "took", steps{ok(control), ok(trial, work, after(300*time.Millisecond)), ok(control), ok(trial, work)}},
-			{warns, "waited", steps{ok(control), ok(trial, work, after(300*time.Millisecond))}},
+			{warns, "waited", steps{ok(control), ok(trial, work, after(300*time.Millisecond)), ok(trial, work, after(300*time.Millisecond))}},
+			{skips, "", steps{ok(control), ok(trial, work, after(300*time.Millisecond))}},
 			{passes, "took", steps{ok(control, after(290*time.Millisecond)), ok(trial, work, after(300*time.Millisecond))}},
 		},
 		"streams-survive-proxies": {
@@ -177,6 +183,7 @@ func TestChecksOfProbes(t *testing.T) {
 		"session-bound-to-user": {
 			{passes, "refused", steps{ok(control), refused(trial, 403)}},
 			{warns, "another's session", steps{ok(control), ok(trial)}},
+			{warns, "another's session", steps{ok(control), answered(trial, journal.Errored, 200)}},
 			{skips, "their own", steps{refused(control, 401), refused(trial, 401)}},
 		},
 	} {

@@ -184,6 +184,15 @@ func TestChecksOfAServersTraffic(t *testing.T) {
 			h.answer(b, journal.OK, 200, b.Call)
 			h.answer(a, journal.OK, 200, b.Call)
 		}},
+		{"replies-stay-apart", "a list of what others have stored", ofUser, passes, func(h *history) {
+			create := h.begin()
+			h.calls++
+			list := journal.Event{Kind: journal.Request, Method: "tools/call", Call: h.calls, Session: 1, RPC: 77}
+			h.add(journal.Event{Kind: journal.CallStarted, Call: list.Call, Method: "list"})
+			h.add(list)
+			h.answer(list, journal.OK, 200, create.Call)
+			h.answer(create, journal.OK, 200, create.Call)
+		}},
 		{"replies-stay-apart", "quoting an earlier call", ofUser, skips, func(h *history) { h.answer(h.begin(), journal.OK, 200, 1) }},
 		{"lost-session-gets-404", "none lost", ofUser, skips, nothing},
 		{"lost-session-gets-404", "404", ofUser, passes, lost(journal.Stale, 404, "")},
@@ -199,7 +208,7 @@ func TestChecksOfAServersTraffic(t *testing.T) {
 		{"drains-on-sigterm", "only just sent", ofUser, skips, signalled(0, journal.Lost)},
 		{"exits-when-asked", "never asked", ofUser, skips, nothing},
 		{"exits-when-asked", "at the end of stdin", onStdio, passes, ending(0)},
-		{"exits-when-asked", "not at the end of stdin", onStdio, warns, ending(time.Second)},
+		{"exits-when-asked", "ended by our client before its time was up", onStdio, skips, ending(time.Second)},
 		{"exits-when-asked", "not at SIGTERM", ofUser, warns, stubborn},
 		{"exits-when-asked", "still at work", ofUser, skips, func(h *history) { h.begin(); stubborn(h) }},
 		{"cancel-stops-work", "stopped", onStdio, passes, cancelling(100*time.Millisecond, false)},

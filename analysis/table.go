@@ -70,6 +70,8 @@ type definition struct {
 	judges     results.Party
 	// harm, clause and fix go with a finding: who gets hurt, where the spec speaks of it, and what to change.
 	harm, clause, fix string
+	// note is what the manual adds to the rule.
+	note string
 	// applies, if set, picks the setups that have the check. The others do not report it at all.
 	applies func(Setup) bool
 	// warnsIf, if set, picks the setups in which its failure is only a warning.
@@ -79,6 +81,16 @@ type definition struct {
 	// provokedBy is the effect of the faults that give it its evidence, if one fault can do so by itself.
 	provokedBy journal.Effects
 	new        func(*ledger) check
+
+	// sees, in a check of a server, gives a step of a history its part in the check, or none. It may set the step's N.
+	sees func(*exchange) journal.Step
+	// traffic finds the same trials in an arm that has no probes. unseen says why it found none.
+	traffic func(*trail) check
+	unseen  string
+	// outright is true if a finding is harm that was seen, and stands even if it does not show again.
+	outright bool
+	// anyTraffic is true of a check of a server that needs no probe.
+	anyTraffic bool
 }
 
 // Description is a check's name and rule, and whose conduct it is about.

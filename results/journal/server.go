@@ -15,6 +15,18 @@ const (
 	Terminated Kind = "terminated"
 )
 
+// ExitWithin is how long a server gets to exit, once it has been asked to and has nothing left to do.
+const ExitWithin = 3 * time.Second
+
+// SlowCall is the least that a call must take for something to be done in the middle of it.
+const SlowCall = 190 * time.Millisecond
+
+// ThroughNginx is the N of a stream whose headers came through nginx.
+const ThroughNginx = 1
+
+// Check is the name of a check.
+type Check string
+
 // Probe is what only the events of probes have.
 type Probe struct {
 	// For names the check that the step gathers evidence for.
@@ -27,6 +39,10 @@ type Probe struct {
 	Code        int64 `json:"code,omitempty"`
 	Bytes       int64 `json:"bytes,omitempty"`
 	Descriptors int64 `json:"descriptors,omitempty"`
+	// History numbers the histories from 1. It is 0 for a measurement.
+	History int `json:"history,omitempty"`
+	// Move is the step of that history which the event is about.
+	Move *Move `json:"move,omitempty"`
 }
 
 // Step tells the steps of one probe apart.
@@ -48,11 +64,13 @@ const (
 	Called Step = "called"
 	// Stray is a message of call Echo's that came on another's stream.
 	Stray Step = "stray"
+	// Sibling is such a message that at least stayed within its session.
+	Sibling Step = "sibling"
 	// Premature is a server/discover before any initialize.
 	Premature Step = "premature"
 	// Reopened is the last attempt at a stream that was dropped.
 	Reopened Step = "reopened"
-	// Unbuffered has a stream's X-Accel-Buffering header in Text. N is 1 if it came through nginx, which takes that off.
+	// Unbuffered has a stream's X-Accel-Buffering header in Text. N is ThroughNginx if that may have taken it off.
 	Unbuffered Step = "unbuffered"
 )
 

@@ -9,6 +9,7 @@ import (
 	"github.com/mcpquake/mcpquake/analysis/leak"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/engine/leftover"
+	"github.com/mcpquake/mcpquake/internal/engine/play"
 	"github.com/mcpquake/mcpquake/results/journal"
 	"github.com/mcpquake/mcpquake/targets"
 )
@@ -29,7 +30,7 @@ func churn(a *attempt) error {
 	switch {
 	case err != nil:
 		return err
-	case a.listener() == nil && a.server.Watcher == nil:
+	case a.Listener() == nil && a.server.Watcher == nil:
 		return cannot{errNotOurs.why, "give its command after --, or add --pid or --metrics-url"}
 	}
 	session := func(end bool) func(int) bool {
@@ -48,9 +49,9 @@ func churn(a *attempt) error {
 		}
 	}
 	stray := func(int) bool {
-		r := a.light()
+		r := a.run.Light()
 		r.Header = http.Header{"Mcp-Session-Id": nil}
-		return a.do(c, r).Status != 0
+		return a.run.Do(c, r).Status != 0
 	}
 	// Each kind gets its share of the time that those before it have left.
 	deadline := a.began.Add(churnBy)
@@ -58,7 +59,7 @@ func churn(a *attempt) error {
 		deadline = a.began.Add(3 * churnBy)
 	}
 	share := func(of time.Duration) time.Duration { return max(time.Until(deadline)/of, 2*time.Second) }
-	a.repeat(journal.StrayRequests, a.light().Method+" with no session id", share(3), stray, nil)
+	a.repeat(journal.StrayRequests, a.run.Light().Method+" with no session id", share(3), stray, nil)
 	if c.ID != "" {
 		a.repeat(journal.DeletedSessions, "initialize, then DELETE", share(3)*2, session(true), nil)
 	}
@@ -70,7 +71,7 @@ func churn(a *attempt) error {
 }
 
 func (a *attempt) dropStreams(length time.Duration) {
-	var clients []*client
+	var clients []*play.Client
 	for len(clients) < churners && a.revision != bare.Modern {
 		c, _, err := a.open(0)
 		if err != nil {
@@ -81,7 +82,7 @@ func (a *attempt) dropStreams(length time.Duration) {
 	// A server may let go of a stream only with its session.
 	release := func() {
 		for _, c := range clients {
-			a.release(c)
+			c.Release()
 		}
 	}
 	if len(clients) < churners {
@@ -92,7 +93,7 @@ func (a *attempt) dropStreams(length time.Duration) {
 	a.repeat(journal.DroppedStreams, "GET, then a drop of the stream", length, func(worker int) bool {
 		// The server may need a moment to notice the last drop.
 		for wait := time.Millisecond; wait < time.Second; wait *= 2 {
-			stream, answer := a.stream(clients[worker], "")
+			stream, answer := a.run.Stream(clients[worker], "")
 			if stream != nil {
 				stream.Close()
 				return dropped.Add(1) < mostStreams
@@ -111,7 +112,7 @@ func (a *attempt) usage() (targets.Usage, error) {
 		reading, _, err := watcher.Read(a.ctx)
 		return reading.Usage, err
 	}
-	return targets.Measure(a.listener().PID())
+	return targets.Measure(a.Listener().PID())
 }
 
 // repeat stops at the first failure. It goes on past length while something is seen to grow.

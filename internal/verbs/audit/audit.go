@@ -7,7 +7,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/mcpquake/mcpquake/analysis"
@@ -68,7 +67,7 @@ func probeServer(ctx context.Context, sc *scenario.Scenario, opts run.Options, r
 	observer := observe.New(watching)
 	observer.Record(journal.Event{Kind: journal.ProbeBegan, Text: "server"})
 	server.OnStart(func(pid int) { observer.Record(journal.Event{Kind: journal.Spawned, PID: pid}) })
-	stop := watchStalls(observer)
+	stop := observer.WatchStalls()
 	bar := opts.Progress.Begin(results.ProbesArm, 0)
 	met, err = probe.Run(ctx, probe.Options{Set: set, Record: observer.Record, Began: func(check string) {
 		bar.Done()
@@ -103,27 +102,6 @@ func probeServer(ctx context.Context, sc *scenario.Scenario, opts run.Options, r
 	return met, err
 }
 
-// watchStalls tells the observer whenever this process goes without a CPU, until stop is called.
-func watchStalls(observer *observe.Observer) (stop func()) {
-	const every, noticeable = 20 * time.Millisecond, 100 * time.Millisecond
-	var watcher sync.WaitGroup
-	done := make(chan struct{})
-	watcher.Go(func() {
-		for {
-			asleep := time.Now()
-			select {
-			case <-time.After(every):
-			case <-done:
-				return
-			}
-			if late := time.Since(asleep) - every; late > noticeable {
-				observer.Stalled(late)
-			}
-		}
-	})
-	return func() { close(done); watcher.Wait() }
-}
-
 // loadOf is the scenario of the load that follows the probes, or nil if none should.
 func loadOf(sc *scenario.Scenario, met probe.Met) *scenario.Scenario {
 	if len(sc.Arms) == 0 || len(met.Revisions) == 0 || met.Usual == 0 && !sc.LoadAsked {
@@ -133,6 +111,9 @@ func loadOf(sc *scenario.Scenario, met probe.Met) *scenario.Scenario {
 	loaded.Upstreams = slices.Clone(sc.Upstreams)
 	// This is what a client would settle on, and the server need not be asked again.
 	loaded.Upstreams[0].Protocol = met.Revisions[len(met.Revisions)-1]
+	if met.SSE {
+		loaded.Upstreams[0].Transport = scenario.SSE
+	}
 	if len(sc.Mix) == 0 && len(sc.Journeys) == 0 && met.Usual > 0 {
 		loaded.Mix = []scenario.Operation{met.Call}
 	}

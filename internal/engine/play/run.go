@@ -1,0 +1,261 @@
+package play
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/engine/bare"
+	"github.com/mcpquake/mcpquake/results/journal"
+	"github.com/mcpquake/mcpquake/targets"
+)
+
+// Run is one history under way. One goroutine plays its steps, and then calls End.
+type Run struct {
+	*Player
+	// History has the steps so far, and Number is its own in the journal.
+	History
+	Number int
+	// Broke is true, after End, if the server had exited unasked or stopped answering.
+	Broke bool
+
+	// stop ends ctx, and with it the helpers.
+	ctx, parent context.Context
+	stop        context.CancelFunc
+	helpers     sync.WaitGroup
+	sessions    map[string]*session
+	named       map[string]*move
+	moves       []*move
+	firstID     int64
+	// listener is the process that is meant to be serving HTTP, if it is ours.
+	listener *targets.Process
+	// asked has the processes whose end is no news.
+	asked []*targets.Process
+	// obstacle is the first reason for which a step was left out.
+	obstacle error
+	// halted is true once a request has timed out, as each further one might.
+	halted atomic.Bool
+	// callers has the move of each call, by its number.
+	callers sync.Map
+	// overheard counts the events about what came unasked.
+	overheard atomic.Int64
+}
+
+// session is a client with what a history has done to it.
+type session struct {
+	// Client is nil if the handshake failed. Only the handshake touches it before opened is closed.
+	*Client
+	opened   chan struct{}
+	name     string
+	user     int
+	revision string
+	lastID   int64
+	// run is the history that uses it now. answered has the ids that have had their one reply.
+	run      atomic.Pointer[Run]
+	answered sync.Map
+	// spoiled is true if a later history must not use it, over if it is not expected to work, and gone once it cannot be used at all.
+	spoiled, over, gone bool
+	dropped             bool
+}
+
+// move is a step under way.
+type move struct {
+	Step
+	index   int
+	session *session
+	of      *move
+	words   string
+	// id and call are a request's JSON-RPC id and the number in its marker.
+	id, call int64
+	method   string
+	question uint32
+	began    time.Time
+	// hangUp ends it early. answer is set before done is closed.
+	hangUp    func()
+	done      chan struct{}
+	answer    bare.Answer
+	cancelled bool
+	// heard gets the first sign of life on a stream, or how it ended.
+	heard chan journal.Outcome
+}
+
+// ops is the interpreter's table. Each function records its step, unless it finds that it cannot be played.
+var ops = map[journal.Op]func(*Run, *move){
+	journal.DoOpen:        (*Run).open,
+	journal.DoPing:        (*Run).request,
+	journal.DoList:        (*Run).request,
+	journal.DoCall:        (*Run).request,
+	journal.DoRequest:     (*Run).request,
+	journal.DoAwait:       (*Run).await,
+	journal.DoCancel:      (*Run).cancel,
+	journal.DoHangUp:      (*Run).hangUp,
+	journal.DoListen:      (*Run).listen,
+	journal.DoHear:        (*Run).hear,
+	journal.DoDrop:        (*Run).drop,
+	journal.DoResume:      (*Run).resume,
+	journal.DoDelete:      (*Run).delete,
+	journal.DoLeave:       (*Run).leave,
+	journal.DoCloseStdin:  (*Run).closeStdin,
+	journal.DoCloseStdout: (*Run).closeStdout,
+	journal.DoSignal:      (*Run).signal,
+	journal.DoRestart:     (*Run).restart,
+	journal.DoIdle:        (*Run).idle,
+	journal.DoRest:        (*Run).rest,
+}
+
+// Known reports whether the interpreter has the op.
+func Known(op journal.Op) bool { return ops[op] != nil }
+
+// OnEarlier reports whether a step of that op acts on an earlier one.
+func OnEarlier(op journal.Op) bool {
+	switch op {
+	case journal.DoAwait, journal.DoCancel, journal.DoHangUp, journal.DoHear, journal.DoDrop, journal.DoResume:
+		return true
+	}
+	return false
+}
+
+// Begin starts a history whose steps are not known in advance.
+func (p *Player) Begin(ctx context.Context, revision string) *Run {
+	// Ids below this are the bare client's own.
+	const lowestID = 1_000_000
+	if p.down && p.Listener() != nil {
+		_ = p.Restart(ctx) // if that fails, so will the first step, and say why
+	}
+	p.down = false
+	r := &Run{Player: p, History: History{Revision: revision}, Number: int(histories.Add(1)), parent: ctx,
+		sessions: map[string]*session{}, named: map[string]*move{}, firstID: max(p.lastID, lowestID)}
+	r.ctx, r.stop = context.WithCancel(ctx)
+	r.watchListener()
+	return r
+}
+
+// Context ends with the history.
+func (r *Run) Context() context.Context { return r.ctx }
+
+// Go runs a helper that ends with Context.
+func (r *Run) Go(helper func()) { r.helpers.Go(helper) }
+
+// Session returns the open session of that name, for a measurement to use, or nil.
+func (r *Run) Session(name string) *Client {
+	s := r.usable(name)
+	if s == nil {
+		return nil
+	}
+	return s.Client
+}
+
+// Obstacle is the first reason for which a step was left out, or nil.
+func (r *Run) Obstacle() error { return r.obstacle }
+
+// Play plays one step, and returns what came of it. That is Missed if it could not be played, and nothing if it is not waited for.
+func (r *Run) Play(step Step) bare.Answer {
+	r.Steps = append(r.Steps, step)
+	return r.play(step)
+}
+
+func (r *Run) play(step Step) bare.Answer {
+	m := &move{Step: step, index: len(r.moves) + 1, of: r.named[step.Of], done: make(chan struct{}), hangUp: func() {}}
+	r.moves = append(r.moves, m)
+	m.On = cmp.Or(m.On, First)
+	if m.of != nil {
+		m.On, m.session = m.of.On, m.of.session
+	} else if m.Do != journal.DoOpen {
+		m.session = r.usable(m.On)
+	}
+	switch free := m.Do == journal.DoOpen || m.Do == journal.DoIdle || m.Do == journal.DoRestart; {
+	case r.ctx.Err() != nil:
+		r.skip(m, r.ctx.Err())
+	case !Known(m.Do), OnEarlier(m.Do) && m.of == nil, !free && m.session == nil:
+		r.skip(m, errors.New("a step had nothing to act on"))
+	default:
+		ops[m.Do](r, m)
+	}
+	if m.Name != "" && !m.began.IsZero() {
+		r.named[m.Name] = m
+	}
+	if !m.over() {
+		return bare.Answer{}
+	}
+	return m.answer
+}
+
+func (r *Run) usable(name string) *session {
+	s := r.sessions[name]
+	if s == nil {
+		return nil
+	}
+	<-s.opened
+	if s.Client == nil || s.gone {
+		return nil
+	}
+	return s
+}
+
+func (m *move) over() bool {
+	select {
+	case <-m.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (r *Run) skip(m *move, why error) {
+	r.obstacle = cmp.Or(r.obstacle, why)
+	m.answer = bare.Answer{Outcome: journal.Missed, Text: why.Error()}
+	close(m.done)
+}
+
+// begin records a step as it is about to be played.
+func (r *Run) begin(m *move, words string) {
+	if m.On != First && m.On != "" {
+		words += ", on session " + m.On
+	}
+	m.words, m.began = words, time.Now()
+	r.Record(r.event(journal.Played, m))
+}
+
+func (r *Run) event(kind journal.Kind, m *move) journal.Event {
+	played := &journal.Move{Index: m.index, Op: m.Do, On: m.On, Manner: m.Manner, Tool: m.Tool, Usual: time.Duration(m.Usual), Question: m.question}
+	if m.of != nil {
+		played.Of = m.of.index
+	}
+	e := journal.Event{Kind: kind, Method: m.method, Call: m.call, User: m.User, Probe: &journal.Probe{History: r.Number, Move: played, Sent: m.words}}
+	if m.session != nil && m.Manner != journal.Borrowed {
+		e.User = m.session.user
+	}
+	return e
+}
+
+// finish records what came of a step. Each detail adds what only its op knows.
+func (r *Run) finish(m *move, answer bare.Answer, details ...func(*journal.Event)) {
+	e := r.event(journal.Answered, m)
+	e.Outcome, e.Status, e.Text = answer.Outcome, answer.Status, answer.Text
+	e.Probe.Took, e.Probe.Code = answer.Took, answer.Code
+	for _, detail := range details {
+		detail(&e)
+	}
+	r.Record(e)
+	m.answer = answer
+	close(m.done)
+}
+
+// done finishes a step that cannot fail.
+func (r *Run) done(m *move) { r.finish(m, bare.Answer{Outcome: journal.OK, Took: time.Since(m.began)}) }
+
+// lately words the last steps that the server could notice.
+func (r *Run) lately() string {
+	const most = 3
+	var words []string
+	for _, m := range r.moves {
+		if m.words != "" && m.Do != journal.DoIdle && m.Do != journal.DoAwait && m.Manner != journal.Afterwards {
+			words = append(words, m.words)
+		}
+	}
+	return strings.Join(words[max(0, len(words)-most):], "; then ")
+}

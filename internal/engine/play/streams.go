@@ -1,0 +1,203 @@
+package play
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/engine/bare"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+const (
+	// ReopenWithin is how long a server gets to notice that a stream was dropped.
+	ReopenWithin = 5 * time.Second
+	// headersWithin is how long a stream gets to begin, and greeting is the time in which what it sends came with its headers.
+	headersWithin, greeting = 2 * time.Second, 900 * time.Millisecond
+	// mostOverheard bounds a history's events about what came unasked.
+	mostOverheard = 50
+)
+
+// Why a step on a stream cannot be played.
+var (
+	ErrNotHTTP  = errors.New("this is about streamable HTTP")
+	ErrNoStream = errors.New("the server gave no stream to listen on")
+)
+
+// Stream asks for a stream, which lasts until the history ends. It is nil if none began.
+func (r *Run) Stream(c *Client, lastEvent string) (*bare.Stream, bare.Answer) {
+	stream, answer, _ := r.stream(c, lastEvent)
+	return stream, answer
+}
+
+func (r *Run) stream(c *Client, lastEvent string) (*bare.Stream, bare.Answer, func()) {
+	ctx, hangUp := context.WithCancel(r.ctx)
+	overdue := time.AfterFunc(headersWithin, hangUp)
+	defer overdue.Stop()
+	ask := func() (*bare.Stream, bare.Answer) { return c.Listen(ctx, lastEvent) }
+	if r.Revision == bare.Modern {
+		ask = func() (*bare.Stream, bare.Answer) { return c.Subscribe(ctx, bare.Object{"toolsListChanged": true}) }
+	}
+	stream, answer := ask()
+	if stream == nil && answer.OK() {
+		answer.Outcome, answer.Text = journal.Lost, "Content-Type: "+cmp.Or(answer.Header.Get("Content-Type"), "none")+"; "+answer.Text
+	}
+	return stream, answer, hangUp
+}
+
+// listen asks again and again for a stream in place of one that was dropped, as a client does.
+func (r *Run) listen(m *move) {
+	s := m.session
+	if !s.Streamable() {
+		r.skip(m, ErrNotHTTP)
+		return
+	}
+	s.spoiled, m.method = true, "GET"
+	words := "GET with Accept: text/event-stream"
+	if r.Revision == bare.Modern {
+		m.method, words = "subscriptions/listen", "subscriptions/listen"
+	}
+	r.begin(m, words)
+	stream, answer, hangUp := r.stream(s.Client, "")
+	for wait := 10 * time.Millisecond; stream == nil && s.dropped && !s.over && time.Since(m.began) < ReopenWithin && r.ctx.Err() == nil; wait = min(2*wait, Settle) {
+		Pause(r.ctx, wait)
+		stream, answer, hangUp = r.stream(s.Client, "")
+	}
+	s.dropped, m.hangUp, answer.Took = false, hangUp, time.Since(m.began)
+	if stream == nil {
+		r.obstacle = cmp.Or(r.obstacle, ErrNoStream)
+		r.finish(m, answer)
+		return
+	}
+	r.finish(m, answer, func(e *journal.Event) {
+		e.Text = answer.Header.Get("X-Accel-Buffering")
+		if via := strings.ToLower(answer.Header.Get("Server")); strings.Contains(via, "nginx") || strings.Contains(via, "openresty") {
+			e.N = journal.ThroughNginx
+		}
+	})
+	r.follow(m, stream)
+}
+
+func (r *Run) follow(m *move, stream *bare.Stream) {
+	began := time.Now()
+	m.heard = make(chan journal.Outcome, 1)
+	tell := func(outcome journal.Outcome) {
+		select {
+		case m.heard <- outcome:
+		default:
+		}
+	}
+	stream.Line = func() {
+		if time.Since(began) > greeting {
+			tell(journal.OK)
+		}
+	}
+	r.Go(func() {
+		if stream.Each(func(message gjson.Result) { r.overhear(m.session, m, message) }) != nil {
+			tell(journal.Broken)
+		}
+		tell(journal.Lost)
+	})
+}
+
+// hear waits until a stream has shown a sign of life or has ended, or is For old.
+func (r *Run) hear(m *move) {
+	if m.of.heard == nil {
+		r.skip(m, ErrNoStream)
+		return
+	}
+	r.begin(m, "nothing more, with that stream open")
+	outcome, came := Watch(r.ctx, max(time.Until(m.of.began.Add(time.Duration(m.For))), time.Millisecond), m.of.heard)
+	if !came {
+		outcome = journal.TimedOut
+	}
+	r.finish(m, bare.Answer{Outcome: outcome, Took: time.Since(m.of.began)})
+}
+
+func (r *Run) drop(m *move) {
+	if m.of.heard == nil {
+		r.skip(m, ErrNoStream)
+		return
+	}
+	r.begin(m, "a drop of the stream")
+	m.of.hangUp()
+	m.session.dropped = true
+	r.done(m)
+}
+
+// resume asks for what followed the first event of a call's stream, and reads until the result or its usual time.
+func (r *Run) resume(m *move) {
+	if !m.of.over() || m.of.answer.FirstEvent == "" || r.Revision == bare.Modern || m.session.gone {
+		r.skip(m, errors.New("its streams have no event ids to resume from"))
+		return
+	}
+	m.session.spoiled, m.session.dropped = true, true
+	m.id, m.call, m.method, m.question, m.Tool = m.of.id, m.of.call, "GET", m.of.question, m.of.Tool
+	r.begin(m, "GET with the Last-Event-ID of an earlier call's stream")
+	stream, answer, hangUp := r.stream(m.session.Client, m.of.answer.FirstEvent)
+	defer hangUp()
+	if stream != nil {
+		answer.Outcome = journal.Cancelled
+		overdue := time.AfterFunc(max(time.Until(m.of.began.Add(r.usualEnd(m.of))), Settle/2), hangUp)
+		defer overdue.Stop()
+		_ = stream.Each(func(message gjson.Result) { // we hang up on it
+			if result := message.Get("result"); result.Exists() && message.Get("id").Int() == m.id {
+				answer.Outcome, answer.Result, answer.Took = journal.OK, result, time.Since(m.began)
+			}
+			r.overhear(m.session, m, message)
+		})
+	}
+	r.finish(m, answer, func(e *journal.Event) { r.weigh(e, answer, Marker(m.call)) })
+}
+
+// hear takes what comes on the one stream that all of a session's replies share.
+func (s *session) hear(message gjson.Result) {
+	if r := s.run.Load(); r != nil {
+		r.overhear(s, nil, message)
+	}
+}
+
+// overhear records a message that belongs elsewhere than on the stream of m, or of the whole session if m is nil.
+func (r *Run) overhear(s *session, m *move, message gjson.Result) {
+	method, id := message.Get("method").Str, message.Get("id").Int()
+	e := journal.Event{Kind: journal.Misplaced, Outcome: journal.OK, Probe: &journal.Probe{History: r.Number, Step: journal.Stray}}
+	result := message.Get("result")
+	e.Echo = markers.Find([]byte(cmp.Or(message.Get("params.progressToken").Str, result.Raw)))
+	var caller *move
+	if found, known := r.callers.Load(e.Echo); known {
+		caller = found.(*move)
+	}
+	foreign := caller != nil && caller.session != s
+	_, again := s.answered.Load(id)
+	switch {
+	case method == "notifications/tools/list_changed":
+		e = journal.Event{Kind: journal.Notified, Method: method, Probe: &journal.Probe{History: r.Number, Move: &journal.Move{On: s.name}}}
+	case method != "" && foreign:
+		e.Text = text.Line(method, 40) + " for a call of another session"
+	case method != "" && caller != nil && m != nil && m.call != 0 && m.call != caller.call:
+		e.Text, e.Probe.Step = text.Line(method, 40)+" for another call of the same session", journal.Sibling
+	case !result.Exists(), m != nil && id == m.id, m == nil && !again:
+		return
+	case m == nil:
+		e.Text, e.Probe.Step = "a second result for one request", journal.Sibling
+	case m.Do == journal.DoListen && r.Revision == bare.Modern && !foreign:
+		// A subscription ends with a result.
+		return
+	case m.Do == journal.DoListen && !foreign:
+		e.Text, e.Probe.Step = "the result of a request", journal.Sibling
+	default:
+		e.Text = "the result of another request, with id " + text.Line(message.Get("id").Raw, 20)
+	}
+	e.Probe.Sent = "requests on one session"
+	if m != nil {
+		e.Probe.Sent = m.words
+	}
+	if r.ctx.Err() == nil && r.overheard.Add(1) <= mostOverheard {
+		r.Record(e)
+	}
+}

@@ -1,0 +1,102 @@
+package journal
+
+import "time"
+
+// Events of a history: a list of steps on named sessions. Each has Probe.History. Histories may overlap in time.
+const (
+	// Played is a step as it begins. It has Probe.Move, Probe.Sent, User and, for a request, Method.
+	Played Kind = "played"
+	// Answered repeats those when the step is over, with what came of it in Outcome, Status and Text.
+	// A call has Call and Echo too, and a rest the CPU time that the server used in N.
+	Answered Kind = "answered"
+	// Notified says that the session Probe.Move.On was sent the notification Method.
+	Notified Kind = "notified"
+	// Misplaced is a message, described in Text, that came on the wrong stream. Probe.Step is Stray or Sibling.
+	Misplaced Kind = "misplaced"
+	// Redirected is the first redirect that the server gave, with Status and its target in Text. It belongs to no history.
+	Redirected Kind = "redirected"
+	// Logged says that the server's stderr was read. Text is the stack trace that it has gained, if any.
+	Logged Kind = "logged"
+	// HistoryEnded comes once the server has been looked over. Outcome is Cancelled if the run was interrupted.
+	HistoryEnded Kind = "history-ended"
+	// Repeated says that what the check Probe.For found in the history showed again on N fresh servers.
+	Repeated Kind = "repeated"
+)
+
+// Op is what a step does.
+type Op string
+
+// Steps on a session.
+const (
+	DoOpen        Op = "open"
+	DoPing        Op = "ping"
+	DoList        Op = "list"
+	DoCall        Op = "call"
+	DoRequest     Op = "request"
+	DoListen      Op = "listen"
+	DoDelete      Op = "delete"
+	DoLeave       Op = "leave"
+	DoCloseStdin  Op = "close-stdin"
+	DoCloseStdout Op = "close-stdout"
+)
+
+// Steps on an earlier step that has a name.
+const (
+	DoAwait  Op = "await"
+	DoCancel Op = "cancel"
+	DoHangUp Op = "hang-up"
+	DoResume Op = "resume"
+	DoHear   Op = "hear"
+	DoDrop   Op = "drop"
+)
+
+// Steps on the server, and on time.
+const (
+	DoSignal  Op = "signal"
+	DoRestart Op = "restart"
+	DoIdle    Op = "idle"
+	DoRest    Op = "rest"
+)
+
+// Manner is what is unusual about a step.
+type Manner string
+
+const (
+	// Half is a handshake that stops before notifications/initialized.
+	Half Manner = "half"
+	// Forged is a request with a session id that was never issued, and Borrowed one with another user's token.
+	Forged   Manner = "forged"
+	Borrowed Manner = "borrowed"
+	// Gzip and Identity are requests with that Accept-Encoding.
+	Gzip     Manner = "gzip"
+	Identity Manner = "identity"
+	// Unknown is a request for a method that no server has.
+	Unknown Manner = "unknown"
+	// Large is a call with a long argument, and Raised one with a high number. The server may refuse either.
+	Large  Manner = "large"
+	Raised Manner = "raised"
+	// Long is a call that lasts a minute, or a rest that does not end early.
+	Long Manner = "long"
+	// Steady is a call that has so far always given the same answer.
+	Steady Manner = "steady"
+	// Afterwards is a step that is added to every history, to see whether the server still works.
+	Afterwards Manner = "afterwards"
+)
+
+// Move is a step without its arguments, which may be secret.
+type Move struct {
+	// Index numbers a history's steps from 1. Of is that of the step which this one acts on.
+	Index  int    `json:"index"`
+	Of     int    `json:"of,omitempty"`
+	Op     Op     `json:"op"`
+	On     string `json:"on,omitempty"`
+	Manner Manner `json:"manner,omitempty"`
+	Tool   string `json:"tool,omitempty"`
+	// Usual is how long the call works when it is alone.
+	Usual time.Duration `json:"usual_ns,omitempty"`
+	// Question is a hash of a request, and Reply of its result, both without the call's marker.
+	Question uint32 `json:"question,omitempty"`
+	Reply    uint32 `json:"reply,omitempty"`
+	// Stateful is true if the session has an id that the server issued.
+	Stateful bool `json:"stateful,omitempty"`
+}
