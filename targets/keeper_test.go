@@ -12,44 +12,14 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
-
-	"go.uber.org/goleak"
 )
 
-func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == ContainerRole {
-		panic(ContainerMain(os.Args[2:]))
-	}
-	switch os.Args[len(os.Args)-1] {
-	case watchdogArg:
-		WatchdogMain()
-	case "__doomed":
-		doomed()
-	default:
-		goleak.VerifyTestMain(m)
-	}
-}
+func init() { parts["__doomed"] = doomed }
 
 // escapees prints the pids of three descendants whose parents have exited: one
 // in the group, one in a session of its own, and one with no environment either.
 const escapees = `read go; (sleep 300 & echo $!); (setsid sh -c 'echo $$; exec sleep 300' &);
 	(env -i setsid sh -c 'echo $$; exec sleep 300' &); `
-
-func keeper(t *testing.T) *Keeper {
-	t.Helper()
-	k, err := NewKeeper()
-	must(t, err)
-	t.Cleanup(func() { must(t, k.Close()) })
-	return k
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // shell runs a script, whose stdin ends once it has started, and returns the
 // first n numbers that it prints.
@@ -70,25 +40,8 @@ func shell(t *testing.T, k *Keeper, owner, script string, n int) (*Process, []in
 	return p, pids
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("never happened: " + what)
-		}
-	}
-}
-
 func allGone(pids ...int) bool {
 	return !slices.ContainsFunc(pids, func(pid int) bool { return stateOf(pid) != gone })
-}
-
-func leftovers(t *testing.T, k *Keeper, owner string) []Leftover {
-	t.Helper()
-	left, err := k.Leftovers(owner)
-	must(t, err)
-	slices.SortFunc(left, func(a, b Leftover) int { return a.PID - b.PID })
-	return left
 }
 
 func TestEscapedDescendantsAreFoundAndEnded(t *testing.T) {
