@@ -3,6 +3,7 @@ package targets
 import (
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -44,6 +45,14 @@ func stateOf(pid int) state {
 		return halted
 	}
 	return running
+}
+
+func listenBacklog() int {
+	most, err := unix.SysctlUint32("kern.ipc.somaxconn")
+	if err != nil {
+		return math.MaxInt
+	}
+	return int(most)
 }
 
 // rusage is rusage_info_v1 of sys/resource.h. Its times are in the ticks of mach_absolute_time.

@@ -4,6 +4,8 @@ package targets
 
 import (
 	"fmt"
+	"math"
+	"os"
 
 	"github.com/shirou/gopsutil/v4/process"
 )
@@ -40,6 +42,14 @@ func stateOf(pid int) state {
 		return gone
 	}
 	return running
+}
+
+func listenBacklog() (most int) {
+	setting, _ := os.ReadFile("/proc/sys/net/core/somaxconn")
+	if _, err := fmt.Sscan(string(setting), &most); err != nil {
+		return math.MaxInt
+	}
+	return most
 }
 
 func memory(pid int) (int64, error) {

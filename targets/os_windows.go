@@ -184,3 +184,6 @@ func standsIn(pid int) bool {
 func OpenFilesLimit() uint64 { return math.MaxUint64 }
 
 func shareOpenFilesLimit() {}
+
+// listenBacklog is for each listener to choose.
+func listenBacklog() int { return math.MaxInt }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"sync"
 )
 
 const (
@@ -43,3 +44,6 @@ func ephemeralPorts() (first, last int) {
 	}
 	return first, last
 }
+
+// ListenBacklog is the most connections that this system lets wait for a listener.
+var ListenBacklog = sync.OnceValue(listenBacklog)

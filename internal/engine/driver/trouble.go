@@ -17,6 +17,8 @@ type Trouble struct {
 	Exits []Exit
 	// Shortage is what this machine has run out of since the last poll, if anything.
 	Shortage Shortage
+	// Reset is true if a call has failed by a reset since the last poll.
+	Reset bool
 	// FirstError is that of the first call to fail. Repeats counts the failures while all are alike, and is then -1.
 	FirstError string
 	Repeats    int64
@@ -37,6 +39,8 @@ const (
 	OutOfPorts
 	// ServerOutOfDescriptors is the limit that a server inherited from us. The runner sees it.
 	ServerOutOfDescriptors
+	// OutOfBacklog is the system's limit on connections that wait to be accepted. The runner infers it.
+	OutOfBacklog
 )
 
 // troubles gathers Trouble between polls.
@@ -84,6 +88,7 @@ func (t *troubles) failed(err error) error {
 	t.noteShortage(err)
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.Reset = t.Reset || oserr.Reset(err)
 	switch {
 	case t.Repeats == 0:
 		t.FirstError, t.Repeats = err.Error(), 1
@@ -99,6 +104,6 @@ func (t *troubles) drain() Trouble {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	met := t.Trouble
-	t.Exits, t.Shortage = nil, 0
+	t.Exits, t.Shortage, t.Reset = nil, 0, false
 	return met
 }

@@ -48,6 +48,8 @@ type Generator struct {
 	progressedAt time.Time
 	// lookedAtFiles is when the servers' descriptors were last counted.
 	lookedAtFiles time.Time
+	// wasReset is true once a connection has been reset with no fault to explain it.
+	wasReset bool
 	// firstLoad is zero during discovery.
 	firstLoad time.Time
 	succeeded bool

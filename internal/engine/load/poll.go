@@ -86,7 +86,6 @@ func (g *Generator) Poll() error {
 	g.servers.Secrets.Add(news.Secrets...)
 	halt := g.noteExits(news.Trouble.Exits)
 	g.sofar.Shortage = cmp.Or(g.sofar.Shortage, news.Trouble.Shortage)
-	g.noteServerFiles(news.Trouble)
 	handshakes := g.handshakes
 	if g.witness != nil {
 		if err := g.witness.News(&news); err != nil {
@@ -114,6 +113,8 @@ func (g *Generator) Poll() error {
 			g.OnInterval(i)
 		}
 	}
+	g.noteServerFiles(news.Trouble)
+	g.noteBacklog(news.Trouble)
 	if g.clientClosed {
 		return nil
 	}

@@ -1,9 +1,11 @@
 package load
 
 import (
+	"slices"
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/targets"
 )
 
@@ -33,5 +35,21 @@ func (g *Generator) noteServerFiles(trouble driver.Trouble) {
 	}
 	if targets.OutOfFiles(roots...) {
 		g.sofar.Shortage = driver.ServerOutOfDescriptors
+	}
+}
+
+// smallBacklog is macOS's limit on waiting connections, past which it resets them. Above it, a server's own setting is likelier to bind.
+const smallBacklog = 128
+
+// noteBacklog takes resets that no fault explains for this machine's, if the load can overflow its backlog. It needs g.polling.
+func (g *Generator) noteBacklog(trouble driver.Trouble) {
+	g.wasReset = g.wasReset || trouble.Reset && (g.witness == nil || !g.witness.ExpectsFailures())
+	// One call in a hundred may fail in any run.
+	if !g.wasReset || g.sofar.Shortage != 0 || 99*g.sofar.Failed <= g.sofar.OK {
+		return
+	}
+	listensHere := func(server *upstream.Server) bool { return len(server.Replicas()) > 0 && !server.Spec.HTTP2 }
+	if most := targets.ListenBacklog(); most <= smallBacklog && g.sofar.PeakInFlight > int64(most) && slices.ContainsFunc(g.servers.Servers, listensHere) {
+		g.sofar.Shortage = driver.OutOfBacklog
 	}
 }
