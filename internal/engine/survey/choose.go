@@ -6,9 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kballard/go-shellquote"
-
 	"github.com/mcpquake/mcpquake/internal/base/leave"
+	"github.com/mcpquake/mcpquake/internal/base/shell"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 )
 
@@ -47,7 +46,7 @@ func (s *Survey) ToolsFlag() string {
 	if names == nil {
 		return ""
 	}
-	return shellquote.Join("--tools", strings.Join(names, ","))
+	return shell.Join("--tools", strings.Join(names, ","))
 }
 
 // Obstacle says why no tool has had a successful call, and what would help.

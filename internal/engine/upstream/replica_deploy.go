@@ -19,7 +19,11 @@ const betweenReplicas = 500 * time.Millisecond
 func (p *oneAtATime) Deploy(ctx context.Context, grace time.Duration) (string, error) {
 	spec := p.template
 	if to := spec.DeployTo; to != nil {
-		spec.Command, spec.Env, spec.Dir = to.Command, to.Env, to.Dir
+		command, err := p.replicated.server.set.Keeper.Contain(targets.Command{Argv: to.Command, Env: to.Env, Dir: to.Dir}, false)
+		if err != nil {
+			return "", err
+		}
+		spec.Command, spec.Env, spec.Dir = command, to.Env, to.Dir
 	}
 	var proofs []string
 	for i := range p.Replicas() {

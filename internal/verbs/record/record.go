@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2/maybe"
-	"github.com/kballard/go-shellquote"
 
 	"github.com/mcpquake/mcpquake/internal/base/secret"
+	"github.com/mcpquake/mcpquake/internal/base/shell"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
@@ -145,7 +145,7 @@ func (f *file) save() error {
 		return fmt.Errorf("cannot save the recording: %w", err)
 	}
 	f.advice = slices.Concat([]string{fmt.Sprintf("Wrote %s: %s in %s.", f.path, text.Count(d.calls, "call"), text.Count(len(d.journeys), "journey")), caution},
-		d.warnings, server.Advice, []string{"Replay it with: mcpquake run " + shellquote.Join(f.path) + " --concurrency 10"})
+		d.warnings, server.Advice, []string{"Replay it with: mcpquake run " + shell.Join(f.path) + " --concurrency 10"})
 	return nil
 }
 
