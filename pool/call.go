@@ -184,14 +184,19 @@ func (s *session) do(ctx context.Context, req *Request, call wire.Call, buf []by
 	s.calls.Add(1)
 	defer s.calls.Add(-1)
 	handlers := &s.entry.pool.opts.Handlers
+	var own context.Context
 	if req.Handlers != nil || req.Progress != nil {
 		c := s.addCaller(ctx, req)
 		defer c.end()
-		ctx, handlers, call.Receiver, call.Meta = c.ctx, &c.handlers, c, c.meta()
+		own, handlers, call.Receiver, call.Meta = c.ctx, &c.handlers, c, c.meta()
+		// The server may wait for a handler's answer, so its panic must end the call. A new context costs a new hook.
+		if handlers.any() {
+			ctx = own
+		}
 	}
 	out, err := s.complete(ctx, call, handlers, buf)
-	if call.Receiver != nil && errors.Is(context.Cause(ctx), ErrPanic) {
-		out, err = buf, &wire.Failure{MayHaveRun: true, Err: context.Cause(ctx)}
+	if own != nil && errors.Is(context.Cause(own), ErrPanic) {
+		out, err = buf, &wire.Failure{MayHaveRun: true, Err: context.Cause(own)}
 	}
 	if f, ok := errors.AsType[*wire.Failure](err); ok && f.MayHaveRun {
 		s.strayUntil.Store(s.entry.pool.now() + int64(strayWindow))

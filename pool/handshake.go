@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/pool/internal/child"
 	"github.com/mcpquake/mcpquake/pool/internal/rpc"
+	"github.com/mcpquake/mcpquake/pool/internal/stack"
 	"github.com/mcpquake/mcpquake/pool/internal/wire"
 )
 
@@ -46,6 +47,7 @@ type handshake struct {
 
 // open makes the entry's next session. A failure leaves nothing half open.
 func (e *entry) open() (*session, error) {
+	stack.Grow()
 	p := e.pool
 	p.handshakes.Add(1)
 	began := time.Now()

@@ -37,13 +37,13 @@ type conn struct {
 
 var requests = sync.Pool{New: func() any { return new([]byte) }}
 
-func newConn(owner *lean, socket *net.TCPConn, stream net.Conn) (*conn, error) {
+func newConn(owner *lean, socket *net.TCPConn) (*conn, error) {
 	raw, err := socket.SyscallConn()
 	if err != nil {
 		socket.Close()
 		return nil, err
 	}
-	c := &conn{owner: owner, socket: socket, raw: raw, stream: stream}
+	c := &conn{owner: owner, socket: socket, raw: raw, stream: newDirect(socket, raw)}
 	c.hooks.init(func() { _ = socket.SetDeadline(time.Unix(1, 0)) })
 	c.onReady = c.writeThenWait
 	return c, nil

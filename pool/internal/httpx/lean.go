@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcpquake/mcpquake/pool/internal/retry"
+	"github.com/mcpquake/mcpquake/pool/internal/stack"
 )
 
 // lean is HTTP/1.1 with no goroutine of its own for a connection: the caller
@@ -90,7 +91,10 @@ func (t *lean) dial(ctx, stop context.Context, turn *retry.Turn) (*conn, error) 
 	var c *conn
 	var err error
 	var dialling sync.WaitGroup
-	dialling.Go(func() { c, err = t.connect(limit) })
+	dialling.Go(func() {
+		stack.Grow()
+		c, err = t.connect(limit)
+	})
 	dialling.Wait()
 	return c, err
 }
@@ -100,16 +104,17 @@ func (t *lean) connect(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	stream := socket
-	if t.tls != nil {
-		secure := tls.Client(socket, t.tls)
-		if err := secure.HandshakeContext(ctx); err != nil {
-			socket.Close()
-			return nil, err
-		}
-		stream = secure
+	c, err := newConn(t, socket.(*net.TCPConn))
+	if err != nil || t.tls == nil {
+		return c, err
 	}
-	return newConn(t, socket.(*net.TCPConn), stream)
+	secure := tls.Client(c.stream, t.tls)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		socket.Close()
+		return nil, err
+	}
+	c.stream = secure
+	return c, nil
 }
 
 // take returns an idle connection, or nil.

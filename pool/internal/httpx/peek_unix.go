@@ -9,8 +9,7 @@ import (
 
 // peek looks at a non-blocking socket without consuming anything.
 func peek(fd uintptr) (pending, closed bool) {
-	var b [1]byte
-	n, _, err := syscall.Recvfrom(int(fd), b[:], syscall.MSG_PEEK)
+	n, err := peekByte(fd)
 	if err != nil {
 		return false, !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, syscall.EINTR)
 	}
