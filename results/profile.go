@@ -13,7 +13,7 @@ type Hotspot struct {
 // Profile is what gate --profile saw.
 type Profile struct {
 	Profiler string `json:"profiler"`
-	// BaseMS and HeadMS are each build's CPU for a call, while it was profiled.
+	// BaseMS and HeadMS are each build's CPU for a call, as the gate measured it.
 	BaseMS float64 `json:"base_ms"`
 	HeadMS float64 `json:"head_ms"`
 	// Files are the pprof files in the run's folder.

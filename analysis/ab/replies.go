@@ -54,7 +54,8 @@ func RepliesAgree(base, head Replies) results.Check {
 	switch {
 	case len(differing) > 0:
 		check.Verdict, check.Evidence = results.Warn, check.Evidence[:min(len(check.Evidence), mostDeviations)]
-		check.Summary = "head answers " + strings.Join(differing, ", ") + " otherwise than base"
+		check.Summary = "head's replies differ from base's in " + strings.Join(differing, ", ")
+		check.Tools = differing
 		check.Harm = "The builds may not be doing the same work, so head can look quick because it does less."
 		check.Fix = "If the change is not meant, mend it and gate again."
 	case len(judged) == 0:

@@ -47,8 +47,8 @@ func (b *builder) gate() error {
 	switch commands := len(b.Upstreams[0].Command) > 0 && len(b.Gate.Head.Command) > 0; {
 	case !commands && d.BaseRef.Given():
 		return d.BaseRef.Errorf("this runs your server's command in a copy of that commit; give the command with --head, or after --")
-	case !commands || !d.Base.Given() && !d.BaseRef.Given():
-		return refuse("this needs two builds of a server that mcpquake starts; give their commands, or remove this", on(d.Profile))
+	case !commands || d.BaseDriver.Given():
+		return refuse("this is for two builds of a server that mcpquake starts, under one client; give only their commands, or remove this", on(d.Profile))
 	}
 	return nil
 }

@@ -37,11 +37,19 @@ type profiled struct {
 func (g *gate) explain(ctx context.Context, result *results.Result, display *progress.Display) {
 	bar := display.Begin("profile", 0)
 	defer bar.Done()
+	metrics := result.Comparison.Metrics
+	cpu := slices.IndexFunc(metrics, func(d results.Difference) bool { return d.Metric == "cpu" && d.Base > 0 && d.Head > 0 })
+	if cpu < 0 {
+		note(result, "There is no profile, since the CPU of the builds could not be measured.")
+		return
+	}
 	both, err := g.profileBoth(ctx)
 	if err != nil {
 		note(result, "There is no profile. %s", text.Line(cmp.Or(context.Cause(ctx), err).Error(), 500))
 		return
 	}
+	// The paired rounds know the cost of a call far better than one profiled start does.
+	both[0].CallMS, both[1].CallMS = metrics[cpu].Base, metrics[cpu].Head
 	spots, flames := hotspot.Compare(both[0].Profile, both[1].Profile)
 	saved := &results.Profile{Profiler: both[1].profiler, BaseMS: both[0].CallMS, HeadMS: both[1].CallMS, Flame: flames}
 	result.Comparison.Hotspots, result.Comparison.Profile = spots, saved
@@ -82,7 +90,7 @@ func (g *gate) profileBoth(ctx context.Context) (both [2]profiled, err error) {
 	if err := each(func(_ context.Context, _ int, s *side) error { return s.start(ctx, g.machine, g.folder) }); err != nil {
 		return both, err
 	}
-	stage := loadgen.Stage{Rate: g.warm.rate, Concurrency: g.warm.inFlight, Duration: time.Second}
+	stage := loadgen.Stage{Rate: g.turns.rate, Concurrency: g.turns.inFlight, Duration: time.Second}
 	if g.sc.Warmup != nil {
 		stage.Duration = max(stage.Duration, *g.sc.Warmup)
 	}
@@ -135,11 +143,10 @@ func (s *side) profile(ctx context.Context, stage loadgen.Stage, pids []int, dir
 	if err := group.Wait(); err != nil {
 		return p, err
 	}
-	if slice.OK == 0 || slice.UpstreamCPU == 0 {
+	if slice.OK == 0 {
 		return p, errors.New("no call succeeded while it was profiled")
 	}
 	p.profiler, p.Stacks = tool.Name, tool.Stacks(p.pprof)
-	p.CallMS = load.Millis(slice.UpstreamCPU) / float64(slice.OK+slice.Failed)
 	return p, nil
 }
 
