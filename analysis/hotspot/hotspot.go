@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -55,14 +56,25 @@ type function struct{ name, file string }
 
 func (f Frame) function() function { return function{f.Function, f.File} }
 
+// nameless is true of "(anonymous)", "<lambda>" and "<genexpr>".
+func (f Frame) nameless() bool {
+	return f.Function == "(anonymous)" || strings.HasPrefix(f.Function, "<")
+}
+
 // charged is the innermost frame of the server's own code, which is where a user can act, or else the innermost.
+// One with no name gives way to its caller, if it may be written inside that.
 func (s Stack) charged() Frame {
+	var own *Frame
 	for _, f := range slices.Backward(s.Frames) {
-		if !f.Library {
-			return f
+		switch {
+		case own == nil && f.Library, f.File == "":
+		case own == nil, own.nameless() && f.File == own.File && f.Line <= own.Line:
+			own = &f
+		default:
+			return *own
 		}
 	}
-	return s.Frames[len(s.Frames)-1]
+	return *cmp.Or(own, &s.Frames[len(s.Frames)-1])
 }
 
 // Compare returns the functions whose time rose, the largest rise first, and head's tree of calls.

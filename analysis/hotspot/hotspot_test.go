@@ -58,3 +58,16 @@ func TestTheTreeHasBothBuildsTimes(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestANamelessFunctionIsPartOfTheOneAroundIt(t *testing.T) {
+	for frames, want := range map[string]string{
+		"a.py:serve a.py:rank a.py:<genexpr> lib/json:dumps": "rank",
+		"a.js:rank :map a.js:(anonymous)":                    "rank",
+		"a.js:main lib/sdk:dispatch a.js:(anonymous)":        "(anonymous)",
+		"b.js:dispatch a.js:(anonymous)":                     "(anonymous)",
+	} {
+		if got := stack(1, frames).charged().Function; got != want {
+			t.Errorf("%s is charged to %s", frames, got)
+		}
+	}
+}
