@@ -108,7 +108,10 @@ func (w *worker) play(s sample) sample {
 	journey, err := w.agents.Play(&Agent{w, s})
 	s.ended, s.outcome = w.now(), w.outcomeOf(err)
 	w.present.down()
-	w.recorder.edit(func(t *Totals) { t.Journeys[journey].count(s, s.ended-min(s.due, s.sent)) })
+	w.recorder.edit(func(t *Totals) {
+		within := w.recorder.window.holds(s.ended)
+		t.Journeys[journey].count(s, s.ended-min(s.due, s.sent), within, within)
+	})
 	return s
 }
 

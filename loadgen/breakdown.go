@@ -23,6 +23,8 @@ type Breakdown struct {
 	PeakAgents int64
 	// Vanished counts the agents that left without a word. It is for whoever plays them to fill in.
 	Vanished int64
+	// Window is the length of what followed the Ramp stages, if there were any. In a sum it is the longest.
+	Window time.Duration
 }
 
 // Tally is the outcomes of one operation, or of one journey.
@@ -31,6 +33,8 @@ type Tally struct {
 	OK, Failed, Cancelled, Shed int64
 	// Ways is Failed, by Options.WayOf.
 	Ways [16]int64
+	// InWindow is the part of OK that ended within the Window.
+	InWindow int64
 	// Latency is of those that succeeded.
 	Latency hist.Lazy
 	// FirstProgress and Silence are of the calls that had progress: the time to
@@ -42,6 +46,7 @@ type Tally struct {
 func (b *Breakdown) Add(next Breakdown) {
 	b.Operations, b.Journeys = addByName(b.Operations, next.Operations), addByName(b.Journeys, next.Journeys)
 	b.PeakAgents, b.Vanished = max(b.PeakAgents, next.PeakAgents), b.Vanished+next.Vanished
+	b.Window = max(b.Window, next.Window)
 }
 
 func addByName(sums, more []Tally) []Tally {
@@ -55,6 +60,7 @@ func addByName(sums, more []Tally) []Tally {
 		for way, n := range t.Ways {
 			sum.Ways[way] += n
 		}
+		sum.InWindow += t.InWindow
 		sum.Latency.Add(t.Latency)
 		sum.FirstProgress.Add(t.FirstProgress)
 		sum.Silence.Add(t.Silence)
@@ -69,11 +75,16 @@ func talliesOf(names []string) (tallies []Tally) {
 	return tallies
 }
 
-func (t *Tally) count(s sample, latency time.Duration) {
+func (t *Tally) count(s sample, latency time.Duration, timed, inWindow bool) {
 	switch s.outcome {
 	case succeeded:
 		t.OK++
-		t.Latency.Record(latency)
+		if timed {
+			t.Latency.Record(latency)
+		}
+		if inWindow {
+			t.InWindow++
+		}
 	case failed:
 		t.Failed++
 		t.Ways[s.way]++

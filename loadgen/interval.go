@@ -49,3 +49,11 @@ func (r *run) reportIntervals() (finish func()) {
 		reporter.Wait()
 	}
 }
+
+// breakdown shares no memory with the run.
+func (r *run) breakdown() (b Breakdown) {
+	r.recorder.flush()
+	r.recorder.edit(func(t *Totals) { b.Add(t.Breakdown) })
+	b.PeakAgents = r.present.peak.Load()
+	return b
+}

@@ -38,6 +38,9 @@ type Stage struct {
 	Concurrency int
 	Duration    time.Duration
 	Calls       int64
+	// Ramp marks first stages that only bring the load up. Latency is then of what follows them
+	// until the schedule ends, and leaves out both the ramp and the drain.
+	Ramp bool
 }
 
 // Options describe a run.
@@ -57,6 +60,8 @@ type Options struct {
 	Hold <-chan struct{}
 	// Stop ends the schedule when it is closed. Calls in flight are drained.
 	Stop <-chan struct{}
+	// Peek, if set, is given a function that returns the figures by name so far. Any goroutine may call that.
+	Peek func(sofar func() Breakdown)
 	// OnInterval is called once per Every, and once more at the end, never concurrently.
 	Every      time.Duration
 	OnInterval func(Interval)

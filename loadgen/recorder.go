@@ -40,6 +40,7 @@ type recorder struct {
 	totals          Totals
 	recent          *hdr.Histogram
 	firstOK, lastOK time.Duration
+	window          window
 }
 
 type shard struct {
@@ -51,11 +52,12 @@ type shard struct {
 	batch [128]sample
 }
 
-func newRecorder(operations []string) *recorder {
+func newRecorder(operations []string, w window) *recorder {
 	r := &recorder{
 		shards:  make([]shard, 2*runtime.GOMAXPROCS(0)),
 		recent:  hist.New(),
 		firstOK: never,
+		window:  w,
 		totals: Totals{
 			Latency: hist.New(), Service: hist.New(), FailedLatency: hist.New(), Lag: hist.New(),
 			Errors: map[string]int64{}, Breakdown: Breakdown{Operations: talliesOf(operations)},
@@ -90,15 +92,18 @@ func (s *shard) flush() {
 				one.due = one.sent
 			}
 		}
+		timed := r.window.meets(one)
 		if len(t.Operations) > 0 {
-			t.Operations[one.operation].count(one, one.ended-one.due)
+			t.Operations[one.operation].count(one, one.ended-one.due, timed, r.window.holds(one.ended))
 		}
 		switch one.outcome {
 		case succeeded:
 			t.OK++
-			hist.Record(t.Latency, one.ended-one.due)
 			hist.Record(r.recent, one.ended-one.due)
-			hist.Record(t.Service, one.ended-one.sent)
+			if timed {
+				hist.Record(t.Latency, one.ended-one.due)
+				hist.Record(t.Service, one.ended-one.sent)
+			}
 			r.firstOK, r.lastOK = min(r.firstOK, one.ended), max(r.lastOK, one.ended)
 		case failed:
 			t.Failed++

@@ -52,11 +52,14 @@ func newRun(ctx context.Context, options Options) *run {
 	if options.Pacer == nil {
 		options.Pacer = Even(0)
 	}
-	return &run{Options: options, calls: ctx, recorder: newRecorder(options.Operations), crew: crew{jobs: make(chan job, 1024)}}
+	return &run{Options: options, calls: ctx, recorder: newRecorder(options.Operations, windowOf(options.Stages)), crew: crew{jobs: make(chan job, 1024)}}
 }
 
 func (r *run) execute() Totals {
 	r.start = time.Now()
+	if r.Peek != nil {
+		r.Peek(r.breakdown)
+	}
 	finishIntervals := r.reportIntervals()
 
 	var end time.Duration
@@ -72,6 +75,7 @@ func (r *run) execute() Totals {
 				s.hold = r.Hold
 			}
 		}
+		r.enter(s)
 		if stage.Rate > 0 {
 			end, lastLoop = r.runOpen(s), nil
 		} else {

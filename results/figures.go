@@ -29,6 +29,7 @@ type figure struct {
 var (
 	latencyAxis = chart.Axis{Log: true, Fine: true, Label: roundTime}
 	countAxis   = chart.Axis{Label: func(v float64) string { return text.Number(int64(v)) }, Steps: []float64{1}}
+	coresAxis   = chart.Axis{Label: func(v float64) string { return fmt.Sprintf("%.3g", v) }}
 	bytesAxis   = chart.Axis{Label: size}
 	secondsAxis = chart.Axis{Label: roundSeconds,
 		Steps: []float64{0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800, 604800}}
@@ -113,6 +114,9 @@ func (a *Arm) timelineFigures() []figure {
 			faults = append(faults, band)
 		}
 	}
+	for _, s := range a.silences() {
+		unnamed = append(unnamed, chart.Band{From: s.atMS / 1000, To: (s.atMS + s.forMS) / 1000, Bad: true})
+	}
 	calls := []chart.Line{ok}
 	if slices.ContainsFunc(a.Timeline, func(p Point) bool { return p.Failed > 0 }) {
 		calls = append(calls, failed)
@@ -125,19 +129,30 @@ func (a *Arm) timelineFigures() []figure {
 	}
 }
 
+// plainly words a series' owner as the checks do.
+var plainly = strings.NewReplacer("upstream", "server", "driver", "client")
+
+func (s Sample) cores() float64 {
+	if s.Cores == nil {
+		return math.NaN()
+	}
+	return *s.Cores
+}
+
 // resourceFigures has a chart for each resource that was seen. A line breaks where its process was replaced.
 func (a *Arm) resourceFigures() []figure {
 	resources := []struct {
 		title string
 		axis  chart.Axis
-		of    func(Sample) int64
+		of    func(Sample) float64
 	}{
-		{"Resident memory", bytesAxis, func(s Sample) int64 { return s.RSSBytes }},
-		{"Open descriptors", countAxis, func(s Sample) int64 { return s.Descriptors }},
-		{"Heap", bytesAxis, func(s Sample) int64 { return s.HeapBytes }},
-		{"Goroutines", countAxis, func(s Sample) int64 { return s.Goroutines }},
-		{"Threads", countAxis, func(s Sample) int64 { return s.Threads }},
-		{"Child processes", countAxis, func(s Sample) int64 { return s.Children }},
+		{"CPU, in cores", coresAxis, Sample.cores},
+		{"Resident memory", bytesAxis, func(s Sample) float64 { return float64(s.RSSBytes) }},
+		{"Open descriptors", countAxis, func(s Sample) float64 { return float64(s.Descriptors) }},
+		{"Heap", bytesAxis, func(s Sample) float64 { return float64(s.HeapBytes) }},
+		{"Goroutines", countAxis, func(s Sample) float64 { return float64(s.Goroutines) }},
+		{"Threads", countAxis, func(s Sample) float64 { return float64(s.Threads) }},
+		{"Child processes", countAxis, func(s Sample) float64 { return float64(s.Children) }},
 	}
 	// The same role has one name and colour in every part of a merged run.
 	var roles []string
@@ -150,13 +165,13 @@ func (a *Arm) resourceFigures() []figure {
 			}
 			role, _, _ := strings.Cut(series.Who, ",")
 			roles = appendNew(roles, role)
-			line := chart.Line{Name: role, Class: colour(slices.Index(roles, role))}
+			line := chart.Line{Name: plainly.Replace(role), Class: colour(slices.Index(roles, role))}
 			for i, s := range series.Samples {
 				unread := func(g Gap) bool { return series.Samples[i-1].AtMS < g.AtMS && g.AtMS < s.AtMS }
 				if i > 0 && (s.Lifetime != series.Samples[i-1].Lifetime || slices.ContainsFunc(series.Gaps, unread)) {
 					line.Points = append(line.Points, chart.Gap)
 				}
-				line.Points = append(line.Points, chart.Point{X: s.AtMS / 1000, Y: float64(resource.of(s))})
+				line.Points = append(line.Points, chart.Point{X: s.AtMS / 1000, Y: resource.of(s)})
 			}
 			c.Lines = append(c.Lines, line)
 		}

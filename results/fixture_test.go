@@ -101,8 +101,13 @@ func fullRun() *Result {
 	r.Capacity = &Capacity{Arm: "pooled", SLO: "p99<100ms", MaxRatePerS: 190, FailsAtPerS: 205, Confirmed: true, KneePerS: 170, LimitedBy: "upstream",
 		CPUMicrosPerCall: new(140.0), BytesPerSession: new(21e3), RecoveryMS: new(80.0),
 		Plan: &Plan{RatePerS: 1000, Headroom: 0.3, Instances: 9, Assumptions: []string{"load spreads evenly", "one instance may be lost"}},
-		Curve: []Step{{50, 50, 21, 23, 0, true, 0}, {100, 100, 21, 25, 0, true, 0}, {400, 198, 900, 2000, 0.02, false, 0},
-			{170, 170, 23, 41, 0, true, 0}, {205, 197, 80, 210, 0, false, 0}, {190, 190, 27, 78, 0, true, 0}},
+		Curve: []Step{
+			{RatePerS: 50, ThroughputPerS: 50, P50MS: 21, P99MS: 23, Held: true},
+			{RatePerS: 100, ThroughputPerS: 100, P50MS: 21, P99MS: 25, Held: true},
+			{RatePerS: 400, ThroughputPerS: 198, P50MS: 900, P99MS: 2000, ErrorShare: 0.02},
+			{RatePerS: 170, ThroughputPerS: 170, P50MS: 23, P99MS: 41, Held: true},
+			{RatePerS: 205, ThroughputPerS: 197, P50MS: 80, P99MS: 210},
+			{RatePerS: 190, ThroughputPerS: 190, P50MS: 27, P99MS: 78, Held: true}},
 		Others: []Capacity{{Arm: "per-call", SLO: "p99<100ms", MaxRatePerS: 95, LimitedBy: "generator"}}}
 	r.Decide()
 	return r

@@ -44,7 +44,7 @@ func writeHTML(w io.Writer, r *Result) error {
 // document is a result as the page and Markdown set it out.
 type document struct {
 	*Result
-	Title, Outcome           string
+	Title, Lead, Outcome     string
 	Tiles, Facts             []fact
 	Remarks, Bases           []string
 	Findings                 []finding
@@ -77,7 +77,7 @@ type armSection struct {
 }
 
 func (r *Result) document() document {
-	d := document{Result: r, Title: r.title(), Outcome: r.outcome(), Tiles: r.tiles(), Remarks: r.remarks(),
+	d := document{Result: r, Title: r.title(), Lead: r.lead(), Outcome: r.outcome(), Tiles: r.tiles(), Remarks: r.remarks(),
 		Latency: r.latencyTable(), Bases: r.bases(), Figures: r.latencyFigures(), Breakdowns: r.breakdowns()}
 	d.Facts = append(r.facts(), stated(
 		fact{"Started", when(!r.Started.IsZero(), r.Started.UTC().Format(time.DateTime)+" UTC")},
@@ -102,7 +102,7 @@ func (r *Result) document() document {
 			Faults:  faultLines(a.Faults, pageFaults),
 			Checks:  worstFirst(a.Checks),
 			Errors:  commonest(a.Errors, pageErrors),
-			Figures: append(a.timelineFigures(), a.resourceFigures()...),
+			Figures: slices.Concat(a.timelineFigures(), a.resourceFigures(), a.apartFigures()),
 		})
 	}
 	// The arms that were judged matter most.
@@ -156,8 +156,11 @@ func draw(f figure) (drawing, error) {
 			d.Legend = append(d.Legend, line)
 		}
 	}
-	if d.Wide && len(f.Bands) > 0 {
+	if d.Wide && slices.ContainsFunc(f.Bands, func(b chart.Band) bool { return !b.Bad }) {
 		d.Legend = append(d.Legend, chart.Line{Name: "fault", Class: "band"})
+	}
+	if slices.ContainsFunc(f.Bands, func(b chart.Band) bool { return b.Bad }) {
+		d.Legend = append(d.Legend, chart.Line{Name: "nothing served", Class: "band bad"})
 	}
 	if len(f.Pins) > 0 {
 		d.Legend = append(d.Legend, chart.Line{Name: "handshake", Class: "pin"})

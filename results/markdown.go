@@ -19,6 +19,9 @@ func writeMarkdown(w io.Writer, r *Result) error {
 	d := r.document()
 	var m markdown
 	m.block("## %s: %s", r.Verdict.badge(), d.Title)
+	if d.Lead != "" {
+		m.block("**%s**", d.Lead)
+	}
 	m.block("%s", d.Outcome)
 	m.facts(d.Facts)
 	for _, remark := range d.Remarks {

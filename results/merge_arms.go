@@ -252,7 +252,7 @@ func mergeTimelines(shares []share) []Point {
 			at := math.Floor((p.AtMS+p.ForMS/2)/width) * width
 			c := cells[at]
 			cells[at] = Point{AtMS: at, ForMS: max(c.ForMS, min(p.AtMS+p.ForMS-at, width)), OK: c.OK + p.OK, Failed: c.Failed + p.Failed,
-				P50MS: max(c.P50MS, p.P50MS), P99MS: max(c.P99MS, p.P99MS), Handshakes: c.Handshakes + p.Handshakes}
+				P50MS: max(c.P50MS, p.P50MS), P99MS: max(c.P99MS, p.P99MS), Handshakes: c.Handshakes + p.Handshakes, InFlight: c.InFlight + p.InFlight}
 		}
 	}
 	return slices.SortedFunc(maps.Values(cells), func(a, b Point) int { return cmp.Compare(a.AtMS, b.AtMS) })

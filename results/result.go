@@ -133,6 +133,7 @@ type Arm struct {
 	Timeline   []Point      `json:"timeline,omitempty"`
 	Resources  []Series     `json:"resources,omitempty"`
 	Replicas   []Replica    `json:"replicas,omitempty"`
+	Apart      []Apart      `json:"apart,omitempty"`
 }
 
 // Load is an open loop if it has a rate, and a closed one otherwise.
@@ -254,6 +255,8 @@ type Point struct {
 	P50MS      float64 `json:"p50_ms"`
 	P99MS      float64 `json:"p99_ms"`
 	Handshakes int64   `json:"handshakes,omitempty"`
+	// InFlight is read at its end.
+	InFlight int64 `json:"in_flight,omitempty"`
 }
 
 // Series is the resource use of one process tree: "driver", "upstream", "runner" or a replica.
@@ -276,6 +279,8 @@ type Sample struct {
 	Children    int64   `json:"children"`
 	Goroutines  int64   `json:"goroutines,omitempty"`
 	HeapBytes   int64   `json:"heap_bytes,omitempty"`
+	// Cores is the CPU that it used since the reading before, if that is known.
+	Cores *float64 `json:"cpu_cores,omitempty"`
 }
 
 // Comparison is the answer of gate and compare.
@@ -323,6 +328,12 @@ type Capacity struct {
 	Confirmed   bool    `json:"confirmed"`
 	KneePerS    float64 `json:"knee_per_s"`
 	Curve       []Step  `json:"curve"`
+	// Cores and RSSBytes are what the server used at the answer, and GaveOut says what kept that from being higher.
+	Cores    float64 `json:"cpu_cores,omitempty"`
+	RSSBytes int64   `json:"rss_bytes,omitempty"`
+	GaveOut  string  `json:"gave_out,omitempty"`
+	// Costs has the operation with the largest share first.
+	Costs []Cost `json:"cpu_by_operation,omitempty"`
 	// The costs are the upstream's, and null where its process cannot be seen.
 	CPUMicrosPerCall    *float64 `json:"cpu_us_per_call"`
 	BytesPerCall        *float64 `json:"bytes_per_call_in_flight"`
@@ -345,6 +356,18 @@ type Step struct {
 	ErrorShare     float64 `json:"error_share"`
 	Held           bool    `json:"held"`
 	Agents         int     `json:"agents,omitempty"`
+	// JourneyMS is how long a journey takes with calls as slow as this step's.
+	JourneyMS float64 `json:"journey_ms,omitempty"`
+	Cores     float64 `json:"cpu_cores,omitempty"`
+	// Unsettled marks a step that broke nothing, but whose figures disagree with each other. It did not hold.
+	Unsettled bool `json:"unsettled,omitempty"`
+}
+
+// Cost is the server's CPU for one call of an operation, and that operation's share of all of it.
+type Cost struct {
+	Name      string  `json:"name"`
+	CPUMicros float64 `json:"cpu_us"`
+	Share     float64 `json:"share"`
 }
 
 // Plan is the number of instances that a rate needs.

@@ -262,7 +262,7 @@ func (r *Result) remarks() []string {
 	for _, g := range limits {
 		lines = append(lines, strings.Join(g.members, ", ")+": "+g.key)
 	}
-	return slices.Concat(lines, r.backendRemarks(), r.Notes)
+	return slices.Concat(lines, r.silenceRemarks(), r.backendRemarks(), r.Notes)
 }
 
 // commonest returns the n errors that came most often.

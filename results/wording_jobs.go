@@ -90,16 +90,22 @@ func (c *Capacity) headline() string {
 	if c.MaxRatePerS <= 0 {
 		return "no load that was tried holds " + c.SLO
 	}
+	if !c.Confirmed {
+		return c.span() + " within " + c.SLO + ", not confirmed"
+	}
 	return when(c.isLowerBound(), "at least ") + loadOf(c.MaxAgents, c.MaxRatePerS) + " within " + c.SLO
 }
 
 func (c *Capacity) tiles() []fact {
-	unit, figure := "calls/s ", text.Figure(c.MaxRatePerS)
-	if c.inAgents() {
-		unit, figure = "agents at once ", text.Number(c.MaxAgents)
+	if c.MaxRatePerS <= 0 {
+		return nil
 	}
-	tiles := []fact{{unit + when(c.isLowerBound(), "or more ") + "within the SLO, " + c.Arm, figure}}
-	if p := c.Plan; p != nil {
+	tiles := []fact{{c.unit() + when(c.isLowerBound(), " or more") + " within the SLO, " + c.Arm + when(!c.Confirmed, ", not confirmed"), c.figure()}}
+	if c.Confirmed {
+		tiles = append(tiles, stated(fact{"cores at that load", when(c.Cores > 0, text.Figure(c.Cores))},
+			fact{"of memory at that load", when(c.RSSBytes > 0, size(float64(c.RSSBytes)))})...)
+	}
+	if p := c.Plan; p != nil && c.Confirmed {
 		tiles = append(tiles, fact{"instances for " + loadOf(p.Agents, p.RatePerS) + ", " + c.Arm, text.Number(p.Instances)})
 	}
 	return tiles
@@ -108,11 +114,14 @@ func (c *Capacity) tiles() []fact {
 func (c *Capacity) facts() []fact {
 	found := c.MaxRatePerS > 0
 	facts := []fact{
+		{"Size", c.size()},
+		{"Gave out", c.GaveOut},
+		{"CPU", c.costs()},
 		{"Range", join("; ",
 			when(found, "holds at "+loadOf(c.MaxAgents, c.MaxRatePerS)+when(c.Confirmed, " (confirmed)")+when(!c.Confirmed, " (not confirmed)")),
 			when(c.FailsAtPerS > 0 || c.FailsAtAgents > 0, "fails at "+loadOf(c.FailsAtAgents, c.FailsAtPerS)))},
 		{"Rate", when(c.MaxAgents > 0, "they make "+rate(c.MaxRatePerS))},
-		{"Limit", when(c.LimitedBy == "generator", "the generator or a CPU that it shares; the server may serve more")},
+		{"Limit", when(c.LimitedBy == "generator" && c.GaveOut == "" && c.FailsAtPerS > 0, "the generator or a CPU that it shares; the server may serve more")},
 		{"Knee", when(c.KneePerS > 0, "latency turns upward at "+rate(c.KneePerS))},
 		{"Call", cost(c.CPUMicrosPerCall, c.BytesPerCall, "while in flight")},
 		{"Session", cost(c.CPUMicrosPerSession, c.BytesPerSession, "while open")},
@@ -123,7 +132,7 @@ func (c *Capacity) facts() []fact {
 			facts = append(facts, fact{"Pooling", "holds " + ratio(c.MaxRatePerS, other.MaxRatePerS) + " the rate of " + other.Arm})
 		}
 	}
-	if p := c.Plan; p != nil {
+	if p := c.Plan; p != nil && c.Confirmed {
 		facts = append(facts, fact{"Plan", fmt.Sprintf("%s for %s, with %s headroom", text.Count(p.Instances, "instance"), loadOf(p.Agents, p.RatePerS), percent(p.Headroom))})
 		for i, assumption := range p.Assumptions {
 			facts = append(facts, fact{when(i == 0, "Assumes"), assumption})
@@ -147,13 +156,13 @@ func micros(us float64) string {
 func size(bytes float64) string { return humanize.Bytes(uint64(max(bytes, 0))) }
 
 func (c *Capacity) table() table {
-	t := table{Head: []string{"offered/s", "served/s", "p50", "p99", "errors", "SLO"}}
+	t := table{Head: []string{"offered/s", "served/s", "p50", "p99", "errors", "cores", "SLO"}}
 	if c.inAgents() {
 		t.Head[0] = "agents"
 	}
 	for _, s := range c.steps() {
 		t.Rows = append(t.Rows, []string{cmp.Or(when(s.Agents > 0, text.Number(s.Agents)), text.Figure(s.RatePerS)), text.Figure(s.ThroughputPerS), millisOrAbsent(s.P50MS),
-			millisOrAbsent(s.P99MS), percent(s.ErrorShare), when(s.Held, "held") + when(!s.Held, "broken")})
+			millisOrAbsent(s.P99MS), percent(s.ErrorShare), cmp.Or(when(s.Cores > 0, text.Figure(s.Cores)), absent), s.outcome()})
 	}
 	return t
 }

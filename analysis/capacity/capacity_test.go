@@ -58,7 +58,9 @@ func TestPlan(t *testing.T) {
 			t.Errorf("%v calls/s: %d instances, want %d", rate, got, want)
 		}
 	}
-	if got := Plan(results.Capacity{}, 100, 0.3); got != nil {
-		t.Errorf("a plan from no capacity: %+v", got)
+	for _, unknown := range []results.Capacity{{}, {MaxRatePerS: 200}} {
+		if got := Plan(unknown, 100, 0.3); got != nil {
+			t.Errorf("a plan from %+v: %+v", unknown, got)
+		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Plan says how many instances carry a rate with one of them lost, each leaving
-// the fraction headroom of its capacity unused. It is nil if no rate held.
+// the fraction headroom of its capacity unused. It is nil unless a rate was confirmed.
 func Plan(c results.Capacity, ratePerS, headroom float64) *results.Plan {
 	return planFor(c, results.Plan{RatePerS: ratePerS, Headroom: headroom}, ratePerS, c.MaxRatePerS, "calls/s")
 }
@@ -21,7 +21,7 @@ func PlanAgents(c results.Capacity, agents int, headroom float64) *results.Plan 
 
 func planFor(c results.Capacity, plan results.Plan, wanted, measured float64, unit string) *results.Plan {
 	usable := measured * (1 - plan.Headroom)
-	if usable <= 0 {
+	if usable <= 0 || !c.Confirmed {
 		return nil
 	}
 	// The small term keeps an exact fit from being rounded up.
@@ -34,9 +34,6 @@ func planFor(c results.Capacity, plan results.Plan, wanted, measured float64, un
 	}
 	if c.LimitedBy == "generator" {
 		plan.Assumptions = append(plan.Assumptions, "the server's own limit was not reached, so fewer instances may do")
-	}
-	if !c.Confirmed {
-		plan.Assumptions = append(plan.Assumptions, "the answer was not confirmed, so more instances may be needed")
 	}
 	return &plan
 }

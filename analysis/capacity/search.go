@@ -23,6 +23,8 @@ const (
 type Trial struct {
 	RatePerS float64
 	Length   time.Duration
+	// Ramp is the time over which agents arrive, before Length begins.
+	Ramp time.Duration
 	// Confirms marks a long trial, whose rate is the answer if it holds.
 	Confirms bool
 }
@@ -35,7 +37,7 @@ type Search struct {
 	// Calls is how many a trial must make for the SLO to be judged.
 	Calls int64
 	// Agents makes the rates whole numbers of agents at once, Calls a number of journeys, and Latency the
-	// length of one. Agents wait for their replies, so what they are served shows no ceiling.
+	// length of one that waits for nothing. Agents wait for their replies, so what they are served shows no ceiling.
 	Agents bool
 
 	budget time.Duration
@@ -105,7 +107,7 @@ func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float
 func (s *Search) enough(rate float64) time.Duration {
 	calls := float64(s.Calls) + 2.5*math.Sqrt(float64(s.Calls))
 	if s.Agents {
-		return seconds((1 + calls/rate) * s.Latency.Seconds())
+		return seconds(calls / rate * s.journey(rate).Seconds())
 	}
 	return seconds(calls / rate)
 }
@@ -113,24 +115,42 @@ func (s *Search) enough(rate float64) time.Duration {
 // Needs is a budget in which the rate could be confirmed with the calls that the SLO needs.
 func (s *Search) Needs(rate float64) time.Duration {
 	quick, _, long := s.lengths()
-	return max(2*s.enough(rate), 2*long+8*s.cost(quick), s.budget*3/2)
+	return max(2*s.enough(rate), 2*s.cost(s.trial(rate, long, true))+8*s.cost(s.trial(rate, quick, false)), s.budget*3/2)
 }
 
 // lengths are those of a trial that climbs, of one near the answer, and of one that confirms it.
 func (s *Search) lengths() (quick, near, long time.Duration) {
 	if s.Agents {
-		// They take one journey to arrive.
-		return max(s.budget/60, s.Latency*5/4), max(s.budget/40, s.Latency*5/4), max(s.budget/8, s.Latency*5/2)
+		return s.budget / 60, s.budget / 48, s.budget / 10
 	}
 	return max(s.budget/50, 2*s.Latency), max(s.budget/24, 4*s.Latency), max(s.budget/6, 6*s.Latency)
 }
 
 // cost adds the wait for the last call or journey.
-func (s *Search) cost(length time.Duration) time.Duration { return length + s.Latency }
+func (s *Search) cost(t Trial) time.Duration { return t.Ramp + t.Length + max(t.Ramp, s.Latency) }
+
+// journey is how long one should take among so many agents. Once a server serves all that it can, each further agent lengthens every journey.
+func (s *Search) journey(agents float64) time.Duration {
+	length, nearest := s.Latency, math.Inf(1)
+	for _, o := range s.trials {
+		took, distance := seconds(o.JourneyMS/1000), math.Abs(math.Log(agents/o.rate()))
+		if took > s.Latency*5/4 && !o.refused() && distance <= nearest {
+			length, nearest = max(s.Latency, seconds(took.Seconds()*agents/o.rate())), distance
+		}
+	}
+	return length
+}
 
 func (s *Search) trial(rate float64, length time.Duration, confirms bool) Trial {
+	var ramp time.Duration
 	if rate = min(rate, MostPerS); s.Agents {
+		// They arrive over one journey, which is the pace at which they later replace each other.
 		rate = max(1, math.Round(rate))
+		ramp = s.journey(rate)
+		length = max(length, ramp)
+		if confirms {
+			length = max(length, 2*ramp)
+		}
 	} else {
 		// A trial of fewer calls says nothing.
 		length = max(length, seconds(4/rate))
@@ -139,18 +159,24 @@ func (s *Search) trial(rate float64, length time.Duration, confirms bool) Trial 
 	if need := s.enough(rate); confirms && need <= s.budget*2/3 {
 		length = max(length, need)
 	}
-	return Trial{RatePerS: rate, Length: length, Confirms: confirms}
+	return Trial{RatePerS: rate, Length: length, Ramp: ramp, Confirms: confirms}
 }
 
 // Next returns the next trial, or false when the search is over.
 func (s *Search) Next(left time.Duration) (Trial, bool) {
 	t, ok := s.propose(left)
 	holds, _ := s.bounds()
+	if _, _, long := s.lengths(); ok && s.Agents && !t.Confirms && holds.Held && !holds.Confirms {
+		// More agents may make far longer journeys, which must leave time for an answer.
+		if answer := s.trial(holds.rate(), long, true); s.cost(t)+s.cost(answer) > left {
+			t = answer
+		}
+	}
 	// A first answer is worth a shorter confirmation; a better one is not.
-	if room := left - s.Latency; t.Confirms && !holds.Confirms && room >= t.Length/2 {
+	if room := left - (s.cost(t) - t.Length); t.Confirms && !holds.Confirms && room >= t.Length/2 {
 		t.Length = min(t.Length, room)
 	}
-	return t, ok && s.cost(t.Length) <= left
+	return t, ok && s.cost(t) <= left
 }
 
 func (s *Search) propose(left time.Duration) (Trial, bool) {
@@ -186,7 +212,7 @@ func (s *Search) propose(left time.Duration) (Trial, bool) {
 	case breaks.Confirms:
 		// Each confirmation that breaks doubles the step back.
 		back := 0.04 * math.Pow(2, float64(s.count(func(o outcome) bool { return o.Confirms && !o.Held })-1))
-		if left < 2*s.cost(long) {
+		if left < 2*s.cost(s.trial(high, long, true)) {
 			back *= 2
 		}
 		rate := min(high*max(1-back, 0.5), cmp.Or(0.97*ceiling, high))
@@ -198,14 +224,15 @@ func (s *Search) propose(left time.Duration) (Trial, bool) {
 	}
 
 	// Time is kept for a second confirmation, unless there would be no answer worth confirming.
-	reserve := s.cost(s.trial(max(low, 0.97*ceiling), long, true).Length)
+	reserve := s.cost(s.trial(max(low, 0.97*ceiling), long, true))
 	if high > 0 && (high < 1.5*low || between(0.97*ceiling)) {
 		reserve *= 2
 	}
+	hurried := left < reserve+s.cost(s.trial(low, near, false))
 	switch {
-	case left < reserve+s.cost(near) && between(0.97*ceiling):
+	case hurried && between(0.97*ceiling):
 		return s.trial(guess, long, true), true
-	case left < reserve+s.cost(near) || low >= MostPerS:
+	case hurried || low >= MostPerS:
 		return s.trial(low, long, true), true
 	case high == 0:
 		return s.trial(low*s.stride(holds), quick, false), true

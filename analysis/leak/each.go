@@ -13,7 +13,7 @@ import (
 )
 
 // Held is what a server's processes hold once something has been done N times.
-type Held struct{ N, Bytes, Descriptors, Children int64 }
+type Held = results.Held
 
 // Leftover is what each of many calls or sessions leaves behind. The rates of its growths are for each.
 type Leftover struct {
@@ -76,7 +76,7 @@ func bytesKept(readings []Held) Growth {
 	// A collector may also let a heap double before it runs.
 	allowance := max(young(g.Start)*hasty(g.Life, enough/4), g.Start)
 	// So little cannot be told from garbage once the rise has slowed, or has stayed that small for long.
-	slight := g.Lately < promoted && (g.Lately < g.net/g.Life/2 || g.Life >= 5*enough)
+	slight := g.Lately < promoted && (g.Lately < g.Net/g.Life/2 || g.Life >= 5*enough)
 	switch {
 	case g.Rate >= harmless && g.exceeds(allowance):
 		g.Shape = Leaks
@@ -92,9 +92,9 @@ func bytesKept(readings []Held) Growth {
 func countsKept(readings []Held, few float64, of func(Held) int64) Growth {
 	g := forEach(readings, of)
 	switch {
-	case g.exceeds(few*hasty(g.Life, enough/10)) && g.net > g.Added()/2:
+	case g.exceeds(few*hasty(g.Life, enough/10)) && g.Net > g.Added()/2:
 		g.Shape = Leaks
-	case g.Rising && g.net > few/4:
+	case g.Rising && g.Net > few/4:
 		g.Shape = Unsure
 	default:
 		g.Shape = Level
@@ -124,10 +124,10 @@ func (l Leftover) Settled() bool {
 func (l Leftover) Judge(noun string) (results.Verdict, string) {
 	var left []string
 	if l.Descriptors.Shape == Leaks {
-		left = append(left, share(l.Descriptors.Rate, "descriptor")+" open")
+		left = append(left, Share(l.Descriptors.Rate, "descriptor")+" open")
 	}
 	if l.Children.Shape == Leaks {
-		left = append(left, share(l.Children.Rate, "child process")+" running")
+		left = append(left, Share(l.Children.Rate, "child process")+" running")
 	}
 	verdict := results.Fail
 	if l.Bytes.Shape == Leaks {
@@ -149,7 +149,7 @@ func (l Leftover) Judge(noun string) (results.Verdict, string) {
 		return results.Skipped, fmt.Sprintf("%s took %s each", counting(l.N, noun), Size(max(l.Bytes.Rate, l.Bytes.Lately)))
 	case l.Shape() == Unsure:
 		return results.Skipped, fmt.Sprintf("%s left %s and %s", counting(l.N, noun),
-			text.Count(int64(l.Descriptors.net), "descriptor"), text.Count(int64(l.Children.net), "child process"))
+			text.Count(int64(l.Descriptors.Net), "descriptor"), text.Count(int64(l.Children.Net), "child process"))
 	case l.Bytes.Lately >= harmless:
 		return results.Pass, fmt.Sprintf("at most %s a %s", Size(l.Bytes.Lately), noun)
 	case l.Bytes.Rate < harmless:
@@ -166,7 +166,8 @@ func counting(n int64, noun string) string {
 	return text.Count(n, noun)
 }
 
-func share(each float64, noun string) string {
+// Share words how many of something each leaves: "a descriptor", "0.05 of a descriptor".
+func Share(each float64, noun string) string {
 	switch {
 	case each < 0.9:
 		return fmt.Sprintf("%.2g of a %s", each, noun)

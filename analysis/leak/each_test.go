@@ -78,11 +78,11 @@ func TestWarmUpIsNoLeakWhereverItIsCutOff(t *testing.T) {
 }
 
 func TestSocketsThatCloseInTheEndAreNoLeak(t *testing.T) {
-	readings := []Held{{0, 1e6, 9, 0}, {100, 1e6, 109, 0}, {200, 1e6, 209, 0}, {300, 1e6, 309, 0}}
+	readings := []Held{{Descriptors: 9}, {N: 100, Descriptors: 109}, {N: 200, Descriptors: 209}, {N: 300, Descriptors: 309}}
 	if got := Kept(readings).Shape(); got != Leaks {
 		t.Errorf("while they are open: shape %d", got)
 	}
-	if got := Kept(append(readings, Held{300, 1e6, 12, 0})).Descriptors.Shape; got != Level {
+	if got := Kept(append(readings, Held{N: 300, Descriptors: 12})).Descriptors.Shape; got != Level {
 		t.Errorf("once they have closed: shape %d", got)
 	}
 }

@@ -45,10 +45,10 @@ type Growth struct {
 	Start, Level float64
 	// Rising is true of growth that is sure and is not dying away, however small.
 	Rising bool
+	// Net is the most by which a lifetime's last reading exceeds its first.
+	Net float64
 
 	early, late slope
-	// net is the most by which a lifetime's last reading exceeds its first.
-	net float64
 }
 
 // Added is the growth after warm-up.
@@ -101,7 +101,7 @@ func estimate(lives [][]Reading, quantile, longestWarmUp float64) (g Growth, jud
 		span := last.At - life[from].At
 		g.Span, g.Life, judged = max(g.Span, span), max(g.Life, last.At-first.At), judged+span
 		// A restarted process may be read before it has loaded, so the largest start stands for all.
-		g.Start, g.net = max(g.Start, first.Value), max(g.net, last.Value-first.Value)
+		g.Start, g.Net = max(g.Start, first.Value), max(g.Net, last.Value-first.Value)
 		g.Level += blocks[0].Value
 	}
 	if len(whole) == 0 {
@@ -120,6 +120,6 @@ func estimate(lives [][]Reading, quantile, longestWarmUp float64) (g Growth, jud
 // exceeds is true of growth that has gone on all along, and has added more than the allowance.
 func (g Growth) exceeds(allowance float64) bool {
 	// A leak leaks during warm-up too.
-	added := min((g.Rate-g.Reach)*g.Life, g.net)
+	added := min((g.Rate-g.Reach)*g.Life, g.Net)
 	return g.Rising && g.early.rate > g.Rate/4 && added > allowance
 }

@@ -23,15 +23,50 @@ type gauge struct {
 	unit  string
 	scale float64
 	read  func(results.Sample) int64
+	// each, held and amount are for what was run apart. They are nil for a gauge that it does not read.
+	each   func(leak.Leftover) leak.Growth
+	held   func(results.Held) int64
+	amount func(float64) string
+}
+
+func bytesGauge(name string, read func(results.Sample) int64) gauge {
+	return gauge{Gauge: leak.Bytes, name: name, unit: " MB", scale: megabyte, read: read, amount: leak.Size,
+		each: func(l leak.Leftover) leak.Growth { return l.Bytes }, held: func(h results.Held) int64 { return h.Bytes }}
+}
+
+var (
+	rss  = bytesGauge("RSS", residentBytes)
+	heap = bytesGauge("heap", func(s results.Sample) int64 { return s.HeapBytes })
+
+	goroutines = gauge{Gauge: leak.Goroutines, name: "goroutine count", scale: 1, read: func(s results.Sample) int64 { return s.Goroutines }}
+	threads    = gauge{Gauge: leak.Threads, name: "thread count", scale: 1, read: func(s results.Sample) int64 { return s.Threads }}
+
+	descriptors = gauge{Gauge: leak.Descriptors, name: "descriptor count", scale: 1,
+		read:   func(s results.Sample) int64 { return s.Descriptors },
+		each:   func(l leak.Leftover) leak.Growth { return l.Descriptors },
+		held:   func(h results.Held) int64 { return h.Descriptors },
+		amount: func(n float64) string { return leak.Share(n, "descriptor") }}
+	processes = gauge{Gauge: leak.Children, name: "process count", scale: 1,
+		// The process itself is counted in, since a reading of 0 means "not seen".
+		read:   func(s results.Sample) int64 { return s.Children + min(s.Threads, 1) },
+		each:   func(l leak.Leftover) leak.Growth { return l.Children },
+		held:   func(h results.Held) int64 { return h.Children },
+		amount: func(n float64) string { return leak.Share(n, "child process") }}
+)
+
+func (g gauge) over(series results.Series) leak.Growth {
+	var readings []leak.Reading
+	for _, sample := range series.Samples {
+		if v := g.read(sample); v > 0 {
+			readings = append(readings, leak.Reading{At: sample.AtMS / 1000, Value: float64(v), Lifetime: sample.Lifetime})
+		}
+	}
+	return leak.OverTime(g.Gauge, readings)
 }
 
 // Memory is the check no-memory-growth. Stacks are memory, so it covers goroutines and threads.
-func Memory(series []results.Series) results.Check {
-	return judgeSeries("no-memory-growth", "memory does not keep growing after warm-up, in any process's lifetime", series,
-		gauge{leak.Bytes, "RSS", " MB", megabyte, residentBytes},
-		gauge{leak.Bytes, "heap", " MB", megabyte, func(s results.Sample) int64 { return s.HeapBytes }},
-		gauge{leak.Goroutines, "goroutine count", "", 1, func(s results.Sample) int64 { return s.Goroutines }},
-		gauge{leak.Threads, "thread count", "", 1, func(s results.Sample) int64 { return s.Threads }})
+func Memory(series []results.Series, apart ...results.Apart) results.Check {
+	return judgeSeries("no-memory-growth", "memory does not keep growing after warm-up, in any process's lifetime", series, apart, rss, heap, goroutines, threads)
 }
 
 // residentBytes is 0 where the heap stands in for the RSS of a process that cannot be seen.
@@ -43,9 +78,8 @@ func residentBytes(s results.Sample) int64 {
 }
 
 // Descriptors is the part of no-fd-leak that looks at the trend.
-func Descriptors(series []results.Series) results.Check {
-	return judgeSeries("no-fd-leak", "descriptors do not keep growing after warm-up, in any process's lifetime", withoutConnections(series),
-		gauge{leak.Descriptors, "descriptor count", "", 1, func(s results.Sample) int64 { return s.Descriptors }})
+func Descriptors(series []results.Series, apart ...results.Apart) results.Check {
+	return judgeSeries("no-fd-leak", "descriptors do not keep growing after warm-up, in any process's lifetime", withoutConnections(series), apart, descriptors)
 }
 
 // plainly words a series' owner as a report does.
@@ -84,39 +118,38 @@ func withoutConnections(all []results.Series) []results.Series {
 }
 
 // Children is the part of no-process-leak that looks at the trend.
-func Children(series []results.Series) results.Check {
-	return judgeSeries("no-process-leak", "child processes do not keep growing after warm-up, in any process's lifetime", series,
-		// The process itself is counted in, since a reading of 0 means "not seen".
-		gauge{leak.Children, "process count", "", 1, func(s results.Sample) int64 { return s.Children + min(s.Threads, 1) }})
+func Children(series []results.Series, apart ...results.Apart) results.Check {
+	return judgeSeries("no-process-leak", "child processes do not keep growing after warm-up, in any process's lifetime", series, apart, processes)
 }
 
 // finding is the verdict on one gauge of one process.
 type finding struct {
 	verdict results.Verdict
-	words   string
+	// figures is what was seen, and words adds what to make of it.
+	figures, words  string
+	evidence, tools []string
 	// minor findings are left out of the summary of a pass.
 	minor bool
 }
 
-func judgeSeries(name, rule string, series []results.Series, gauges ...gauge) results.Check {
+func judgeSeries(name, rule string, series []results.Series, apart []results.Apart, gauges ...gauge) results.Check {
 	var findings []finding
 	for _, s := range series {
 		before := len(findings)
 		for _, g := range gauges {
-			var readings []leak.Reading
-			for _, sample := range s.Samples {
-				if v := g.read(sample); v > 0 {
-					readings = append(readings, leak.Reading{At: sample.AtMS / 1000, Value: float64(v), Lifetime: sample.Lifetime})
-				}
-			}
-			growth := leak.OverTime(g.Gauge, readings)
+			growth := g.over(s)
 			subject := fmt.Sprintf("the %s's %s", plainly.Replace(s.Who), g.name)
 			switch {
 			case growth.Shape != leak.TooFew:
 				f := g.word(subject, growth)
+				// The heap is part of the RSS, which speaks for both unless the heap is in doubt by itself.
 				f.minor = len(findings) > before
+				spokenFor := f.minor && (f.verdict == results.Pass || findings[before].verdict == results.Fail)
+				if isServer(s) && g.each != nil && len(apart) > 0 && !spokenFor {
+					f = g.follow(f, growth, apart)
+				}
 				findings = append(findings, f)
-			case len(findings) == before && len(readings) > 0:
+			case len(findings) == before && slices.ContainsFunc(s.Samples, func(sample results.Sample) bool { return g.read(sample) > 0 }):
 				findings = append(findings, tooShort(subject))
 			}
 		}
@@ -135,19 +168,25 @@ func (g gauge) word(subject string, s leak.Growth) finding {
 		added += ", over " + text.Count(s.Lifetimes, "lifetime")
 	}
 	noise, _ := g.Tolerance(s)
+	f := finding{verdict: results.Pass, figures: subject + " rose " + added}
 	switch {
 	case s.Shape == leak.Leaks:
-		return finding{verdict: results.Fail, words: fmt.Sprintf("%s grows %s%s an hour, ± %s (%s)", subject, g.figure(s.Rate*3600), g.unit, g.figure(s.Reach*3600), added)}
+		f.figures = fmt.Sprintf("%s grows %s%s an hour, ± %s (%s)", subject, g.figure(s.Rate*3600), g.unit, g.figure(s.Reach*3600), added)
+		f.verdict, f.words = results.Fail, f.figures
 	case s.Shape == leak.Unsure && s.Rising:
-		return finding{verdict: results.Inconclusive, words: fmt.Sprintf("%s rose %s, and may still be settling; run longer", subject, added)}
+		f.verdict, f.words = results.Inconclusive, f.figures+", and may still be settling; run longer"
 	case s.Shape == leak.Unsure:
-		return finding{verdict: results.Inconclusive, words: fmt.Sprintf("%s is too unsteady to judge over %s; run longer", subject, over)}
+		f.figures = fmt.Sprintf("%s was unsteady over %s", subject, over)
+		f.verdict, f.words = results.Inconclusive, fmt.Sprintf("%s is too unsteady to judge over %s; run longer", subject, over)
 	case s.Rising && s.Added() > noise/10:
-		return finding{verdict: results.Pass, words: fmt.Sprintf("%s rose %s, too little to tell from settling", subject, added)}
+		f.words = f.figures + ", too little to tell from settling"
 	case s.Added() > noise:
-		return finding{verdict: results.Pass, words: fmt.Sprintf("%s shows no lasting growth (%s)", subject, added)}
+		f.words = fmt.Sprintf("%s shows no lasting growth (%s)", subject, added)
+	default:
+		f.figures = fmt.Sprintf("%s is steady near %s%s over %s", subject, g.figure(s.Level), g.unit, over)
+		f.words = f.figures
 	}
-	return finding{verdict: results.Pass, words: fmt.Sprintf("%s is steady near %s%s over %s", subject, g.figure(s.Level), g.unit, over)}
+	return f
 }
 
 func (g gauge) figure(v float64) string {
@@ -160,23 +199,26 @@ func (g gauge) figure(v float64) string {
 // conclude takes the worst verdict, and sums up the findings that have it.
 func conclude(name, rule string, findings []finding) results.Check {
 	check := results.Check{Name: name, Rule: rule, Verdict: results.Skipped, Summary: "no process could be sampled"}
-	for _, verdict := range []results.Verdict{results.Fail, results.Inconclusive, results.Pass} {
-		var words []string
-		for _, f := range findings {
-			if f.verdict == verdict && (verdict != results.Pass || !f.minor) {
-				words = append(words, f.words)
+	for _, f := range findings {
+		check.Verdict = results.Worse(check, results.Check{Verdict: f.verdict}).Verdict
+	}
+	var words []string
+	for _, f := range findings {
+		switch {
+		case f.verdict == check.Verdict && (f.verdict != results.Pass || !f.minor):
+			words = append(words, f.words)
+			check.Tools = append(check.Tools, f.tools...)
+		case check.Verdict != results.Pass:
+			check.Evidence = append(check.Evidence, f.words)
+		}
+		for _, line := range f.evidence {
+			if !slices.Contains(check.Evidence, line) {
+				check.Evidence = append(check.Evidence, line)
 			}
 		}
-		if len(words) == 0 {
-			continue
-		}
-		check.Verdict, check.Summary = verdict, strings.Join(words, "; ")
-		for _, f := range findings {
-			if verdict != results.Pass && !slices.Contains(words, f.words) {
-				check.Evidence = append(check.Evidence, f.words)
-			}
-		}
-		break
+	}
+	if len(words) > 0 {
+		check.Summary = strings.Join(words, "; ")
 	}
 	return check
 }

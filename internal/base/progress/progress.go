@@ -34,6 +34,8 @@ type Status struct {
 	RatePerS, P99MS  float64
 	InFlight, Failed int64
 	Faults           int
+	// RSSBytes is the server's.
+	RSSBytes int64
 }
 
 // Display owns the writer until Close. A nil Display shows nothing. All its
@@ -150,6 +152,7 @@ func (b *Bar) figures(width int) string {
 	}
 	add(s.RatePerS > 0 || s.Elapsed > 0, text.Number(int64(s.RatePerS+0.5))+"/s")
 	add(s.P99MS > 0, "p99 "+text.Millis(s.P99MS))
+	add(s.RSSBytes > 0, "RSS "+text.Figure(float64(s.RSSBytes)/1e6)+" MB")
 	add(s.Faults > 0, text.Count(s.Faults, "fault"))
 	add(s.Failed > 0, text.Number(s.Failed)+" failed")
 	add(s.InFlight > 0, text.Number(s.InFlight)+" in flight")

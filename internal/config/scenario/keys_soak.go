@@ -5,10 +5,11 @@ import (
 )
 
 type soakKeys struct {
-	Churn       at[churn] `yaml:"churn" value:"N" verbs:"soak" group:"load" to:"Soak.Churn" doc:"open and end up to this many sessions a second beside the calls, or 0 (default: up to 50, for an HTTP server that mcpquake starts with no scenario file)"`
-	SessionTTL  at[span]  `yaml:"session-ttl" value:"D" verbs:"soak" group:"verdict" to:"Soak.SessionTTL" doc:"how long the server may keep an abandoned session: half of the churned ones are abandoned, and growth is judged only past it"`
-	PprofURL    at[word]  `yaml:"pprof-url" value:"URL" verbs:"soak" group:"monitoring" to:"Soak.PprofURL" doc:"the server's /debug/pprof, for its heap and goroutines"`
-	MetricsAddr at[word]  `yaml:"metrics-addr" value:"ADDR" verbs:"soak" group:"monitoring" to:"Soak.MetricsAddr" doc:"serve Prometheus metrics at this host:port"`
+	Churn       at[churn]         `yaml:"churn" value:"N" verbs:"soak" group:"load" to:"Soak.Churn" doc:"open and end up to this many sessions a second beside the calls, or 0 (default: up to 50, for an HTTP server that mcpquake starts with no scenario file)"`
+	SessionTTL  at[span]          `yaml:"session-ttl" value:"D" verbs:"soak" group:"verdict" to:"Soak.SessionTTL" doc:"how long the server may keep an abandoned session: half of the churned ones are abandoned, and growth is judged only past it"`
+	FollowUp    at[time.Duration] `yaml:"follow-up" value:"D" verbs:"soak" group:"load" default:"4m" to:"Soak.FollowUp" doc:"if the server grew, how long at most to go on, running each operation and the sessions apart to name the one that leaks; 0 for not at all"`
+	PprofURL    at[word]          `yaml:"pprof-url" value:"URL" verbs:"soak" group:"monitoring" to:"Soak.PprofURL" doc:"the server's /debug/pprof, for its heap and goroutines"`
+	MetricsAddr at[word]          `yaml:"metrics-addr" value:"ADDR" verbs:"soak" group:"monitoring" to:"Soak.MetricsAddr" doc:"serve Prometheus metrics at this host:port"`
 }
 
 // Soak holds what soak adds.
@@ -20,6 +21,8 @@ type Soak struct {
 	ChosenChurn bool
 	// SessionTTL is 0 when not given.
 	SessionTTL time.Duration
+	// FollowUp is 0 for none.
+	FollowUp time.Duration
 }
 
 type capacityKeys struct {

@@ -76,6 +76,13 @@ func (c *Churn) Run(ctx context.Context, perSecond float64) {
 	clients.Wait()
 }
 
+// Once makes one session, and reports whether the server was seen to end it.
+func (c *Churn) Once(ctx context.Context, turn int) bool {
+	left, err := c.session(ctx, turn, false)
+	c.count(left, err)
+	return err == nil && !left
+}
+
 func await(ctx context.Context, c <-chan time.Time) (came bool) {
 	select {
 	case <-ctx.Done():

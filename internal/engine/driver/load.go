@@ -46,6 +46,7 @@ func (s *service) Load(load Load, totals *Totals) error {
 	options := loadgen.Options{Stages: load.Stages, Pacer: loadgen.Even(load.Phase), Timeout: s.plan.Timeout,
 		First: first, Stop: s.stop, Every: load.Every, OnInterval: s.keepInterval,
 		WayOf: func(err error) uint8 { return uint8(failureOf(err)) }}
+	options.Peek = func(sofar func() loadgen.Breakdown) { s.peek.Store(&sofar) }
 	if load.Poisson {
 		options.Pacer = loadgen.Poisson(s.plan.Seed + first)
 	}
@@ -63,6 +64,7 @@ func (s *service) Load(load Load, totals *Totals) error {
 		options.Operations = labels
 		t = loadgen.Run(s.ctx, &caller{s, mix, labels}, options)
 	}
+	s.peek.Store(nil)
 	s.note(journal.Event{Kind: journal.LoadEnded})
 	unsubscribe()
 

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sort"
@@ -29,6 +30,8 @@ type script struct {
 	agents int64
 	// taken counts the rows that each data file has given.
 	taken map[string]int
+	// focused, if set, is dealt in place of any journey.
+	focused *journey
 }
 
 type journey struct {
@@ -112,6 +115,7 @@ func (s *script) deal() (number int64, j *journey, row []string) {
 	last := len(s.journeys) - 1
 	draw := marker.Draw(s.agents, s.plan.Seed) * s.journeys[last].below
 	j = &s.journeys[sort.Search(last, func(i int) bool { return draw < s.journeys[i].below })]
+	j = cmp.Or(s.focused, j)
 	if rows := j.Data.Rows; len(rows) > 0 {
 		row = rows[rowOfShard(s.taken[j.Data.File], len(rows), s.plan.Shard, max(s.plan.Shards, 1))]
 		s.taken[j.Data.File]++

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/mcpquake/mcpquake/internal/base/secret"
+	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/pool"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
@@ -60,6 +61,7 @@ type service struct {
 	started  atomic.Int64
 	window   atomic.Pointer[cancelWindow]
 	current  atomic.Pointer[Client]
+	peek     atomic.Pointer[func() loadgen.Breakdown]
 
 	// host is held for each change to the client's configuration, as a host's one writer would.
 	host   sync.Mutex

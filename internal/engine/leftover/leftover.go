@@ -53,8 +53,8 @@ type Measurement struct {
 	Read func() (targets.Usage, error)
 	// For is the time allowed, and Longer the time allowed in all while something is seen to grow.
 	For, Longer time.Duration
-	// Most bounds the count.
-	Most int64
+	// Most bounds the count. Least is the smallest batch that is worth its cost, once the first readings are in.
+	Most, Least int64
 	// Enough replaces leak.Leftover.Settled as the reason to stop early.
 	Enough func(leak.Leftover) bool
 	// End lets go of what the server may rightly hold until then. The last reading follows it.
@@ -81,7 +81,7 @@ func (m Measurement) Take(ctx context.Context) (readings []leak.Held) {
 	}
 	for began := time.Now(); ok && ctx.Err() == nil && m.goesOn(readings, time.Since(began)); {
 		// Readings thin out as the count grows, so a large leak is seen early and a small one costs few.
-		n := max(AtOnce, now.N/32)
+		n := max(AtOnce, now.N/32, min(now.N/4, m.Least))
 		if m.Most > 0 {
 			n = min(n, m.Most-now.N)
 		}

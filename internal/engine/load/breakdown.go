@@ -24,3 +24,19 @@ func (s Slice) saveBreakdown(arm *results.Arm) {
 			Completed: t.OK, Failed: t.Failed, CutShort: t.Cancelled, Histogram: hist.Encode(t.Latency.Histogram)})
 	}
 }
+
+// Itemized is Partial with each operation's figures, which cost the driver more to give.
+func (g *Generator) Itemized() Slice {
+	slice := g.Partial()
+	if err := g.Call("Sofar", nil, &slice.Breakdown); err != nil || len(slice.Operations) == 0 {
+		return slice
+	}
+	// They are newer than the last interval, and the totals must agree with them.
+	slice.OK, slice.Failed, slice.Cancelled, slice.Shed = 0, 0, 0, 0
+	for _, op := range slice.Operations {
+		slice.OK, slice.Failed = slice.OK+op.OK, slice.Failed+op.Failed
+		slice.Cancelled, slice.Shed = slice.Cancelled+op.Cancelled, slice.Shed+op.Shed
+	}
+	slice.Scheduled = slice.OK + slice.Failed + slice.Cancelled + slice.Shed
+	return slice
+}

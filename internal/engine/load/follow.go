@@ -27,6 +27,8 @@ type Follower struct {
 	calls, ended int64
 	// Faults counts those that have begun.
 	Faults func() int
+	// Memory, if set, is the server's.
+	Memory func() int64
 	// relay, if set, gets each status too.
 	relay func(progress.Status)
 	err   error
@@ -56,6 +58,9 @@ func (f *Follower) Interval(i loadgen.Interval) {
 	s.Elapsed += i.Length
 	s.Failed += i.Failed + i.Shed
 	s.InFlight, s.Faults = i.InFlight, f.Faults()
+	if f.Memory != nil {
+		s.RSSBytes = f.Memory()
+	}
 	// A slice's last interval can be too short to say anything.
 	if i.Length >= 100*time.Millisecond {
 		s.RatePerS, s.P99MS = float64(i.OK)/i.Length.Seconds(), hist.Millis(i.Latency, 99)

@@ -191,6 +191,7 @@ func (g *Generator) run(ctx context.Context, stages []loadgen.Stage, hold bool) 
 	g.polling.Unlock()
 
 	before, began := g.Usage(), time.Now()
+	sampled := g.sample(before, LengthOf(stages))
 	var encoded driver.Totals
 	err := g.await(ctx, "Load", load, &encoded, g.stuck)
 	wall := time.Since(began)
@@ -204,6 +205,7 @@ func (g *Generator) run(ctx context.Context, stages []loadgen.Stage, hold bool) 
 	after := g.Usage()
 	slice.Wall, slice.DriverRSS, slice.UpstreamRSS = wall, after.Driver.RSS, after.Upstream.RSS
 	slice.DriverCPU, slice.UpstreamCPU = max(after.Driver.CPU-before.Driver.CPU, 0), max(after.Upstream.CPU-before.Upstream.CPU, 0)
+	slice.Samples = sampled(after)
 	slice.addDeployment(before, after)
 	slice.Queued = g.spawns && slice.PeakInFlight > int64(driver.MaxChildren())
 	for words := range slice.Errors {

@@ -36,6 +36,8 @@ type Slice struct {
 	Replicas  []results.Replica
 	// Timeline's times count from the slice's start.
 	Timeline []results.Point
+	// Samples are of the server, in a timed arm. Their times count likewise.
+	Samples []results.Sample
 	// limit is set in a sum over machines, which this machine's CPU says nothing about.
 	limit *string
 }
@@ -73,6 +75,10 @@ func (s *Slice) Add(next Slice) {
 	for _, point := range next.Timeline {
 		point.AtMS += Millis(s.Wall)
 		s.Timeline = append(s.Timeline, point)
+	}
+	for _, sample := range next.Samples {
+		sample.AtMS += Millis(s.Wall)
+		s.Samples = append(s.Samples, sample)
 	}
 	s.Wall += next.Wall
 	s.Stalled += next.Stalled
@@ -115,7 +121,7 @@ func (s Slice) Arm(name string) results.Arm {
 		Generator: &results.Generator{PeakRSSBytes: s.DriverRSS, LagP50MS: hist.Millis(lag, 50), LagP99MS: hist.Millis(lag, 99),
 			CPUMicrosPerCall: float64(s.DriverCPU.Microseconds()) / float64(max(s.Scheduled-s.Shed, 1)), Late: s.Late, StalledMS: Millis(s.Stalled),
 			Limit: s.Limit(), Shortage: shortages[s.Shortage]},
-		Timeline: s.Timeline, Replicas: s.Replicas,
+		Timeline: s.Timeline, Resources: s.resources(), Replicas: s.Replicas,
 	}
 	s.saveBreakdown(&arm)
 	commonest := slices.SortedFunc(maps.Keys(s.Errors), func(a, b string) int {
@@ -139,7 +145,7 @@ func SumOfShards(parts []Slice, limit string) Slice {
 	var elapsed, wall time.Duration
 	var inFlight, agents, upstreamRSS int64
 	for _, part := range parts {
-		part.Timeline = nil
+		part.Timeline, part.Samples = nil, nil
 		sum.Add(part)
 		elapsed, wall = max(elapsed, part.Elapsed), max(wall, part.Wall)
 		inFlight, agents, upstreamRSS = inFlight+part.PeakInFlight, agents+part.PeakAgents, upstreamRSS+part.UpstreamRSS

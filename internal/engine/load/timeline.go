@@ -26,7 +26,7 @@ type point struct {
 
 // add takes an interval, with its histogram also in encoded form.
 func (t *timeline) add(i loadgen.Interval, encoded string, handshakes int64) {
-	next := point{results.Point{AtMS: Millis(i.At), ForMS: Millis(i.Length), OK: i.OK, Failed: i.Failed + i.Shed, Handshakes: handshakes}, encoded, 1}
+	next := point{results.Point{AtMS: Millis(i.At), ForMS: Millis(i.Length), OK: i.OK, Failed: i.Failed + i.Shed, Handshakes: handshakes, InFlight: i.InFlight}, encoded, 1}
 	if n := len(t.points); n > 0 && t.points[n-1].intervals < t.each {
 		t.points[n-1] = join(t.points[n-1], next)
 		return
@@ -46,6 +46,7 @@ func join(a, b point) point {
 	a.OK += b.OK
 	a.Failed += b.Failed
 	a.Handshakes += b.Handshakes
+	a.InFlight = b.InFlight
 	a.intervals += b.intervals
 	// Both were encoded by this program, so they decode.
 	latency, _ := hist.Decode(b.latency)

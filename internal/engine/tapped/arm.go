@@ -95,6 +95,7 @@ func Run(ctx context.Context, sc *scenario.Scenario, name string, opts Options) 
 		return outcome, err
 	}
 	follower.Faults = func() (n int) { a.observer.Look(func(s *observe.State) { n = s.Faults }); return n }
+	follower.Memory = a.sampler.memory
 	a.generator.OnInterval = follower.Interval
 	if err := a.Ready(ctx); err != nil {
 		return outcome, errors.Join(err, follower.Close())

@@ -26,6 +26,7 @@ type sampler struct {
 	// goroutines and heap are the driver's latest.
 	goroutines, heap int64
 	lives            map[string]struct{ last, count int }
+	meters           map[string]load.Meter
 	// unread is true while the upstream's series has a gap.
 	unread bool
 }
@@ -43,12 +44,29 @@ func (s *sampler) add(who string, at time.Duration, usage targets.Usage, sample 
 	if usage.RSS <= 0 {
 		return
 	}
-	sample.AtMS, sample.RSSBytes, sample.Descriptors = load.Millis(at), usage.RSS, usage.Descriptors
-	sample.Threads, sample.Children = usage.Threads, usage.Children
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.meters == nil {
+		s.meters = map[string]load.Meter{}
+	}
+	meter := s.meters[who]
+	read := meter.Sample(at, usage, sample.Lifetime)
+	read.Goroutines, read.HeapBytes = sample.Goroutines, sample.HeapBytes
+	s.meters[who] = meter
 	series := s.named(who)
-	series.Samples = append(series.Samples, sample)
+	series.Samples = append(series.Samples, read)
+}
+
+// memory is the server's latest, or 0.
+func (s *sampler) memory() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, series := range s.series {
+		if n := len(series.Samples); n > 0 && series.Who == "upstream" {
+			return series.Samples[n-1].RSSBytes
+		}
+	}
+	return 0
 }
 
 // due reports whether this tick is to be sampled.
@@ -99,7 +117,7 @@ func (a *arm) watch(ctx context.Context) error {
 		}
 		if a.Watch != nil && time.Since(shown) >= time.Second-every/2 {
 			shown = time.Now()
-			if err := a.Watch(a.outcome(a.generator.Partial())); err != nil {
+			if err := a.Watch(a.outcome(a.generator.Itemized())); err != nil {
 				return err
 			}
 		}

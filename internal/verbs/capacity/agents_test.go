@@ -98,7 +98,7 @@ func TestAgentsAtOnce(t *testing.T) {
 				if want := 1 + (1000+a.MaxAgents-1)/a.MaxAgents; a.Plan.Instances != want {
 					t.Errorf("%+v, want %d instances", a.Plan, want)
 				}
-				if want := float64(a.MaxAgents) * 4 / (3 * c.think.Seconds()); a.MaxRatePerS > want || a.MaxRatePerS < 0.85*want {
+				if want := float64(a.MaxAgents) / c.think.Seconds(); a.MaxRatePerS > 1.05*want || a.MaxRatePerS < 0.85*want {
 					t.Errorf("they make %v calls/s, want nearly %v", a.MaxRatePerS, want)
 				}
 				if b := a.BytesPerSession; c.seats == 300 && (b == nil || *b < 190e3 || *b > 210e3) {

@@ -28,6 +28,7 @@ type Rig interface {
 	Result() *results.Result
 	Arm(load.Slice) results.Arm
 	Slice(context.Context, ...loadgen.Stage) (load.Slice, error)
+	Apart(ctx context.Context, operation string, stage loadgen.Stage) (load.Slice, error)
 	Usage() load.Usages
 	Close() error
 }
@@ -128,6 +129,9 @@ func (s *search) report(result *results.Result, kill results.Arm, first bool) {
 	} else if s.sc.Capacity.PlanRate > 0 {
 		answer.Plan = model.Plan(answer, s.sc.Capacity.PlanRate, s.sc.Capacity.Headroom)
 	}
+	if asked := s.sc.Capacity.PlanAgents > 0 || s.sc.Capacity.PlanRate > 0; asked && answer.Plan == nil && answer.MaxRatePerS > 0 {
+		s.note("There is no plan for the %s arm, since its answer was not confirmed.", s.arm)
+	}
 	result.Notes = append(result.Notes, s.notes...)
 	if !first {
 		result.Arms = append(result.Arms, arm)
@@ -166,6 +170,8 @@ func (s *search) check() results.Check {
 		check.Summary = "no call succeeded"
 	case s.breaks.RatePerS == 0:
 		check.Summary = "the time ran out before any rate was tried; raise --duration"
+	case s.breaks.unsettled:
+		check.Summary = fmt.Sprintf("at %s %s; raise --duration", s.word(s.breaks), s.breaks.broke)
 	default:
 		check.Summary = fmt.Sprintf("the SLO breaks even at %s: %s", s.word(s.breaks), s.breaks.broke)
 		// A search that the time cut short has not seen that nothing holds.

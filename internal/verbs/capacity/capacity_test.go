@@ -49,7 +49,7 @@ func TestARealServerIsSearchedAndKilled(t *testing.T) {
 	if c.Confirmed && c.MaxRatePerS > 46 || c.Confirmed != (got.Arms[0].Checks[0].Verdict == results.Pass) {
 		t.Fatalf("%s: %+v", got.Verdict, c)
 	}
-	if c.MaxRatePerS > 0 && (c.Plan.Instances < 3 || c.RecoveryMS == nil) {
+	if c.MaxRatePerS > 0 && (c.Confirmed != (c.Plan != nil) || c.Confirmed && c.Plan.Instances < 3 || c.RecoveryMS == nil) {
 		t.Errorf("%+v, with the plan %+v", c, c.Plan)
 	}
 }

@@ -36,8 +36,11 @@ func bytesEach(bytes, n int64) *float64 {
 	return new(float64(bytes) / float64(n))
 }
 
-func (s *search) priceCalls(best load.Slice) {
-	s.answer.CPUMicrosPerCall = microsEach(best.UpstreamCPU, best.OK+best.Failed)
+func (s *search) priceCalls(best trial) {
+	s.answer.CPUMicrosPerCall, s.answer.RSSBytes = microsEach(best.UpstreamCPU, callsOf(best.Slice)), best.UpstreamRSS
+	if s.answer.CPUMicrosPerCall != nil {
+		s.answer.Cores = best.cores
+	}
 	if s.inAgents() {
 		s.priceAgents()
 		return

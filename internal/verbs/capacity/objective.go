@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/results"
@@ -62,6 +63,26 @@ func (o objective) bounds() map[string]float64 {
 		}
 	}
 	return bounds
+}
+
+// patience is the longest that any part of the SLO lets something take.
+func (o objective) patience() (longest time.Duration) {
+	for _, a := range o.each {
+		if about("latency")(a) {
+			longest = max(longest, time.Duration(a.Bound()*float64(time.Millisecond)))
+		}
+	}
+	return longest
+}
+
+// errorShare is the largest share of failures that any part of the SLO allows.
+func (o objective) errorShare() (share float64) {
+	for _, a := range o.each {
+		if about("errors")(a) {
+			share = max(share, a.Bound()/100)
+		}
+	}
+	return share
 }
 
 // unjudged says what a trial had too few calls for, or returns "".

@@ -154,3 +154,7 @@ func TestNoRateIsNeverAPass(t *testing.T) {
 		}
 	}
 }
+
+func (q *queue) Apart(ctx context.Context, _ string, stage loadgen.Stage) (load.Slice, error) {
+	return q.Slice(ctx, stage)
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/cpu"
@@ -49,6 +50,10 @@ type trial struct {
 	load.Slice
 	// broke says how the SLO broke, and limit how the generator held the trial down.
 	broke, limit string
+	// served is in calls a second, and cores is the server's CPU at that rate.
+	served, cores float64
+	// unsettled is true if it broke nothing, but its figures disagree with each other.
+	unsettled bool
 }
 
 func (t trial) held() bool { return t.broke == "" }
@@ -75,6 +80,7 @@ func (s *search) run(ctx context.Context, deadline time.Time) error {
 			return err
 		}
 
+		deadline = deadline.Add(-s.pricingTakes())
 		share := max(time.Until(deadline), time.Millisecond)
 		steps := s.plan(share)
 		s.expect(steps, rig.Arm(s.idle))
@@ -83,7 +89,12 @@ func (s *search) run(ctx context.Context, deadline time.Time) error {
 			if step, err = s.try(ctx, rig, next); err != nil {
 				break
 			}
-			if steps.Record(next, step); step.Held {
+			steps.Record(next, step)
+			if step.Unsettled && step.JourneyMS <= 1.25*load.Millis(steps.Latency) {
+				// Nothing queued, so some journeys are far longer than the mean.
+				steps.Latency *= 2
+			}
+			if step.Held {
 				s.expect(steps, rig.Arm(s.trials[len(s.trials)-1].Slice))
 			}
 			bar.Update(progress.Status{Elapsed: time.Since(began), RatePerS: step.ThroughputPerS, P99MS: step.P99MS})
@@ -93,6 +104,9 @@ func (s *search) run(ctx context.Context, deadline time.Time) error {
 			s.needs = (s.budget + arms*(steps.Needs(s.answer.MaxRatePerS)-share) + 10*time.Second).Truncate(10 * time.Second)
 		}
 		s.conclude(rig)
+		if err == nil && s.answer.Confirmed {
+			err = s.priceOperations(ctx, rig)
+		}
 		return err
 	})
 }
@@ -100,7 +114,12 @@ func (s *search) run(ctx context.Context, deadline time.Time) error {
 // plan starts from what the warm-up showed.
 func (s *search) plan(budget time.Duration) *model.Search {
 	if s.inAgents() {
-		steps := model.NewSearch(float64(cmp.Or((s.sc.Concurrency+3)/4, firstAgents)), budget)
+		first := firstAgents
+		if budget < journeysInBudget/2*s.sc.Journeys.Pauses() {
+			// There is time for only a few trials.
+			first *= 4
+		}
+		steps := model.NewSearch(float64(cmp.Or((s.sc.Concurrency+3)/4, first)), budget)
 		steps.Agents, steps.Latency = true, s.journeyLength()
 		return steps
 	}
@@ -140,16 +159,42 @@ func (s *search) try(ctx context.Context, rig Rig, next model.Trial) (_ results.
 
 	arm := rig.Arm(t.Slice)
 	t.broke, t.limit = cmp.Or(s.objective.broken(arm), t.broke), cmp.Or(t.Limit(), t.limit, crowded(t.Slice, before, after))
-	s.trials = append(s.trials, t)
-	step := results.Step{RatePerS: next.RatePerS, ThroughputPerS: t.Throughput(), P50MS: arm.Latency.P50, P99MS: arm.Latency.P99,
-		ErrorShare: float64(t.Failed+t.Shed) / float64(max(t.Scheduled, 1)), Held: t.held()}
+	t.served = t.Throughput()
 	if s.inAgents() {
-		step.ThroughputPerS = steadyRate(t)
+		t.served = steadyRate(t)
+	}
+	t.cores = t.served * t.UpstreamCPU.Seconds() / float64(max(callsOf(t.Slice), 1))
+	if why := s.disagreement(t); why != "" && t.held() {
+		t.broke, t.unsettled = "it did not settle: "+why, true
+		t.limit = cmp.Or(t.limit, t.broke+"; raise --duration")
+	}
+	s.trials = append(s.trials, t)
+	step := results.Step{RatePerS: next.RatePerS, ThroughputPerS: t.served, P50MS: arm.Latency.P50, P99MS: arm.Latency.P99,
+		ErrorShare: float64(t.Failed+t.Shed) / float64(max(t.Scheduled, 1)), Held: t.held(), Unsettled: t.unsettled, Cores: t.cores}
+	if s.inAgents() {
+		step.JourneyMS = load.Millis(s.journeyAmong(t))
 	} else if kept := t.Throughput() * next.Length.Seconds() / float64(max(t.Scheduled, 1)); s.sc.Poisson && kept > 0.95 {
 		// Chance sent more or fewer than the rate, which says nothing of the server.
 		step.ThroughputPerS = kept * next.RatePerS
 	}
 	return step, nil
+}
+
+// callsOf counts those that ended, other than handshakes.
+func callsOf(slice load.Slice) int64 {
+	handshakes := slice.Of(scenario.Handshake)
+	return slice.OK + slice.Failed - handshakes.OK - handshakes.Failed
+}
+
+// disagreement checks a trial against itself.
+func (s *search) disagreement(t trial) string {
+	if local := !t.Elsewhere && s.sc.Shard.Count <= 1; local && t.cores > 1.1*float64(runtime.NumCPU()) {
+		return fmt.Sprintf("its rate would take %s cores of this machine's %d", text.Figure(t.cores), runtime.NumCPU())
+	}
+	if s.inAgents() {
+		return s.unsettled(t)
+	}
+	return ""
 }
 
 // behind notices a queue that grows, which would break any SLO in the end, however short the trial.
@@ -242,10 +287,12 @@ func (s *search) conclude(rig Rig) {
 	basis := "at " + s.word(best)
 	s.shown.Load.RatePerS, s.shown.LatencyBasis, s.shown.ThroughputBasis = best.RatePerS, basis, basis
 	if s.inAgents() {
-		s.shown.Load, s.shown.ThroughputPerS = results.Load{Concurrency: int(best.RatePerS)}, steadyRate(best)
+		s.shown.Load, s.shown.ThroughputPerS = results.Load{Concurrency: int(best.RatePerS)}, best.served
 	}
-	if a.Confirmed = a.Confirmed && s.objective.unjudged(s.shown) == ""; a.MaxRatePerS > 0 {
-		s.priceCalls(best.Slice)
+	a.Confirmed = a.Confirmed && s.objective.unjudged(s.shown) == ""
+	a.GaveOut = s.gaveOut(rig)
+	if a.MaxRatePerS > 0 {
+		s.priceCalls(best)
 	}
 }
 

@@ -23,9 +23,9 @@ func trends(arm results.Arm) []results.Check {
 	// A page of metrics tells nothing of child processes.
 	trees := slices.DeleteFunc(slices.Clone(subjects), func(s results.Series) bool { return s.Source == "--metrics-url" })
 	return []results.Check{
-		measured(pastExpiry(trend.Descriptors, subjects, arm.Sessions), subjects, arm, func(s results.Sample) bool { return s.Descriptors > 0 }),
-		measured(pastExpiry(trend.Children, trees, arm.Sessions), trees, arm, func(s results.Sample) bool { return s.Threads > 0 }),
-		measured(pastExpiry(trend.Memory, subjects, arm.Sessions), subjects, arm, func(s results.Sample) bool { return s.RSSBytes > 0 }),
+		measured(pastExpiry(trend.Descriptors, subjects, arm), subjects, arm, func(s results.Sample) bool { return s.Descriptors > 0 }),
+		measured(pastExpiry(trend.Children, trees, arm), trees, arm, func(s results.Sample) bool { return s.Threads > 0 }),
+		measured(pastExpiry(trend.Memory, subjects, arm), subjects, arm, func(s results.Sample) bool { return s.RSSBytes > 0 }),
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results"
 )
 
@@ -93,17 +94,35 @@ func (p *page) counter(name, help string, value int64, labels prometheus.Labels)
 }
 
 func (p *page) calls(arm results.Arm) {
-	c, ofArm := arm.Calls, prometheus.Labels{"arm": arm.Name}
-	for outcome, n := range map[string]int64{"ok": c.OK, "failed": c.Failed, "cancelled": c.Cancelled, "shed": c.Shed} {
+	ofArm := prometheus.Labels{"arm": arm.Name}
+	for outcome, n := range outcomes(arm.Calls) {
 		p.counter("calls_total", "Calls that have ended.", n, prometheus.Labels{"arm": arm.Name, "outcome": outcome})
 	}
 	if n := len(arm.Timeline); n > 0 && arm.Timeline[n-1].OK > 0 {
 		p.gauge("latency_p50_seconds", "Median latency in the latest interval.", arm.Timeline[n-1].P50MS/1000, ofArm)
 		p.gauge("latency_p99_seconds", "99th percentile of latency in the latest interval.", arm.Timeline[n-1].P99MS/1000, ofArm)
 	}
+	for _, op := range arm.Operations {
+		p.operation(arm.Name, op)
+	}
 	if arm.Wire != nil {
 		p.counter("initializes_total", "Handshakes seen on the wire.", arm.Wire.Initializes, ofArm)
 		p.counter("connections_total", "Connections seen on the wire.", arm.Wire.Connections, ofArm)
+	}
+}
+
+func outcomes(c results.Calls) map[string]int64 {
+	return map[string]int64{"ok": c.OK, "failed": c.Failed, "cancelled": c.Cancelled, "shed": c.Shed}
+}
+
+func (p *page) operation(arm string, op results.Operation) {
+	name := text.Plain(op.Name)
+	for outcome, n := range outcomes(op.Calls) {
+		p.counter("operation_calls_total", "Calls of one operation that have ended.", n, prometheus.Labels{"arm": arm, "operation": name, "outcome": outcome})
+	}
+	if labels := (prometheus.Labels{"arm": arm, "operation": name}); op.Latency.Samples > 0 {
+		p.gauge("operation_latency_p50_seconds", "Median latency of one operation, since the start.", op.Latency.P50/1000, labels)
+		p.gauge("operation_latency_p99_seconds", "99th percentile of one operation's latency, since the start.", op.Latency.P99/1000, labels)
 	}
 }
 
@@ -125,6 +144,9 @@ func (p *page) resources(s results.Sample, labels prometheus.Labels) {
 	p.gauge("descriptors", "Open descriptors of the process tree.", float64(s.Descriptors), labels)
 	p.gauge("threads", "Threads of the process tree.", float64(s.Threads), labels)
 	p.gauge("children", "Descendants of the process.", float64(s.Children), labels)
+	if s.Cores != nil {
+		p.gauge("cpu_cores", "CPU of the process tree, since the reading before.", *s.Cores, labels)
+	}
 	if s.Goroutines > 0 {
 		p.gauge("goroutines", "Goroutines, where they can be seen.", float64(s.Goroutines), labels)
 		p.gauge("heap_bytes", "The Go heap, where it can be seen.", float64(s.HeapBytes), labels)

@@ -12,13 +12,14 @@ import (
 func isServer(s results.Series) bool { return strings.HasPrefix(s.Who, "upstream") }
 
 // pastExpiry judges a server that is left sessions to expire. Until the first of them is due, it has every right to grow.
-func pastExpiry(judge func([]results.Series) results.Check, series []results.Series, sessions *results.Sessions) results.Check {
-	check := judge(series)
+func pastExpiry(judge func([]results.Series, ...results.Apart) results.Check, series []results.Series, arm results.Arm) results.Check {
+	check, sessions := judge(series, arm.Apart...), arm.Sessions
 	if sessions == nil || !sessions.Abandons {
 		return check
 	}
 	if sessions.TTLMS == 0 {
-		if check.Verdict == results.Fail && judge(slices.DeleteFunc(slices.Clone(series), isServer)).Verdict != results.Fail {
+		// What ran apart ended all its sessions, so a leak that it named stands.
+		if check.Verdict == results.Fail && !leaksAlone(arm.Apart) && judge(slices.DeleteFunc(slices.Clone(series), isServer)).Verdict != results.Fail {
 			check.Verdict = results.Inconclusive
 			check.Summary += ", but abandoned sessions may not have expired yet; say how long that may take with --session-ttl"
 		}
@@ -32,7 +33,7 @@ func pastExpiry(judge func([]results.Series) results.Check, series []results.Ser
 			tooYoung = tooYoung || len(s.Samples) > 0 && len(old[i].Samples) == 0
 		}
 	}
-	switch check = judge(old); {
+	switch check = judge(old, arm.Apart...); {
 	case tooYoung && check.Verdict != results.Fail:
 		check.Verdict, check.Summary = results.Inconclusive, "no process of the server outlived the --session-ttl of "+ttl+"; run longer"
 	case check.Verdict != results.Skipped:

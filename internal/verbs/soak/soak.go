@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpquake/mcpquake/analysis/trend"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/results"
@@ -17,6 +19,8 @@ const (
 	defaultLength = time.Minute
 	// Checkpoints are a hundredth of the time so far apart, up to this.
 	longestCheckpointGap = 30 * time.Second
+	// shortestPageGap is for report.html, which costs more to draw.
+	shortestPageGap = 5 * time.Second
 )
 
 // Run is run.Run with a soak's defaults, checkpoints, metrics and trend checks.
@@ -38,12 +42,45 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 	if result == nil {
 		return nil, err
 	}
+	if err == nil && result.Partial == "" {
+		err = w.followUp(ctx, sc, result, opts)
+	}
 	result = Judged(result)
 	// In a fleet, the first shard watches the upstream for all.
 	if opts.Fleet == nil || sc.Shard.Index == 1 {
 		result.Notes = append(result.Notes, blindSpots(result)...)
 	}
 	return result, err
+}
+
+// followUp adds to the result what each arm's load does apart. An interruption only ends that early.
+func (w *watcher) followUp(ctx context.Context, sc *scenario.Scenario, result *results.Result, opts run.Options) error {
+	if opts.Fleet != nil || sc.Shard.Count > 1 {
+		if sc.Soak.FollowUp > 0 && slices.ContainsFunc(result.Arms, func(arm results.Arm) bool { return trend.Grew(arm.Resources) }) {
+			result.Notes = append(result.Notes, "No part of the load was run apart, since other shards' calls would be among the readings. A soak on one machine does that.")
+		}
+		return nil
+	}
+	sofar := Judged(result)
+	sofar.Partial = "still running"
+	sofar.Decide()
+	w.savedAt, w.drawnAt = time.Time{}, time.Time{}
+	if err := w.publish(sofar); err != nil {
+		return err
+	}
+	defer func() { result.DurationMS = load.Millis(time.Since(result.Started)) }()
+	for i := range result.Arms {
+		var err error
+		result.Arms[i].Apart, err = follow(ctx, sc, result.Arms[i], opts.Progress)
+		if ctx.Err() != nil {
+			result.Partial = "interrupted"
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func withDefaults(given *scenario.Scenario) *scenario.Scenario {
@@ -88,8 +125,8 @@ type watcher struct {
 	// next, if set, is the caller's own Watch.
 	next func(*results.Result) error
 
-	snapshots int
-	savedAt   time.Time
+	snapshots        int
+	savedAt, drawnAt time.Time
 }
 
 func newWatcher(sc *scenario.Scenario, opts run.Options) (w *watcher, err error) {
@@ -148,5 +185,9 @@ func (w *watcher) publish(result *results.Result) error {
 		return nil
 	}
 	w.savedAt = time.Now()
-	return w.folder.Checkpoint(result)
+	if time.Since(w.drawnAt) < shortestPageGap {
+		return w.folder.Checkpoint(result)
+	}
+	w.drawnAt = w.savedAt
+	return w.folder.Save(result)
 }

@@ -38,6 +38,8 @@ type Line struct {
 type Band struct {
 	From, To float64
 	Label    string
+	// Bad marks what went wrong, as against what was done on purpose.
+	Bad bool
 }
 
 const fontSize = 9

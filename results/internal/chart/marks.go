@@ -31,7 +31,11 @@ func (m marks) Render(r chartdraw.Renderer, plot chartdraw.Box, x, _ chartdraw.R
 			continue
 		}
 		drawn[box] = true
-		chartdraw.Draw.Box(r, box, chartdraw.Style{ClassName: "band"})
+		class := "band"
+		if band.Bad {
+			class = "band bad"
+		}
+		chartdraw.Draw.Box(r, box, chartdraw.Style{ClassName: class})
 		width := chartdraw.Draw.MeasureText(r, band.Label, label).Width()
 		left = min(left, m.chart.Width-width-4)
 		for row := range taken {
