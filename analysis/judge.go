@@ -20,6 +20,7 @@ type Judge struct {
 	entries         []definition
 	checks, probing []check
 	notes           notes
+	cases           cases
 	nextTick        time.Duration
 	// inference is nil once the policy is known.
 	inference *inference
@@ -48,7 +49,7 @@ func newJudge(setup Setup, table []definition) *Judge {
 func (j *Judge) begin(setup Setup, table []definition) {
 	*j = Judge{ledger: newLedger(setup)}
 	for _, entry := range table {
-		if setup.Probes && entry.judges != results.Server || entry.applies != nil && !entry.applies(setup) {
+		if setup.Contract || setup.Probes && entry.judges != results.Server || entry.applies != nil && !entry.applies(setup) {
 			continue
 		}
 		k := entry.new(j.ledger)
@@ -86,6 +87,7 @@ func (j *Judge) Observe(e journal.Event) {
 		l.probe = ""
 	}
 	if l.probe != "" {
+		j.cases.observe(&l.event)
 		for _, k := range j.probing {
 			k.observe(&l.event, nil)
 		}
@@ -211,6 +213,9 @@ func (j *Judge) Report() Report {
 	l := j.ledger
 	report.Causes, report.Doubt = l.bookkeeper.causes(l.Setup), l.bookkeeper.doubt(l.Setup)
 	report.Notes = append(report.Notes, l.bookkeeper.notes(l.Setup)...)
+	if l.Contract {
+		j.cases.report(l, &report)
+	}
 	if l.InfersPolicy && j.inference == nil && len(l.Only) == 0 {
 		report.Notes = append(report.Notes, l.policyNote())
 	}

@@ -13,6 +13,8 @@ type Setup struct {
 	Audit Audit `json:"audit,omitempty"`
 	// Probes marks an arm that only probes a server. It has no client to judge.
 	Probes bool `json:"probes,omitempty"`
+	// Contract marks such an arm whose only checks are the cases of a contract.
+	Contract bool `json:"contract,omitempty"`
 	// Agents is true if the load is journeys, in which each agent is a client of its own.
 	Agents bool `json:"agents,omitempty"`
 	// Foreign marks a client that is not our pool. It is held only to what any sound program must do.

@@ -7,9 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpquake/mcpquake/internal/base/progress"
-	"github.com/mcpquake/mcpquake/internal/base/version"
-	"github.com/mcpquake/mcpquake/internal/config/scenario"
-	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/internal/verbs/contract"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -44,25 +41,10 @@ mcpquake contract contract.yaml --update-snapshot -- node server.js`,
 		if err != nil {
 			return err
 		}
-		return deliver(cmd, sc, func(ctx context.Context, _ *results.Folder, display *progress.Display) (*results.Result, error) {
-			return runContract(ctx, file, sc, display)
+		return deliver(cmd, sc, func(ctx context.Context, folder *results.Folder, display *progress.Display) (*results.Result, error) {
+			result, err := contract.Run(ctx, file, sc, folder, display)
+			return result, blame(err)
 		})
 	}
 	return cmd
-}
-
-func runContract(ctx context.Context, file *contract.File, sc *scenario.Scenario, display *progress.Display) (*results.Result, error) {
-	direct, err := upstream.Connect(ctx, sc)
-	if err != nil {
-		return nil, blame(err)
-	}
-	defer direct.Close()
-	target := contract.Target{Server: direct.Server, Token: direct.Token, Timeout: sc.Timeout, Scrub: direct.Scrub, Eyes: direct.Eyes()}
-	result, err := contract.Run(ctx, file, target, func(name string) func() { return display.Begin(name, 0).Done })
-	if err != nil {
-		return nil, err
-	}
-	result.Seed, result.Version, result.Repeat = sc.Seed, version.String(), sc.Repeat
-	result.Workload.Upstream, result.Workload.Transport = direct.Workload.Upstream, direct.Workload.Transport
-	return result, nil
 }

@@ -38,6 +38,14 @@ const (
 // MetaPrefix opens the protocol's own keys in "_meta".
 const MetaPrefix = "io.modelcontextprotocol/"
 
+// ServerInfo finds the server's name and version in the result of initialize or server/discover.
+func ServerInfo(greeting gjson.Result) gjson.Result {
+	if about := greeting.Get("serverInfo"); about.Exists() {
+		return about
+	}
+	return greeting.Get("_meta." + gjson.Escape(MetaPrefix+"serverInfo"))
+}
+
 // Messages lends each the JSON-RPC message in data, or those of a batch.
 func Messages(data []byte, each func(message []byte)) {
 	if IsBatch(data) {

@@ -38,6 +38,13 @@ type Answer struct {
 	Resumed    int
 }
 
+// Unanswered is the answer to a request that was never sent, because ctx had ended.
+func Unanswered(ctx context.Context) Answer {
+	a := Answer{Unsent: true}
+	a.fail(ctx, nil)
+	return a
+}
+
 // OK reports a success.
 func (a Answer) OK() bool { return a.Outcome == journal.OK }
 

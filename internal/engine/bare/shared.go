@@ -136,6 +136,19 @@ func (s *Session) SpeaksSSE(ctx context.Context, refusal Answer) bool {
 	return a.OK()
 }
 
+// Ended reports whether the one stream of a session on stdio or HTTP+SSE has.
+func (s *Session) Ended() bool {
+	if s.shared == nil {
+		return false
+	}
+	select {
+	case <-s.shared.ended:
+		return true
+	default:
+		return false
+	}
+}
+
 func (s *Session) deliver(h Heard) {
 	if waiter, ok := s.shared.waiting.LoadAndDelete(replyTo(h.Message)); ok {
 		waiter.(chan Heard) <- h

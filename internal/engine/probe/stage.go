@@ -2,16 +2,11 @@ package probe
 
 import (
 	"context"
-	"errors"
 	"net/http"
-	"os"
-	"time"
 
-	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
-	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 	"github.com/mcpquake/mcpquake/targets"
 )
@@ -27,10 +22,7 @@ type Stage struct {
 // NewStage returns the stage of a set's first server. The caller closes it.
 func NewStage(set *upstream.Set, record func(journal.Event)) (*Stage, error) {
 	server := set.Servers[0]
-	trust, err := mcpwire.Trust(server.Spec.CACert)
-	// A connection that the server is just closing as idle would look like a lost call.
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, ForceAttemptHTTP2: server.Spec.HTTP2,
-		DisableCompression: true, MaxIdleConnsPerHost: 16, IdleConnTimeout: 900 * time.Millisecond}
+	transport, err := play.Transport(upstream.ForDriver(server.Spec))
 	return &Stage{set, server, transport, record}, err
 }
 
@@ -38,37 +30,13 @@ func NewStage(set *upstream.Set, record func(journal.Event)) (*Stage, error) {
 func (s *Stage) Close() { s.transport.CloseIdleConnections() }
 
 func (s *Stage) Connect(ctx context.Context, user int, hooks bare.Hooks) (*play.Client, error) {
-	if s.server.Stdio() {
-		return s.spawn(hooks)
+	to := upstream.ForDriver(s.server.Spec)
+	if !s.server.Stdio() {
+		hooks.Token = s.server.Credentials.Source(user)
+		return play.Dial(ctx, s.transport, to, hooks)
 	}
-	spec, header := s.server.Spec, upstream.ForDriver(s.server.Spec).Header
-	hooks.Token = s.server.Credentials.Source(user)
-	if spec.Transport != scenario.SSE {
-		return &play.Client{Session: bare.HTTP(s.transport, spec.URL, header, hooks)}, nil
-	}
-	session, answer := bare.SSE(ctx, s.transport, spec.URL, header, hooks)
-	if !answer.OK() {
-		session.Close()
-		return nil, play.Refusal{Method: "GET", Answer: answer}
-	}
-	return &play.Client{Session: session}, nil
-}
-
-func (s *Stage) spawn(hooks bare.Hooks) (*play.Client, error) {
-	theirIn, stdin, err := os.Pipe()
+	c, err := play.Spawn(s.set.Keeper, s.server.Name(), to, hooks)
 	if err != nil {
-		return nil, err
-	}
-	defer theirIn.Close()
-	stdout, theirOut, err := os.Pipe()
-	if err != nil {
-		return nil, errors.Join(err, stdin.Close())
-	}
-	defer theirOut.Close()
-	c, spec := &play.Client{Session: bare.Stdio(stdin, stdout, hooks), Stdin: stdin, Stdout: stdout}, s.server.Spec
-	c.Process, err = s.set.Keeper.Start(targets.Command{Argv: spec.Command, Env: spec.Env, Dir: spec.Dir, Owner: s.server.Name(), Stdin: theirIn, Stdout: theirOut})
-	if err != nil {
-		c.Close()
 		return nil, err
 	}
 	c.Released = func(asked bool) { s.set.KeepStderr(s.server.Name(), upstream.ExitOf(c.Process, asked)) }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/base/signin"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
-	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 )
 
 // signIn gets each user's first token for --client-id. The server must be up, to say where its tokens come from.
@@ -22,17 +22,23 @@ func (s *Server) signIn(ctx context.Context) error {
 	return nil
 }
 
+// Protected is the server as one who wants to sign in sees it.
+func (s *Server) Protected() (signin.Server, error) {
+	described := ForDriver(s.Spec)
+	trust, err := mcpwire.Trust(described.CACert)
+	return signin.Server{URL: described.URL, Header: described.Header, TLS: trust, SSE: described.SSE}, err
+}
+
 func (s *Server) tokenFromIssuer(ctx context.Context, user int) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.set.Startup())
 	defer cancel()
-	described := ForDriver(s.Spec)
-	trust, err := driver.Trust(described.CACert)
+	server, err := s.Protected()
 	if err != nil {
 		return "", err
 	}
 	client := signin.Client{ID: strings.ReplaceAll(s.Spec.ClientID, scenario.UserMark, strconv.Itoa(user)),
 		Secret: strings.TrimSpace(os.Getenv(s.Spec.ClientSecretEnv)), Scope: s.Spec.Scope}
-	token, err := client.Token(ctx, signin.Server{URL: described.URL, Header: described.Header, TLS: trust, SSE: described.SSE})
+	token, err := client.Token(ctx, server)
 	if err != nil {
 		return "", fmt.Errorf("no token for the client %s: %w", client.ID, err)
 	}

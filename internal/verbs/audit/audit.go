@@ -57,36 +57,25 @@ func probeServer(ctx context.Context, sc *scenario.Scenario, opts run.Options, r
 	}
 	defer func() { err = set.Scrubbed(errors.Join(err, set.Close())) }()
 	server := set.Servers[0]
-	watching := observe.Options{Origin: time.Now(), Secrets: &set.Secrets, Full: sc.FullJournal,
-		Setup: sc.Judging(scenario.Chaos, analysis.Setup{Probes: true, Upstreams: []analysis.Upstream{{Stdio: server.Stdio()}}, Users: set.Users()})}
-	if opts.Folder != nil {
-		if watching.Journal, err = opts.Folder.Journal(results.ProbesArm); err != nil {
-			return met, err
-		}
+	observer, end, err := observe.Probes(opts.Folder, results.ProbesArm, observe.Options{Secrets: &set.Secrets, Full: sc.FullJournal,
+		Setup: sc.Judging(scenario.Chaos, analysis.Setup{Upstreams: []analysis.Upstream{{Stdio: server.Stdio()}}, Users: set.Users()})})
+	if err != nil {
+		return met, err
 	}
-	observer := observe.New(watching)
-	observer.Record(journal.Event{Kind: journal.ProbeBegan, Text: "server"})
 	server.OnStart(func(pid int) { observer.Record(journal.Event{Kind: journal.Spawned, PID: pid}) })
-	stop := observer.WatchStalls()
 	bar := opts.Progress.Begin(results.ProbesArm, 0)
 	met, err = probe.Run(ctx, probe.Options{Set: set, Record: observer.Record, Began: func(check string) {
 		bar.Done()
 		bar = opts.Progress.Begin(check, 0)
 	}})
 	bar.Done()
-	stop()
 	// Behind a balancer that scatters a session, whatever the probes found may be only that.
 	if !scenario.IsUsage(err) && (len(met.Revisions) == 0 || !server.Traits.Owned) {
 		if misrouted := server.Misrouted(ctx); misrouted != nil {
 			met, err = probe.Met{}, misrouted
 		}
 	}
-	ended := journal.Event{Kind: journal.ArmEnded, Outcome: journal.OK}
-	if err != nil {
-		ended.Outcome = journal.Cancelled
-	}
-	observer.Record(ended)
-	if saving := errors.Join(observer.FoldAll(), observer.Close()); len(met.Revisions) == 0 || scenario.IsUsage(err) {
+	if saving := end(err == nil); len(met.Revisions) == 0 || scenario.IsUsage(err) {
 		return met, err
 	} else if saving != nil {
 		err = errors.Join(err, saving)

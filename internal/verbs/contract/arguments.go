@@ -261,7 +261,7 @@ func (e *examination) expect(ctx context.Context, p probe) bool {
 		e.note(failed("HTTP 500 for a call: %s", p.change).because(r.String()))
 	case r.outcome == unanswered && !p.valid && e.working != nil && e.send(ctx, p.args).outcome == unanswered:
 		// Twice, with a call that works in between, is no accident.
-		e.note(failed("crashes or hangs on an invalid call: %s", p.change).because(r.String()))
+		e.note(failed("crashes or hangs on an invalid call: %s", p.change).because(r.String()).late())
 		return false
 	case !r.answered():
 		e.note(unclear("no answer to a call: %s", p.change).because(r.String()))

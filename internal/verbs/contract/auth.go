@@ -4,22 +4,21 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
-	"sync/atomic"
 
-	"github.com/mark3labs/mcp-go/client"
-	"github.com/mark3labs/mcp-go/client/transport"
-	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/internal/engine/play"
 
 	"github.com/mcpquake/mcpquake/internal/base/signin"
+	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 type authCase struct {
@@ -51,26 +50,24 @@ func (c authCase) trial() trial {
 }
 
 func (c authCase) run(ctx context.Context, s *session) finding {
-	if s.Server.URL == "" {
+	if s.server.Stdio() {
 		return unclear("not run: a stdio server takes no token")
 	}
-	header := http.Header{}
-	maps.Copy(header, s.Server.Header)
-	if s.Token != "" {
-		header.Set("Authorization", "Bearer "+s.Token)
+	to := s.server.Direct()
+	if len(to.Credentials) > 0 {
+		to.Header.Set("Authorization", "Bearer "+to.Credentials[0].Access)
 	}
-	right := header.Get(c.header())
+	right := to.Header.Get(c.header())
 	if right == "" {
 		return unclear("not run: nothing is sent in %s; give the right token with --token-env, --token-cmd or --header", c.header())
 	}
 	scheme := right[:strings.IndexByte(right, ' ')+1]
 	wrong := scheme + rand.Text()
 
-	if status, err := c.attempt(ctx, s, header, right, right); err != nil {
-		if status == http.StatusUnauthorized || status == http.StatusForbidden {
-			return failed("the right token got HTTP %d", status).because(err.Error())
-		}
-		return unclear("the call does not work with the right token").because(err.Error())
+	if answer := c.attempt(ctx, s, to, right, right); answer.Status == http.StatusUnauthorized || answer.Status == http.StatusForbidden {
+		return failed("the right token got HTTP %d", answer.Status).because(c.words("the right token", answer))
+	} else if !answer.OK() {
+		return unclear("the call does not work with the right token").because(c.words("the right token", answer))
 	}
 	var wrongs, doubts []finding
 	for _, a := range []struct{ what, opening, calling string }{
@@ -79,8 +76,7 @@ func (c authCase) run(ctx context.Context, s *session) finding {
 		{"no token in an open session", right, ""},
 		{"a wrong token in an open session", right, wrong},
 	} {
-		status, err := c.attempt(ctx, s, header, a.opening, a.calling)
-		if f := c.judge(a.what, status, err); f.verdict == results.Fail {
+		if f := c.judge(a.what, c.attempt(ctx, s, to, a.opening, a.calling)); f.verdict == results.Fail {
 			wrongs = append(wrongs, f)
 		} else if f.verdict != results.Pass {
 			doubts = append(doubts, f)
@@ -100,95 +96,56 @@ func (c authCase) run(ctx context.Context, s *session) finding {
 
 // leadsNowhere reports a 401 without the metadata that OAuth in MCP has required since 2025-06-18.
 func (c authCase) leadsNowhere(ctx context.Context, s *session) bool {
-	if !strings.EqualFold(c.header(), "Authorization") || c.status() != http.StatusUnauthorized || s.info.Protocol < "2025-06-18" {
+	if !strings.EqualFold(c.header(), "Authorization") || c.status() != http.StatusUnauthorized || s.Revision < mcpwire.Structured {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	server := signin.Server{URL: s.Server.URL, Header: s.Server.Header, TLS: s.Server.TLS, SSE: s.Server.SSE}
-	return errors.Is(server.MissingMetadata(ctx), signin.ErrNoMetadata)
+	server, err := s.server.Protected()
+	return err == nil && errors.Is(server.MissingMetadata(ctx), signin.ErrNoMetadata)
 }
 
-func (c authCase) judge(what string, status int, err error) finding {
+func (c authCase) words(what string, a bare.Answer) string {
+	return play.Refusal{Method: "with " + what, Answer: a}.Error()
+}
+
+func (c authCase) judge(what string, a bare.Answer) finding {
 	switch {
-	case err == nil:
+	case a.OK():
 		return failed("a call with %s succeeded", what).because("with " + what + ": succeeded")
-	case status == c.status():
+	case a.Status == c.status():
 		return passed("")
-	case status == 0 || status == http.StatusTooManyRequests || status > http.StatusInternalServerError || errors.Is(err, context.DeadlineExceeded):
-		return unclear("a call with %s got no answer", what).because(fmt.Sprintf("with %s: %v", what, err))
+	case a.Status == http.StatusTooManyRequests || a.Status > http.StatusInternalServerError || a.Outcome != journal.Rejected && a.Outcome != journal.Errored:
+		return unclear("a call with %s got no answer", what).because(c.words(what, a))
 	}
-	return failed("a call with %s was refused with HTTP %d, not %d", what, status, c.status()).because(fmt.Sprintf("with %s: %v", what, err))
+	// On HTTP+SSE an answer comes after its POST was accepted.
+	return failed("a call with %s was refused with HTTP %d, not %d", what, cmp.Or(a.Status, http.StatusAccepted), c.status()).because(c.words(what, a))
 }
 
-// attempt opens a session with one credential and calls with another, and gives
-// the status of the last request. The pool cannot be made to do that, since it
-// ties a session to its credential, so this uses mcp-go's client.
-func (c authCase) attempt(ctx context.Context, s *session, header http.Header, opening, calling string) (status int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+// attempt opens a session with one credential and calls with another, and gives the answer to the last request.
+func (c authCase) attempt(ctx context.Context, s *session, to driver.Server, opening, calling string) bare.Answer {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	door := &doorway{header: header, name: c.header(),
-		base: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: s.Server.TLS.Clone(), DisableKeepAlives: true}}
-	door.credential.Store(&opening)
-	web := &http.Client{Transport: door, CheckRedirect: mcpwire.SameOrigin}
-	quiet := slog.New(slog.DiscardHandler)
-	var wire transport.Interface
-	if s.Server.SSE {
-		wire, err = transport.NewSSE(s.Server.URL, transport.WithHTTPClient(web), transport.WithSSELogger(quiet))
-	} else {
-		wire, err = transport.NewStreamableHTTP(s.Server.URL, transport.WithHTTPBasicClient(web), transport.WithHTTPLogger(quiet))
+	// A header with no value is not sent.
+	carrying := func(credential string) http.Header {
+		return http.Header{http.CanonicalHeaderKey(c.header()): slices.DeleteFunc([]string{credential}, func(v string) bool { return v == "" })}
 	}
-	if err != nil {
-		return 0, err
+	to.Header = to.Header.Clone()
+	maps.Copy(to.Header, carrying(opening))
+	transport, _ := play.Transport(to) // the session has read the same certificates
+	defer transport.CloseIdleConnections()
+	client, err := play.Dial(ctx, transport, to, bare.Hooks{})
+	if refusal, refused := errors.AsType[play.Refusal](err); refused {
+		return refusal.Answer
 	}
-	peer := client.NewClient(wire, client.WithProtocolVersion(s.info.Protocol))
-	defer peer.Close()
-	defer door.credential.Store(&opening) // so that the session can be deleted
-
-	if err = peer.Start(ctx); err == nil {
-		_, err = peer.Initialize(ctx, mcp.InitializeRequest{Params: mcp.InitializeParams{
-			ClientInfo: mcp.Implementation{Name: "mcpquake", Version: "1"}}})
+	defer client.Release()
+	if answer := client.Initialize(ctx, s.Revision); !answer.OK() {
+		return answer
 	}
-	if err == nil {
-		door.credential.Store(&calling)
-		err = c.use(ctx, peer)
+	request := bare.Request{Method: "tools/list"}
+	if c.Tool != "" {
+		request = s.request(c.Tool, c.args(newID()))
 	}
-	return int(door.status.Load()), err
-}
-
-func (c authCase) use(ctx context.Context, peer *client.Client) error {
-	if c.Tool == "" {
-		_, err := peer.ListToolsByPage(ctx, mcp.ListToolsRequest{})
-		return err
-	}
-	result, err := peer.CallTool(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{
-		Name: c.Tool, Arguments: json.RawMessage(c.args(newID()))}})
-	if err == nil && result.IsError {
-		return fmt.Errorf("the tool failed: %s", encode(result.Content))
-	}
-	return err
-}
-
-// A doorway puts a credential on each request, and notes the last status.
-type doorway struct {
-	base       http.RoundTripper
-	header     http.Header
-	name       string
-	credential atomic.Pointer[string]
-	status     atomic.Int64
-}
-
-func (d *doorway) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	maps.Copy(r.Header, d.header)
-	r.Header.Del(d.name)
-	if credential := *d.credential.Load(); credential != "" {
-		r.Header.Set(d.name, credential)
-	}
-	d.status.Store(0)
-	response, err := d.base.RoundTrip(r)
-	if err == nil {
-		d.status.Store(int64(response.StatusCode))
-	}
-	return response, err
+	request.Header = carrying(calling)
+	return client.Do(ctx, request)
 }

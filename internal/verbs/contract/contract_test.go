@@ -7,19 +7,26 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/spf13/pflag"
+
+	engine "github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/verbs/judge"
+
 	"go.uber.org/goleak"
 
-	"github.com/mcpquake/mcpquake/pool"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/targets/reference"
 )
 
 func TestMain(m *testing.M) {
+	engine.Reexec()
 	// regexp2's clock ends by itself, two seconds after the last match.
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/dlclark/regexp2.runClock"))
 }
@@ -37,16 +44,31 @@ func write(t *testing.T, content string) string {
 	return path
 }
 
-func quietly(string) func() { return func() {} }
+// against is the scenario of a command line.
+func against(t *testing.T, line []string) *scenario.Scenario {
+	t.Helper()
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	bound := scenario.Bind(flags, "contract")
+	must(t, flags.Parse(append([]string{"--timeout", "1m"}, line...)))
+	var command []string
+	if flags.NArg() > 0 {
+		command = flags.Args()
+	}
+	sc, err := bound.Scenario(scenario.Line{Command: command})
+	must(t, err)
+	return sc
+}
 
-func scrub(s string) string { return strings.ReplaceAll(s, shopToken, "***") }
-
-func run(t *testing.T, path string, update bool, target Target) *results.Result {
+func read(t *testing.T, path string, update bool) *File {
 	t.Helper()
 	f, err := Load(path, update)
 	must(t, err)
-	target.Scrub = scrub
-	result, err := Run(t.Context(), f, target, quietly)
+	return f
+}
+
+func run(t *testing.T, path string, update bool, line []string) *results.Result {
+	t.Helper()
+	result, err := Run(t.Context(), read(t, path, update), against(t, line), nil, nil)
 	must(t, err)
 	return result
 }
@@ -115,7 +137,7 @@ func TestEachDefectIsCaughtAndNothingElseIsAccused(t *testing.T) {
 		{"", `arguments: {tool: search, derive: false, refuses: {query: a}}`, fail, "entry 1 of refuses"},
 
 		{"", reasons, pass, "2 errors, in structuredContent, with error.code"},
-		{"flattened error", reasons, fail, `went wrong for ***\x1b[2J`},
+		{"flattened error", reasons, fail, `went wrong for [redacted]\x1b[2J`},
 		{"error as success", reasons, fail, "must set isError"},
 		{"other reason", reasons, fail, `error.code is "internal", not "expired"`},
 		{"other shape", shapes, fail, "no field in common"},
@@ -178,13 +200,16 @@ func TestRateLimits(t *testing.T) {
 		t.Run(c.defect, func(t *testing.T) {
 			s, target := openShop(t, c.defect)
 			waits := 0
-			target.after = func(d time.Duration) <-chan time.Time {
+			f := read(t, write(t, fmt.Sprintf("rate_limits: {tool: quote, limit: 3, window: %s}", c.window)), false)
+			f.after = func(d time.Duration) <-chan time.Time {
 				if d >= c.window {
 					waits++
 				}
 				return time.After(0)
 			}
-			expect(t, run(t, write(t, fmt.Sprintf("rate_limits: {tool: quote, limit: 3, window: %s}", c.window)), false, target), c.verdict, c.want)
+			result, err := Run(t.Context(), f, against(t, target), nil, nil)
+			must(t, err)
+			expect(t, result, c.verdict, c.want)
 			if len(s.called) != 8*waits {
 				t.Errorf("%d calls came after %d quiet windows", len(s.called), waits)
 			}
@@ -194,18 +219,18 @@ func TestRateLimits(t *testing.T) {
 
 func TestSnapshot(t *testing.T) {
 	path := write(t, `discovery: {snapshot: saved/tools.json}`)
-	against := func(defect string, update bool) *results.Result {
+	shop := func(defect string, update bool) *results.Result {
 		_, target := openShop(t, defect)
 		return run(t, path, update, target)
 	}
-	if written := against("missing tool", true); written.Arms[0].Checks[0].Verdict != results.Skipped {
+	if written := shop("missing tool", true); written.Arms[0].Checks[0].Verdict != results.Skipped {
 		t.Errorf("writing is no comparison: %+v", written.Arms[0].Checks)
 	}
-	expect(t, against("", false), pass, "7 tools unchanged; not in the snapshot: wipe")
-	against("", true)
-	expect(t, against("reordered schema", false), pass, "8 tools unchanged")
-	expect(t, against("changed schema", false), fail, "search: inputSchema.$defs.Range.properties.from.minimum was 5, is 6")
-	expect(t, against("missing tool", false), fail, "wipe is no longer listed")
+	expect(t, shop("", false), pass, "7 tools unchanged; not in the snapshot: wipe")
+	shop("", true)
+	expect(t, shop("reordered schema", false), pass, "8 tools unchanged")
+	expect(t, shop("changed schema", false), fail, "search: inputSchema.$defs.Range.properties.from.minimum was 5, is 6")
+	expect(t, shop("missing tool", false), fail, "wipe is no longer listed")
 }
 
 func TestAServerThatCannotBeReachedIsAnError(t *testing.T) {
@@ -214,29 +239,39 @@ func TestAServerThatCannotBeReachedIsAnError(t *testing.T) {
 	gone := httptest.NewServer(nil)
 	gone.Close()
 	_, wrongToken := openShop(t, "")
-	wrongToken.Token = "stale"
-	for want, target := range map[string]Target{
-		"refused":         {Server: pool.Server{URL: gone.URL}, Timeout: time.Minute},
-		"no-such-program": {Server: pool.Server{Command: []string{"no-such-program"}}, Timeout: time.Minute},
-		"401":             wrongToken,
-	} {
-		target.Scrub = scrub
-		if result, err := Run(t.Context(), f, target, quietly); result != nil || err == nil || !strings.Contains(err.Error(), want) {
+	for want, line := range map[string][]string{"refused": {"--url", gone.URL}, "exit status 7": {"--", "sh", "-c", "exit 7"}, "401": wrongToken[:2]} {
+		if result, err := Run(t.Context(), f, against(t, line), nil, nil); result != nil || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }
 
-func TestAnInterruptedRunJudgesNothingFurther(t *testing.T) {
-	f, err := Load(write(t, "discovery: {tools: order}\ndeadlines: {tool: report, within: 1m}"), false)
+func TestItsJournalGivesTheSameVerdicts(t *testing.T) {
+	_, line := openShop(t, "flattened error")
+	folder, err := results.Create(t.TempDir())
 	must(t, err)
-	_, target := openShop(t, "hangs")
+	live, err := Run(t.Context(), read(t, write(t, reasons+"\n"+counted), false), against(t, line), folder, nil)
+	must(t, err)
+	again, err := judge.Folder(folder.Path())
+	must(t, err)
+	if calls := live.Arms[0].Calls; again.Verdict != fail || !reflect.DeepEqual(again.Arms[0].Checks, live.Arms[0].Checks) || calls.Failed != 2 || calls.FailedBy.Input != 2 {
+		t.Errorf("live: %+v\nagain: %+v", live.Arms, again.Arms)
+	}
+}
+
+func TestAnInterruptedRunJudgesNothingFurther(t *testing.T) {
+	f, err := Load(write(t, "discovery: {tools: order}\nrate_limits: {tool: quote, limit: 3, window: 1m}"), false)
+	must(t, err)
+	_, target := openShop(t, "")
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	target.Scrub = scrub
-	result, err := Run(ctx, f, target, func(string) func() { return cancel })
+	f.after = func(time.Duration) <-chan time.Time {
+		cancel()
+		return nil
+	}
+	result, err := Run(ctx, f, against(t, target), nil, nil)
 	must(t, err)
-	expect(t, result, doubt, "deadline: report: not judged")
+	expect(t, result, doubt, "rate-limit: quote: not judged")
 	if result.Partial == "" || result.Arms[0].Checks[0].Verdict != pass {
 		t.Errorf("%+v", result)
 	}
@@ -270,7 +305,7 @@ func TestBadFilesAreRefusedWithTheirLine(t *testing.T) {
 	}
 }
 
-func builtIn(t *testing.T, transport, protocol string) Target {
+func builtIn(t *testing.T, transport, protocol string) []string {
 	ctx, cancel := context.WithCancel(t.Context())
 	printed, stdout := io.Pipe()
 	done := make(chan error)
@@ -280,10 +315,10 @@ func builtIn(t *testing.T, transport, protocol string) Target {
 		done <- err
 	}()
 	t.Cleanup(func() { cancel(); must(t, <-done) })
-	target := Target{Server: pool.Server{SSE: transport == "sse", Protocol: protocol}, Token: shopToken, Timeout: time.Minute}
-	_, err := fmt.Fscanln(printed, &target.Server.URL)
+	var address string
+	_, err := fmt.Fscanln(printed, &address)
 	must(t, err)
-	return target
+	return []string{"--url", address, "--protocol", protocol, "--token-env", "TOKEN"}
 }
 
 func TestTheBuiltInExample(t *testing.T) {
@@ -305,10 +340,7 @@ func TestTheServerEverythingExample(t *testing.T) {
 	}
 	preload, err := filepath.Abs("../../../scripts/node/loopback.cjs")
 	must(t, err)
-	target := Target{Timeout: time.Minute, Server: pool.Server{
-		Command: []string{filepath.Join(modules, ".bin", "mcp-server-everything"), "stdio"},
-		Env:     []string{"NODE_OPTIONS=--require " + preload},
-	}}
+	target := []string{"--env", "NODE_OPTIONS=--require " + preload, "--", filepath.Join(modules, ".bin", "mcp-server-everything"), "stdio"}
 	result := run(t, "../../../examples/contracts/everything.yaml", os.Getenv("UPDATE") != "", target)
 	expect(t, result, pass, "arguments: get-sum: 1 valid accepted, 12 invalid refused")
 }

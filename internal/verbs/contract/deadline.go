@@ -38,7 +38,7 @@ func (c deadlineCase) run(ctx context.Context, s *session) finding {
 	var slowest time.Duration
 	for _, r := range replies {
 		if r.timedOut {
-			return failed("no reply within %s", c.Within).because(r.String())
+			return failed("no reply within %s", c.Within).because(r.String()).late()
 		}
 		slowest = max(slowest, r.took)
 	}

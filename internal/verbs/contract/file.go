@@ -35,6 +35,9 @@ type File struct {
 	Auth        []yamlfile.At[authCase]        `yaml:"auth"`
 	Deadlines   []yamlfile.At[deadlineCase]    `yaml:"deadlines" alias:"deadline"`
 	RateLimits  []yamlfile.At[rateLimitCase]   `yaml:"rate_limits" alias:"rate_limit"`
+
+	// after is time.After, unless a test skips the wait.
+	after func(time.Duration) <-chan time.Time
 }
 
 // A call names a tool and its arguments.
@@ -72,7 +75,7 @@ func (s subject) validate() error {
 // Load reads a contract. With updateSnapshot, a run will write the snapshot
 // instead of comparing with it. Any error is the user's, and says what to change.
 func Load(path string, updateSnapshot bool) (*File, error) {
-	f := &File{}
+	f := &File{after: time.After}
 	if err := yamlfile.Read(path, f); err != nil {
 		return nil, err
 	}

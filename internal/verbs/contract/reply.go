@@ -1,18 +1,19 @@
 package contract
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mcpquake/mcpquake/internal/engine/play"
+
 	"github.com/tidwall/gjson"
 
 	"github.com/mcpquake/mcpquake/internal/base/content"
-	"github.com/mcpquake/mcpquake/pool"
+	"github.com/mcpquake/mcpquake/internal/engine/bare"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
+	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 type outcome int
@@ -39,31 +40,24 @@ type reply struct {
 	whole string // all that the tool gave, to compare with another reply
 }
 
-func readReply(raw []byte, err error) reply {
-	if failure, ok := errors.AsType[*pool.RPCError](err); ok {
-		r := reply{outcome: refused, Content: content.OfError(failure)}
-		if failure.Code == mcp.METHOD_NOT_FOUND {
-			// The call never reached a tool.
-			return reply{Content: content.Content{Text: r.Text}}
-		}
-		return r
+func readReply(a bare.Answer) reply {
+	r := reply{Content: content.Content{Text: play.Refusal{Method: "tools/call", Answer: a}.Error(), Carrier: inHTTPError}, timedOut: a.Outcome == journal.TimedOut}
+	switch {
+	case a.OK() || a.ToolError:
+		return readResult(a.Result)
+	// The call never reached a tool.
+	case a.Unsent || a.Code == mcpwire.MethodNotFound:
+	// 2026-07-28 gives some JSON-RPC errors the status 400.
+	case a.Outcome == journal.Errored || a.Status == http.StatusBadRequest && a.Code != 0:
+		return reply{outcome: refused, Content: content.OfError(decode(a.Reply.Get("error").Raw))}
+	case a.Status == http.StatusBadRequest || a.Status == http.StatusUnprocessableEntity:
+		r.outcome = refused
+	case a.Status == http.StatusTooManyRequests:
+		r.outcome = throttled
+	case a.Status == http.StatusInternalServerError:
+		r.outcome = crashed
 	}
-	if _, isToolError := errors.AsType[*pool.ToolError](err); err != nil && !isToolError {
-		r := reply{Content: content.Content{Text: err.Error()}, timedOut: errors.Is(err, context.DeadlineExceeded)}
-		if failure, ok := errors.AsType[*pool.TransportError](err); ok {
-			r.Carrier = inHTTPError
-			switch failure.Status {
-			case http.StatusBadRequest, http.StatusUnprocessableEntity:
-				r.outcome = refused
-			case http.StatusTooManyRequests:
-				r.outcome = throttled
-			case http.StatusInternalServerError:
-				r.outcome = crashed
-			}
-		}
-		return r
-	}
-	return readResult(gjson.ParseBytes(raw))
+	return r
 }
 
 func readResult(result gjson.Result) reply {

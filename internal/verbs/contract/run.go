@@ -2,36 +2,31 @@ package contract
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
+
+	"github.com/mcpquake/mcpquake/analysis"
+	"github.com/mcpquake/mcpquake/internal/base/progress"
+	"github.com/mcpquake/mcpquake/internal/engine/load"
+	"github.com/mcpquake/mcpquake/internal/engine/observe"
+	probes "github.com/mcpquake/mcpquake/internal/engine/probe"
 
 	"github.com/mcpquake/mcpquake/internal/base/leave"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/base/toolargs"
-	"github.com/mcpquake/mcpquake/pool"
+	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 const (
 	maxEvidence = 12  // lines for one case
 	maxLine     = 300 // characters
 )
-
-// A Target is the server under contract.
-type Target struct {
-	Server pool.Server
-	// Token is the right bearer token, if there is one.
-	Token string
-	// Timeout bounds connecting, and each call that has no deadline of its own.
-	Timeout time.Duration
-	// Scrub hides secrets in text that the server wrote. It must be set.
-	Scrub func(string) string
-	// Eyes show which calls reach another machine.
-	Eyes leave.Eyes
-
-	after func(time.Duration) <-chan time.Time // time.After, unless a test skips the wait
-}
 
 // A trial is one case, ready to run.
 type trial struct {
@@ -46,6 +41,8 @@ type finding struct {
 	verdict  results.Verdict
 	summary  string
 	evidence []string
+	// timed is true if it rests on a reply that did not come, so that a stall of ours may explain it.
+	timed bool
 }
 
 func found(verdict results.Verdict, format string, args ...any) finding {
@@ -56,56 +53,77 @@ func passed(format string, args ...any) finding  { return found(results.Pass, fo
 func failed(format string, args ...any) finding  { return found(results.Fail, format, args...) }
 func unclear(format string, args ...any) finding { return found(results.Inconclusive, format, args...) }
 
+func (f finding) late() finding {
+	f.timed = true
+	return f
+}
+
 func (f finding) because(evidence ...string) finding {
 	f.evidence = append(f.evidence, evidence...)
 	return f
 }
 
-// Run carries out the cases in turn, telling begin of each. The result has one
-// arm, with a check for each case. The error is for a server that could not be
-// reached, or would not list its tools.
-func Run(ctx context.Context, f *File, target Target, begin func(name string) (done func())) (*results.Result, error) {
-	started := time.Now()
-	if target.after == nil {
-		target.after = time.After
-	}
-	s, err := connect(ctx, target)
+const arm = "contract"
+
+// Run carries out the cases in turn. The result has one arm, with a check for each case. The error
+// is for a server that could not be reached, or would not list its tools. The folder may be nil.
+func Run(ctx context.Context, f *File, sc *scenario.Scenario, folder *results.Folder, display *progress.Display) (_ *results.Result, err error) {
+	result := load.NewResult(sc)
+	set, err := upstream.Open(ctx, sc, upstream.Options{Folder: folder, Arms: arm})
 	if err != nil {
 		return nil, err
 	}
-	defer s.close()
-	s.gate = leave.NewGate(leave.Terms{}, s.tools.described(), target.Eyes)
-	if s.folder, err = toolargs.NewFolder(); err != nil {
+	defer func() { err = set.Scrubbed(errors.Join(err, set.Close())) }()
+	server := set.Servers[0]
+	observer, end, err := observe.Probes(folder, arm, observe.Options{Secrets: &set.Secrets, Full: true,
+		Setup: sc.Judging(arm, analysis.Setup{Contract: true, Upstreams: []analysis.Upstream{{Stdio: server.Stdio()}}})})
+	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(s.folder)
-
-	arm := results.Arm{Name: "contract", Faults: []results.Fault{}}
-	names := map[string]int{}
-	for _, t := range f.trials(s.tools) {
-		name := text.Line(t.kind+": "+t.label, maxLine)
-		if names[name]++; names[name] > 1 {
-			name = fmt.Sprintf("%s (%d)", name, names[name])
-		}
-		done := begin(name)
-		arm.Checks = append(arm.Checks, s.report(name, t.rule, s.try(ctx, t)))
-		done()
+	s := &session{set: set, server: server, timeout: sc.Timeout, record: observer.Record, after: f.after}
+	err = s.play(ctx, f, display)
+	if err := errors.Join(err, end(err == nil && ctx.Err() == nil)); err != nil {
+		return nil, err
 	}
-	arm.Calls = s.calls
-	arm.DurationMS = float64(time.Since(started)) / float64(time.Millisecond)
-	result := &results.Result{
-		Format: results.Format, Verb: "contract", Started: started, DurationMS: arm.DurationMS,
-		Machine: results.ThisMachine(), Arms: []results.Arm{arm},
-		Workload: results.Workload{
-			Server:   s.clean(s.info.Server.Name + " " + s.info.Server.Version),
-			Protocol: s.info.Protocol, Users: 1,
-		},
-	}
+	report := observer.Report()
+	result.DurationMS = load.Millis(time.Since(result.Started))
+	result.Arms = []results.Arm{{Name: arm, Faults: []results.Fault{}, Checks: report.Checks, Calls: s.calls, DurationMS: load.Millis(observer.Now())}}
+	report.Book(&result.Arms[0])
+	result.Workload = results.Workload{Upstream: server.Title, Transport: server.Spec.Transport, Protocol: s.Revision, Users: 1,
+		Server: s.clean(s.About.Get("name").Str + " " + s.About.Get("version").Str)}
 	if ctx.Err() != nil {
 		result.Partial = "interrupted"
 	}
-	result.Decide()
+	sc.Decide(result)
 	return result, nil
+}
+
+func (s *session) play(ctx context.Context, f *File, display *progress.Display) (err error) {
+	if s.Visit, err = probes.Enter(ctx, s.set, s.record); err != nil {
+		return fmt.Errorf("no case was run: cannot connect to %w", err)
+	}
+	defer s.Close()
+	if err := s.list(ctx); err != nil {
+		return fmt.Errorf("no case was run: %w", err)
+	}
+	s.gate = leave.NewGate(leave.Terms{}, s.tools.described(), s.server.Eyes())
+	if s.folder, err = toolargs.NewFolder(); err != nil {
+		return err
+	}
+	defer os.RemoveAll(s.folder)
+	names := map[string]int{}
+	for _, t := range f.trials(s.tools) {
+		name := text.Line(t.kind+": "+t.label, maxLine)
+		names[name]++
+		if names[name] > 1 {
+			name = fmt.Sprintf("%s (%d)", name, names[name])
+		}
+		bar := display.Begin(name, 0)
+		s.record(journal.Event{Kind: journal.CaseBegan, Text: name, Probe: &journal.Probe{Sent: t.rule}})
+		s.record(s.ending(s.try(ctx, t)))
+		bar.Done()
+	}
+	return nil
 }
 
 func (s *session) try(ctx context.Context, t trial) finding {
@@ -122,17 +140,22 @@ func (s *session) try(ctx context.Context, t trial) finding {
 	return unclear("not judged: the run was interrupted")
 }
 
-func (s *session) report(name, rule string, f finding) results.Check {
-	check := results.Check{Name: name, Rule: rule, Verdict: f.verdict, Summary: s.clean(f.summary)}
-	for i, line := range f.evidence {
-		if i == maxEvidence {
-			check.Evidence = append(check.Evidence, fmt.Sprintf("and %d more", len(f.evidence)-i))
-			break
-		}
-		check.Evidence = append(check.Evidence, s.clean(line))
+func (s *session) ending(f finding) journal.Event {
+	var evidence []string
+	for _, line := range f.evidence[:min(len(f.evidence), maxEvidence)] {
+		evidence = append(evidence, s.clean(line))
 	}
-	return check
+	if more := len(f.evidence) - maxEvidence; more > 0 {
+		evidence = append(evidence, fmt.Sprintf("and %d more", more))
+	}
+	e := journal.Event{Kind: journal.CaseEnded, Text: s.clean(f.summary), Probe: &journal.Probe{Step: journal.Step(f.verdict), Sent: strings.Join(evidence, "\n")}}
+	if f.timed {
+		e.Outcome = journal.TimedOut
+	}
+	return e
 }
 
 // clean hides credentials, which a server may quote, before it shortens the text.
-func (s *session) clean(foreign string) string { return text.Line(s.Scrub(foreign), maxLine) }
+func (s *session) clean(foreign string) string {
+	return text.Line(s.set.Secrets.Scrub(foreign), maxLine)
+}

@@ -17,9 +17,7 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/mcpquake/mcpquake/internal/base/leave"
 	"github.com/mcpquake/mcpquake/internal/base/toolschema"
-	"github.com/mcpquake/mcpquake/pool"
 )
 
 const (
@@ -47,12 +45,11 @@ type shop struct {
 	quoted  int // calls of quote in this burst
 }
 
-func openShop(t *testing.T, defect string) (*shop, Target) {
+func openShop(t *testing.T, defect string) (*shop, []string) {
 	s, m := newShop(t, defect)
 	web := httptest.NewServer(s.guard(server.NewStreamableHTTPServer(m, server.WithStateful(true))))
 	t.Cleanup(web.Close)
-	return s, Target{Server: pool.Server{URL: web.URL, Protocol: "2025-11-25"}, Token: shopToken, Timeout: time.Minute,
-		Eyes: leave.Eyes{Sockets: func() ([]string, error) { return nil, nil }}}
+	return s, []string{"--url", web.URL, "--header", "Authorization: Bearer " + shopToken}
 }
 
 func newShop(t *testing.T, defect string) (*shop, *server.MCPServer) {
@@ -65,7 +62,7 @@ func newShop(t *testing.T, defect string) (*shop, *server.MCPServer) {
 	m := server.NewMCPServer("shop", "1", server.WithPaginationLimit(3))
 	add := func(name, schema string, readOnly bool, run func(context.Context, map[string]any) (*mcp.CallToolResult, error)) {
 		tool := mcp.NewToolWithRawSchema(name, "", json.RawMessage(schema))
-		tool.Annotations.ReadOnlyHint = &readOnly
+		tool.Annotations.ReadOnlyHint, tool.Annotations.OpenWorldHint = &readOnly, new(false)
 		m.AddTool(tool, func(ctx context.Context, r mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			s.mu.Lock()
 			s.called = append(s.called, name)

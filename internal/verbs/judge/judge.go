@@ -62,7 +62,7 @@ func journalsIn(dir string) (arms []string, err error) {
 		}
 	}
 	if arms == nil {
-		return nil, fmt.Errorf("%s holds no journal; only an audit, or a run or soak with a chaos arm, writes one", dir)
+		return nil, fmt.Errorf("%s holds no journal; only an audit, a contract, or a run or soak with a chaos arm, writes one", dir)
 	}
 	return arms, nil
 }
