@@ -3,11 +3,12 @@ package secret
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/mcpquake/mcpquake/internal/base/text"
 )
 
 // span is where a secret stands in a text.
@@ -85,12 +86,12 @@ func inName(c byte) bool {
 
 var (
 	// shape matches a JWT and the keys of well-known issuers. Ordinary names begin with sk- too, but have no such long word.
-	shape = regexp.MustCompile(`^(?:[sr]k[-_][\w-]*[[:alnum:]]{16}[\w-]*|(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-)[\w-]{16,}|AKIA[A-Z0-9]{16}\b|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`)
+	shape = text.Pattern(`^(?:[sr]k[-_][\w-]*[[:alnum:]]{16}[\w-]*|(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-)[\w-]{16,}|AKIA[A-Z0-9]{16}\b|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`)
 	// privateKey also takes one that was cut short.
-	privateKey = regexp.MustCompile(`^(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$))`)
-	userInfo   = regexp.MustCompile(`^://(?:[^\s/:@"']*:([^\s/"']+)|([\w-]{16,}))@`)
-	bearer     = regexp.MustCompile(`^ ([\w.~+/-]{11,}[\w~+/-]=*)`)
-	separator  = regexp.MustCompile(`^(\\*["'])?(?: ?(=>|[=:]) *| +)`)
+	privateKey = text.Pattern(`^(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$))`)
+	userInfo   = text.Pattern(`^://(?:[^\s/:@"']*:([^\s/"']+)|([\w-]{16,}))@`)
+	bearer     = text.Pattern(`^ ([\w.~+/-]{11,}[\w~+/-]=*)`)
+	separator  = text.Pattern(`^(\\*["'])?(?: ?(=>|[=:]) *| +)`)
 )
 
 // secretAt returns the secret that the word text[at:end] is, or introduces.
@@ -98,16 +99,16 @@ func secretAt(text string, at, end int) span {
 	word, rest := text[at:end], text[end:]
 	switch {
 	case word == "-----BEGIN":
-		return span{at, at + len(privateKey.FindString(text[at:]))}
-	case len(word) >= 19 && shape.MatchString(word):
-		return span{at, at + len(shape.FindString(word))}
+		return span{at, at + len(privateKey().FindString(text[at:]))}
+	case len(word) >= 19 && shape().MatchString(word):
+		return span{at, at + len(shape().FindString(word))}
 	case strings.HasPrefix(rest, "://"):
-		if m := userInfo.FindStringSubmatch(rest); m != nil && !reference.MatchString(m[1]) {
+		if m := userInfo().FindStringSubmatch(rest); m != nil && !reference().MatchString(m[1]) {
 			to := end + len(m[0]) - len("@")
 			return span{to - len(m[1]+m[2]), to}
 		}
 	case word == "Bearer":
-		if m := bearer.FindStringSubmatch(rest); m != nil && hasDigit(m[1]) {
+		if m := bearer().FindStringSubmatch(rest); m != nil && hasDigit(m[1]) {
 			return span{end + 1, end + len(m[0])}
 		}
 	case rest != "" && (word[0] == '-' || strings.IndexByte(`=:"'\`, rest[0]) >= 0 || strings.HasPrefix(rest, " =")):
@@ -121,7 +122,7 @@ func secretAt(text string, at, end int) span {
 
 // valueOf returns what follows a secret's name, which comes after before and ends at end.
 func valueOf(name, before, text string, end int) span {
-	m := separator.FindStringSubmatch(text[end:])
+	m := separator().FindStringSubmatch(text[end:])
 	if m == nil || m[2] == "" && name[0] != '-' {
 		return span{}
 	}
@@ -189,7 +190,7 @@ func isFlag(word string) bool {
 	return strings.HasPrefix(word, "--") || len(word) == 2 && word[0] == '-'
 }
 
-var assignment = regexp.MustCompile(`^([\w.-]+)(?:=|: ?)`)
+var assignment = text.Pattern(`^([\w.-]+)(?:=|: ?)`)
 
 // inWord locates the secrets in one word of a command. There a value runs to the end of its word.
 func inWord(previous, word string) []span {
@@ -197,7 +198,7 @@ func inWord(previous, word string) []span {
 	isScript := previous == "-c" || previous == "-e" || previous == "-lc"
 	if strings.HasPrefix(previous, "-") && !strings.ContainsAny(previous, "= ") && !isFlag(word) && InVariable(previous, word) {
 		found = append(found, span{schemeOf(word), len(word)})
-	} else if m := assignment.FindStringSubmatch(word); m != nil && !isScript && !strings.HasPrefix(word[len(m[0]):], "//") {
+	} else if m := assignment().FindStringSubmatch(word); m != nil && !isScript && !strings.HasPrefix(word[len(m[0]):], "//") {
 		if value := word[len(m[0]):]; InVariable(m[1], value) {
 			found = append(found, span{len(m[0]) + schemeOf(value), len(word)})
 		}

@@ -3,10 +3,11 @@ package secret
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/mcpquake/mcpquake/internal/base/text"
 )
 
 var (
@@ -27,8 +28,8 @@ var (
 		and argument flag for in is must not option or to was with`)
 
 	// reference is a value that only stands for one: a variable, a placeholder or a mask.
-	reference = regexp.MustCompile(`^(\$[A-Z_0-9]+|\$\{[^{}]*\}|\$\(.*|\{\{[^{}]*\}\}|\{[a-z_]+(:[^{}"]*)?\}|<[\w -]+>|\*+|\[redacted\]?)$`)
-	random    = regexp.MustCompile(`^[\w+=-]{12,}$`)
+	reference = text.Pattern(`^(\$[A-Z_0-9]+|\$\{[^{}]*\}|\$\(.*|\{\{[^{}]*\}\}|\{[a-z_]+(:[^{}"]*)?\}|<[\w -]+>|\*+|\[redacted\]?)$`)
+	random    = text.Pattern(`^[\w+=-]{12,}$`)
 )
 
 // wordsOf splits a name at whatever is no letter, and before capitals.
@@ -78,14 +79,14 @@ func InMember(name, value string) bool {
 	return Named(name) && possible(value) && (!plainKey || looksRandom(value))
 }
 
-func looksRandom(value string) bool { return hasDigit(value) && random.MatchString(value) }
+func looksRandom(value string) bool { return hasDigit(value) && random().MatchString(value) }
 
 func hasDigit(value string) bool { return strings.ContainsAny(value, "0123456789") }
 
 // possible is false of a value that is no secret, whatever its name.
 func possible(value string) bool {
 	value = strings.TrimSpace(value[schemeOf(value):])
-	return value != "" && !slices.Contains(settings, strings.ToLower(value)) && !reference.MatchString(value) && !isPath(value)
+	return value != "" && !slices.Contains(settings, strings.ToLower(value)) && !reference().MatchString(value) && !isPath(value)
 }
 
 // isPath asks the disk, since one key in 64 begins with a slash.

@@ -3,9 +3,10 @@ package scenario
 import (
 	"cmp"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mcpquake/mcpquake/internal/base/text"
 )
 
 // UserMark, in a client's id, is the user's index.
@@ -53,7 +54,7 @@ func (b *builder) checkClient(s server, u Upstream) error {
 	return refuse("--client-id already gets the tokens; use one or the other", s.TokenEnv, s.TokenCmd)
 }
 
-var variableSyntax = regexp.MustCompile(`^[A-Z_][A-Z0-9_]{0,47}$|^[a-z_]{1,32}$`)
+var variableSyntax = text.Pattern(`^[A-Z_][A-Z0-9_]{0,47}$|^[a-z_]{1,32}$`)
 
 // checkVariable requires the named environment variable to hold what, in one line.
 func (b *builder) checkVariable(named at[word], what string) error {
@@ -62,7 +63,7 @@ func (b *builder) checkVariable(named at[word], what string) error {
 	}
 	name := string(named.Value)
 	switch value := strings.TrimSpace(os.Getenv(name)); {
-	case value == "" && !variableSyntax.MatchString(name):
+	case value == "" && !variableSyntax().MatchString(name):
 		// What does not look like a name may be the value itself, so it is not shown.
 		return named.Errorf("no environment variable of that name is set; give the variable's name, without $, not its value")
 	case value == "":

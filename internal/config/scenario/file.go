@@ -63,7 +63,7 @@ func (b *builder) liftOnlyUpstream() error {
 // dropUnused lets one file serve several verbs: each leaves out the keys that
 // are for the others, and says so.
 func (b *builder) dropUnused() {
-	for _, o := range options {
+	for _, o := range options() {
 		value := b.document.key(o.field.Key)
 		// Capacity has one fault of its own, which only the flag turns off.
 		unused := o.verbs&b.verb == 0 || b.verb == capacity && o.name == "fault"

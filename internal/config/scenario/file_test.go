@@ -44,7 +44,7 @@ func TestFileWithSeveralUpstreams(t *testing.T) {
 }
 
 func TestEveryRowIsWhole(t *testing.T) {
-	for _, o := range options {
+	for _, o := range options() {
 		for name := range strings.FieldsSeq(o.tag("verbs")) {
 			if verbsByName[strings.TrimPrefix(name, "-")] == 0 {
 				t.Errorf("%s: unknown verb %s", o.field.Key, name)

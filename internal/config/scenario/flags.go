@@ -38,7 +38,7 @@ type setting struct {
 func Bind(set *pflag.FlagSet, verb string) *Flags {
 	f := &Flags{name: verb, verb: verbsByName[verb]}
 	for _, group := range groups {
-		for _, o := range options {
+		for _, o := range options() {
 			if o.tag("group") == group.name && o.verbs&f.verb != 0 {
 				f.bind(set, o, group.heading)
 			}

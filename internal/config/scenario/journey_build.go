@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -143,7 +142,7 @@ func (s *scope) step(item at[step]) (Step, error) {
 
 const neverSaves = "a step that may not run cannot save; repeat it at least once"
 
-var savedName = regexp.MustCompile(`^[\pL_][\pL\d_-]*$`)
+var savedName = text.Pattern(`^[\pL_][\pL\d_-]*$`)
 
 // branch reads one request with its checks or, if it may be empty and is, only its pause and its repeats.
 func (s *scope) branch(w branch, where given, mayBeEmpty bool) (step Step, err error) {
@@ -172,7 +171,7 @@ func (s *scope) branch(w branch, where given, mayBeEmpty bool) (step Step, err e
 		switch bad := content.CheckPath(step.Save[name]); {
 		case name == CallID || name == AgentID:
 			return step, path.Errorf("{{%s}} already stands for a unique text; save this under another name, such as order_%[1]s", name)
-		case !savedName.MatchString(name):
+		case !savedName().MatchString(name):
 			return step, path.Errorf("a name is made of letters, digits, - and _; rename it")
 		case bad != nil:
 			return step, path.Errorf("%s is %w", yamlfile.Quote(step.Save[name]), bad)

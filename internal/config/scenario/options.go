@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
 )
@@ -72,7 +73,7 @@ type option struct {
 	field       yamlfile.Field
 }
 
-var options = readOptions()
+var options = sync.OnceValue(readOptions)
 
 func readOptions() (all []option) {
 	for _, field := range yamlfile.Fields(reflect.TypeFor[document]()) {
@@ -91,7 +92,7 @@ func readOptions() (all []option) {
 
 // optionOf returns the row of a key.
 func optionOf(key string) option {
-	return options[slices.IndexFunc(options, func(o option) bool { return o.field.Key == key })]
+	return options()[slices.IndexFunc(options(), func(o option) bool { return o.field.Key == key })]
 }
 
 func (o option) tag(name string) string { return o.field.Tag.Get(name) }
@@ -123,7 +124,7 @@ func (o option) describe(verb string) string {
 
 // settings gives each row that was left out its default, and hands on the values of those that say where to.
 func (b *builder) settings() error {
-	for _, o := range options {
+	for _, o := range options() {
 		row := b.document.key(o.field.Key)
 		value := row.FieldByName("Value")
 		if usual := o.tag("default"); usual != "" && !row.Interface().(given).Given() {

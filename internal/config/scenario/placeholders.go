@@ -2,10 +2,10 @@ package scenario
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
 )
 
@@ -29,14 +29,14 @@ const (
 )
 
 var (
-	placeholder = regexp.MustCompile(`\{upstream_(url|cmd|host|port|token|token_url|client_id|client_secret)(:[^{}\n]*)?\}`)
-	serverName  = regexp.MustCompile(`^[\pL\pN_.-]{1,40}$`)
+	placeholder = text.Pattern(`\{upstream_(url|cmd|host|port|token|token_url|client_id|client_secret)(:[^{}\n]*)?\}`)
+	serverName  = text.Pattern(`^[\pL\pN_.-]{1,40}$`)
 )
 
 // Fill replaces each {upstream_…} in s by the value of that part of that server.
 func (*Audit) Fill(s string, value func(part, server string) string) string {
-	return placeholder.ReplaceAllStringFunc(s, func(found string) string {
-		match := placeholder.FindStringSubmatch(found)
+	return placeholder().ReplaceAllStringFunc(s, func(found string) string {
+		match := placeholder().FindStringSubmatch(found)
 		return value(match[1], strings.TrimPrefix(cmp.Or(match[2], unnamed), ":"))
 	})
 }
@@ -106,7 +106,7 @@ func (b *builder) behind() error {
 		written := func(part string) string { return "{upstream_" + part + strings.TrimSuffix(":"+name, ":"+unnamed) + "}" }
 		has := func(part string) bool { return slices.Contains(parts[name], part) }
 		switch {
-		case !serverName.MatchString(name):
+		case !serverName().MatchString(name):
 			return d.Command.Errorf("%s is no name for a server; use up to 40 letters and digits, as in {upstream_url:a}", yamlfile.Quote(name))
 		case has(PartCmd) && name != unnamed && len(slices.Compact(parts[name])) > 1:
 			return d.Command.Errorf("%s is a stdio server, which has no address or token; give the HTTP server another name", written(PartCmd))

@@ -2,11 +2,11 @@ package scenario
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mcpquake/mcpquake/internal/base/secret"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 )
 
 // repeat gives the scenario the command that runs it again, fit to be published.
@@ -55,7 +55,7 @@ func (f *Flags) repeat(line Line, sc *Scenario) {
 }
 
 // plainSetting is a variable's value that can be no secret: a placeholder, a switch or a small number.
-var plainSetting = regexp.MustCompile(`^(?i:\{(port|config|upstream_\w+(:[^{}]*)?)\}|true|false|on|off|yes|no|\d{0,5})$`)
+var plainSetting = text.Pattern(`^(?i:\{(port|config|upstream_\w+(:[^{}]*)?)\}|true|false|on|off|yes|no|\d{0,5})$`)
 
 // shown is the value with its secrets masked. A variable or a header may hold one under any name.
 func (s setting) shown(secrets *secret.Set) string {
@@ -65,7 +65,7 @@ func (s setting) shown(secrets *secret.Set) string {
 		return name + ": " + masked
 	case o.name == "env":
 		name, value, _ := strings.Cut(s.value, "=")
-		if secret.InVariable(name, value) || !plainSetting.MatchString(value) {
+		if secret.InVariable(name, value) || !plainSetting().MatchString(value) {
 			return name + "=" + masked
 		}
 		return s.value

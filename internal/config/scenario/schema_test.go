@@ -133,7 +133,7 @@ func keysOf(t reflect.Type, required ...string) *schema {
 		property := schemaOf(field.Type)
 		property.Description = option{field: field}.describe("")
 		if property.Description == "" {
-			property.Description = options[slices.IndexFunc(options, func(o option) bool { return o.name == field.Key })].describe("")
+			property.Description = options()[slices.IndexFunc(options(), func(o option) bool { return o.name == field.Key })].describe("")
 		}
 		s.Properties[field.Key] = property
 		s.PropertyOrder = append(s.PropertyOrder, field.Key)

@@ -4,13 +4,13 @@ import (
 	"encoding/base64"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/mcpquake/mcpquake/internal/base/secret"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 )
 
 // masked stands for a secret in a command.
@@ -60,10 +60,10 @@ func (u Upstream) secrets() []string {
 }
 
 var (
-	userInfo   = regexp.MustCompile(`^([^/?#]*//)?[^/?#]*@`)
-	queryValue = regexp.MustCompile(`([?&][^=&]*=)[^&]*`)
+	userInfo   = text.Pattern(`^([^/?#]*//)?[^/?#]*@`)
+	queryValue = text.Pattern(`([?&][^=&]*=)[^&]*`)
 	// pathKey is a part of a path that is too long and too mixed to be a word.
-	pathKey = regexp.MustCompile(`/([\w=-]{24,})`)
+	pathKey = text.Pattern(`/([\w=-]{24,})`)
 )
 
 // inServerURL takes no name on trust: hosted servers put their keys anywhere in a URL.
@@ -78,7 +78,7 @@ func inServerURL(written string) (values []string) {
 	for _, given := range address.Query() {
 		values = append(values, slices.DeleteFunc(given, func(value string) bool { return len(value) < recognisable })...)
 	}
-	for _, match := range pathKey.FindAllStringSubmatch(address.Path, -1) {
+	for _, match := range pathKey().FindAllStringSubmatch(address.Path, -1) {
 		if key := match[1]; strings.ContainsAny(key, "0123456789") && (strings.ToLower(key) != key || strings.Count(key, "-") < 2 || isHex(key)) {
 			values = append(values, key)
 		}
@@ -94,7 +94,7 @@ func isHex(s string) bool { return strings.Trim(s, "0123456789abcdef-") == "" }
 // maskURL hides the parts of a server's URL where keys are put.
 func maskURL(s string) string {
 	s = secret.NewSet(inServerURL(s)...).Replace(s, stars)
-	return queryValue.ReplaceAllString(userInfo.ReplaceAllString(s, "${1}"+masked+"@"), "${1}"+masked)
+	return queryValue().ReplaceAllString(userInfo().ReplaceAllString(s, "${1}"+masked+"@"), "${1}"+masked)
 }
 
 // sent returns the JSON that a journey sends, with its placeholders.

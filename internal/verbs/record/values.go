@@ -3,7 +3,6 @@ package record
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -12,6 +11,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/content"
 	"github.com/mcpquake/mcpquake/internal/base/secret"
 	"github.com/mcpquake/mcpquake/internal/base/template"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 )
 
@@ -47,7 +47,7 @@ func unusual(value string) bool {
 	return len(value) >= 12 || len(value) >= 5 && strings.ContainsAny(value, "0123456789")
 }
 
-var identifies = regexp.MustCompile(`(?i:(^|[^a-z])(ids?|uuid|guid|key|ref|handle|token|cursor|uri|slug|number|no)$)|[a-z](Ids?|IDs?|Key|Ref|Handle|Token|Cursor|Uri|Number)$`)
+var identifies = text.Pattern(`(?i:(^|[^a-z])(ids?|uuid|guid|key|ref|handle|token|cursor|uri|slug|number|no)$)|[a-z](Ids?|IDs?|Key|Ref|Handle|Token|Cursor|Uri|Number)$`)
 
 // walk visits the strings and numbers of a value, until visit returns false.
 func walk(v gjson.Result, path, key string, visit func(leaf gjson.Result, path, key string) bool) (more bool) {
@@ -76,13 +76,13 @@ func below(path, part string) string {
 func textOf(leaf gjson.Result) string { return cmp.Or(leaf.Str, strings.Trim(leaf.Raw, `"`)) }
 
 // lead matches the word, without digits, that comes before a value in a text, and what stands between them.
-var lead = regexp.MustCompile(`(\pL+)[^\pL\d]{0,6}$`)
+var lead = text.Pattern(`(\pL+)[^\pL\d]{0,6}$`)
 
 // learn notes the values that a reply brings into the session.
 func (s *session) learn(c *call, said content.Content) {
 	asked := map[string]bool{}
 	walk(c.params, "", "", func(leaf gjson.Result, path, key string) bool {
-		if identifies.MatchString(key) && !strings.HasPrefix(path, "_meta.") {
+		if identifies().MatchString(key) && !strings.HasPrefix(path, "_meta.") {
 			asked[textOf(leaf)] = true
 		}
 		return true
@@ -94,7 +94,7 @@ func (s *session) learn(c *call, said content.Content) {
 		if len(value) > maxValueBytes || asked[value] || s.values.sent[value] || unusual(value) && known != nil || len(known) >= 20 {
 			return
 		}
-		if unusual(value) || identifies.MatchString(o.key) {
+		if unusual(value) || identifies().MatchString(o.key) {
 			s.values.given[strings.Clone(value)] = append(known, o)
 			room, s.known = room-1, s.known+1
 		}
@@ -111,7 +111,7 @@ func (s *session) learn(c *call, said content.Content) {
 				continue
 			}
 			o := origin{call: c, path: below(path, "@after:\"\""), key: "id"}
-			if m := lead.FindStringSubmatch(prose[max(0, at[0]-40):at[0]]); m != nil {
+			if m := lead().FindStringSubmatch(prose[max(0, at[0]-40):at[0]]); m != nil {
 				o.path, o.key = below(path, "@after:"+string(content.Encode(m[0]))), m[1]+" id"
 			}
 			if content.CheckPath(o.path) != nil || content.After(prose, gjson.Parse(o.path[strings.LastIndex(o.path, "@after:")+len("@after:"):]).Str) != value {
@@ -125,11 +125,11 @@ func (s *session) learn(c *call, said content.Content) {
 
 // source finds the reply that a call's value, under key, came from.
 func (s *session) source(c *call, value, key string) (best origin, found bool) {
-	if c == nil || !unusual(value) && !identifies.MatchString(key) {
+	if c == nil || !unusual(value) && !identifies().MatchString(key) {
 		return best, false
 	}
 	// Of an order 1 and a customer 1, order_id means the first.
-	subject := strings.ToLower(cmp.Or(strings.Trim(identifies.ReplaceAllString(key, ""), "_- "), c.name[strings.LastIndexAny(c.name, "_-")+1:]))
+	subject := strings.ToLower(cmp.Or(strings.Trim(identifies().ReplaceAllString(key, ""), "_- "), c.name[strings.LastIndexAny(c.name, "_-")+1:]))
 	fit := -1
 	for _, o := range s.values.given[value] {
 		score := 0
@@ -146,13 +146,13 @@ func (s *session) source(c *call, value, key string) (best origin, found bool) {
 	return best, fit >= 0 && best.path != ""
 }
 
-var notInName = regexp.MustCompile(`[^\pL\d]+`)
+var notInName = text.Pattern(`[^\pL\d]+`)
 
 // placeholder has the origin's step save the value, and returns what stands for it.
 func (s *session) placeholder(o origin, key string) string {
 	name, saved := o.call.saves[o.path]
 	if !saved {
-		stem := strings.Trim(notInName.ReplaceAllString(key, "_"), "_0123456789")
+		stem := strings.Trim(notInName().ReplaceAllString(key, "_"), "_0123456789")
 		if stem == "" || stem == scenario.CallID || stem == scenario.AgentID {
 			stem = "saved_" + cmp.Or(stem, "value")
 		}
