@@ -12,13 +12,14 @@ import (
 )
 
 // step runs a step of action.yml as a runner would, and returns its exit code, its outputs and the job's summary.
-func step(t *testing.T, name, verb, args string) (code int, outputs, summary string) {
+func step(t *testing.T, name, verb, args string, env ...string) (code int, outputs, summary string) {
 	t.Helper()
 	dir := t.TempDir()
 	script, _ := filepath.Abs("../../scripts/action")
 	cmd := exec.Command(script, name)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "RUNNER_TEMP="+dir, "RUNNER_OS=Linux", "RUNNER_ARCH=X64", "GITHUB_OUTPUT=outputs",
 		"GITHUB_STEP_SUMMARY=summary", "MCPQUAKE_BINARY=mcpquake", "MCPQUAKE_VERB="+verb, "MCPQUAKE_ARGS="+args)
+	cmd.Env = append(cmd.Env, env...)
 	said, _ := cmd.CombinedOutput()
 	t.Logf("%s", said)
 	read := func(name string) string {
