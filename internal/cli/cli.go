@@ -53,6 +53,7 @@ func Usage(err error) error {
 // Program runs root with the verbs on the process's arguments, and returns the
 // exit code. The context of a verb's command ends on the first interrupt.
 func Program(root *cobra.Command, verbs ...*cobra.Command) int {
+	preferUsersPython()
 	ctx, stop := watchSignals(root.Name())
 	defer stop()
 	return dispatch(ctx, assemble(root, verbs))

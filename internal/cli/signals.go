@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -30,9 +31,11 @@ func watchSignals(program string) (ctx context.Context, stop func()) {
 
 	stopSuspending := suspend.Watch()
 	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	var watchers sync.WaitGroup
+	if launcher := takeLauncher(); launcher != 0 {
+		watchers.Go(func() { followLauncher(ctx, launcher, cancel) })
+	}
+	watchers.Go(func() {
 		var first time.Time
 		for range interrupts {
 			if first.IsZero() {
@@ -43,12 +46,12 @@ func watchSignals(program string) (ctx context.Context, stop func()) {
 				os.Exit(exitInterrupted)
 			}
 		}
-	}()
+	})
 	return ctx, func() {
 		stopSuspending()
 		signal.Stop(interrupts)
 		close(interrupts)
-		<-done
 		cancel()
+		watchers.Wait()
 	}
 }
