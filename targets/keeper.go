@@ -170,7 +170,7 @@ func (k *Keeper) Close() (err error) {
 			}
 		}
 		engines.drop(k)
-		err = errors.Join(err, os.RemoveAll(k.dir))
+		err = errors.Join(err, RemoveFolder(k.dir))
 		k.watchdog.dismiss()
 	})
 	return err

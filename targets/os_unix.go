@@ -97,3 +97,6 @@ func shareOpenFilesLimit() {
 		_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit) // then they keep the shell's
 	}
 }
+
+// RemoveFolder removes a temporary folder.
+func RemoveFolder(dir string) error { return os.RemoveAll(dir) }

@@ -1,11 +1,15 @@
 package targets
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -187,3 +191,23 @@ func shareOpenFilesLimit() {}
 
 // listenBacklog is for each listener to choose.
 func listenBacklog() int { return math.MaxInt }
+
+// RemoveFolder removes a temporary folder. It waits, since a file stays while a process that is ending or a virus scanner holds it.
+// It removes each by name: os.RemoveAll asks for a kind of deletion that Wine lacks.
+func RemoveFolder(dir string) (err error) {
+	await([]int{0}, 3*time.Second, func(int) bool {
+		var paths []string
+		_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, unread error) error {
+			if unread == nil {
+				paths = append(paths, path)
+			}
+			return nil
+		})
+		err = nil
+		for _, path := range slices.Backward(paths) {
+			err = cmp.Or(err, os.Remove(path))
+		}
+		return err == nil
+	})
+	return err
+}

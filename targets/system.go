@@ -13,6 +13,7 @@ package targets
 //	handDown(cmd, files)        further files for a child, which ExtraFile finds again
 //	Become(argv, env)           runs another program in this one's place
 //	OpenFilesLimit()            how many descriptors a process may have
+//	RemoveFolder(dir)           removes a temporary folder
 //	listenBacklog()             how many connections may wait to be accepted
 //
 // A group is a process group on Unix, and a job object on Windows.

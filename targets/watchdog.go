@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"syscall"
-	"time"
 )
 
 const (
@@ -106,6 +105,5 @@ func WatchdogMain() {
 	for _, e := range engines {
 		_ = e.close()
 	}
-	// On Windows a file stays until the processes that are ending have let go of it.
-	await([]int{0}, time.Second, func(int) bool { return os.RemoveAll(first.Dir) == nil })
+	_ = RemoveFolder(first.Dir)
 }

@@ -19,6 +19,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/mcpquake/mcpquake/targets"
 )
 
 // Proxy stands behind one server, across its restarts. Calling, Reach, Spent, Started and Close work on a nil one.
@@ -110,7 +112,7 @@ func (p *Proxy) Close() error {
 	p.cut(func(*link) bool { return true })
 	p.tasks.Wait()
 	p.transport.CloseIdleConnections()
-	return os.RemoveAll(p.folder)
+	return targets.RemoveFolder(p.folder)
 }
 
 // listen gives each connection to a new loopback port to serve, on a goroutine of its own.

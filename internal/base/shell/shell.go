@@ -17,7 +17,7 @@ func Join(words ...string) string {
 
 var (
 	plainInSh  = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-	plainInCmd = regexp.MustCompile(`^[\w+=:./\\-]+$`)
+	plainInCmd = regexp.MustCompile(`^[\w+=:,./\\-]+$`)
 	// beforeQuote finds the backslashes that a Windows program would read as escapes.
 	beforeQuote = regexp.MustCompile(`(\\*)("|$)`)
 	cmdSpecial  = regexp.MustCompile(`["&|<>^%()]`)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -69,7 +68,7 @@ func (s *Server) Survey(ctx context.Context, enough func(*survey.Survey) bool) (
 		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
 		_ = own.Shutdown(closing) // the keeper ends whatever this leaves
-		err = s.set.Scrubbed(errors.Join(err, s.set.Keeper.End(owner), os.RemoveAll(folder)))
+		err = s.set.Scrubbed(errors.Join(err, s.set.Keeper.End(owner), targets.RemoveFolder(folder)))
 	}()
 	if err := own.SetServer(name, server); err != nil {
 		return nil, err

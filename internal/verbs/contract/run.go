@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/observe"
 	probes "github.com/mcpquake/mcpquake/internal/engine/probe"
+	"github.com/mcpquake/mcpquake/targets"
 
 	"github.com/mcpquake/mcpquake/internal/base/leave"
 	"github.com/mcpquake/mcpquake/internal/base/text"
@@ -110,7 +110,7 @@ func (s *session) play(ctx context.Context, f *File, display *progress.Display) 
 	if s.folder, err = toolargs.NewFolder(); err != nil {
 		return err
 	}
-	defer os.RemoveAll(s.folder)
+	defer targets.RemoveFolder(s.folder)
 	names := map[string]int{}
 	for _, t := range f.trials(s.tools) {
 		name := text.Line(t.kind+": "+t.label, maxLine)
