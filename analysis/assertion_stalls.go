@@ -31,3 +31,9 @@ func (a Assertion) stallsExplain(arm, part results.Arm, value float64) bool {
 func (a Assertion) machineExplains(c results.Calls) bool {
 	return a.metric == errorsMetric && c.FailedBy.Machine > 0 && a.holds(100*float64(c.Failed+c.Shed-c.FailedBy.Machine)/float64(c.OK+c.Failed+c.Shed))
 }
+
+// lagExplains reports whether a limit on latency would have held without the generator's own lateness.
+func (a Assertion) lagExplains(g *results.Generator, ms float64) bool {
+	lag := g.OwnLag(a.percentile, ms)
+	return a.metric == latencyMetric && lag > 0 && a.holds(max(ms-lag, 0))
+}

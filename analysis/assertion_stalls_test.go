@@ -70,3 +70,26 @@ func TestLoadThatWentMissingFailsNoThroughput(t *testing.T) {
 		}
 	}
 }
+
+func TestOurOwnLagIsNotHeldAgainstAServer(t *testing.T) {
+	for _, c := range []struct {
+		expr string
+		lag  float64
+		want results.Verdict
+	}{
+		{"p99<20ms", 15, results.Inconclusive},
+		{"p99<5ms", 15, results.Fail},
+		{"p99<24ms", 2, results.Fail},
+		{"p50<1ms", 15, results.Fail},
+		{"p99<30ms", 15, results.Pass},
+	} {
+		a, err := ParseAssertion(c.expr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		arm := results.Arm{Latency: results.Latency{P50: 3, P99: 25, Samples: 1000}, Generator: &results.Generator{LagP50MS: 0.1, LagP99MS: c.lag}}
+		if got := a.Judge(arm); got.Verdict != c.want {
+			t.Errorf("%s with a lag of %v ms is %s, %q; want %s", c.expr, c.lag, got.Verdict, got.Summary, c.want)
+		}
+	}
+}

@@ -7,13 +7,16 @@ import (
 	"time"
 )
 
+// Play is a journey, or the rest of one.
+type Play func(*Agent) (journey int, err error)
+
 // Agents describes a load of journeys: sequences of calls, with pauses between them.
 type Agents struct {
 	// Journeys names them, for their figures.
 	Journeys []string
 	// Play takes one agent through a journey, and returns that journey's index. An
 	// error that wraps ErrCancelled means that it was cut short. It is called from many goroutines at once.
-	Play func(*Agent) (journey int, err error)
+	Play Play
 	// Ramp is the time over which a closed loop's new agents start, so that they do not
 	// move in step. It takes at most a quarter of a stage.
 	Ramp time.Duration
@@ -36,6 +39,12 @@ type Agent struct {
 	worker *worker
 	// next has the time at which the next call is due, if anything has set one.
 	next sample
+
+	// The rest is not of a parallel branch.
+	began time.Duration
+	then  Play
+	wait  delay
+	seat  *seat
 }
 
 // Call makes one call of an operation, and returns its error. Once the grace is
@@ -57,20 +66,25 @@ func (a *Agent) Call(operation int, caller Caller) error {
 	return err
 }
 
-// Pause lasts for d, or until the grace is over.
+// errResting is what Rest gives a Play to return.
+var errResting = errors.New("the agent rests")
+
+// Rest has the journey go on with then after d, or once the grace is over. Meanwhile the agent
+// holds no goroutine. A Play returns what Rest does, at once.
+func (a *Agent) Rest(d time.Duration, then Play) (int, error) {
+	a.next, a.then = sample{due: a.worker.now() + d, paced: true, afterPause: true}, then
+	return 0, errResting
+}
+
+// Pause is Rest for a parallel branch, which keeps its goroutine.
 func (a *Agent) Pause(d time.Duration) {
 	if d <= 0 {
 		return
 	}
-	w := a.worker
-	if w.pause == nil {
-		w.pause = time.NewTimer(never)
-	}
-	a.next = sample{due: w.now() + d, paced: true, afterPause: true}
-	w.pause.Reset(d)
+	a.next = sample{due: a.worker.now() + d, paced: true, afterPause: true}
 	select {
-	case <-w.pause.C:
-	case <-w.curfew:
+	case <-time.After(d):
+	case <-a.worker.curfew:
 	}
 }
 
@@ -79,7 +93,7 @@ func (a *Agent) Parallel(n int, branch func(i int, a *Agent) error) (err error) 
 	errs := make([]error, n)
 	var branches sync.WaitGroup
 	for i := range n {
-		forked := &Agent{a.worker.newWorker(), a.next}
+		forked := &Agent{worker: a.worker.newWorker(), next: a.next}
 		branches.Go(func() {
 			defer forked.worker.timeout.release()
 			errs[i] = branch(i, forked)
@@ -103,16 +117,33 @@ func (a *Agent) Progress(operation int, first, silence time.Duration) {
 	})
 }
 
-// play makes and records the journey of an agent that has been admitted.
-func (w *worker) play(s sample) sample {
-	journey, err := w.agents.Play(&Agent{w, s})
+// play takes an agent to its next rest, or to its journey's end, which it records.
+func (w *worker) play(a *Agent) (s sample, over bool) {
+	a.worker = w
+	journey, err := a.then(a)
+	if errors.Is(err, errResting) {
+		a.wait = delay{a.next.due, w.curfew, a}
+		w.later(&a.wait)
+		return s, false
+	}
+	s.due, s.sent = a.began, a.began
 	s.ended, s.outcome = w.now(), w.outcomeOf(err)
 	w.present.down()
 	w.recorder.edit(func(t *Totals) {
 		within := w.recorder.window.holds(s.ended)
-		t.Journeys[journey].count(s, s.ended-min(s.due, s.sent), within, within)
+		t.Journeys[journey].count(s, s.ended-a.began, within, within)
 	})
-	return s
+	return s, true
+}
+
+func (a *Agent) resume(w *worker) {
+	switch last, over := w.play(a); {
+	case !over:
+	case a.seat == nil:
+		w.crew.underWay.Done()
+	case !a.seat.holdsBack(w, last):
+		a.seat.resume(w)
+	}
 }
 
 // setCurfew ends the pauses once the grace is over or the run is stopped. The schedule
@@ -125,8 +156,10 @@ func (r *run) setCurfew(end time.Duration) (finish func()) {
 	if n := len(r.Stages); n > 0 && r.Stages[n-1].Duration == 0 {
 		grace = never // A number of agents was asked for, so each of them finishes.
 	}
-	left := make(chan struct{})
+	left, called := make(chan struct{}), make(chan struct{})
 	go func() {
+		defer close(called)
+		defer r.wake()
 		defer close(r.curfew)
 		select {
 		case <-time.After(grace):
@@ -137,7 +170,7 @@ func (r *run) setCurfew(end time.Duration) (finish func()) {
 	}()
 	return func() {
 		close(left)
-		<-r.curfew
+		<-called
 	}
 }
 

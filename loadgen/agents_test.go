@@ -76,15 +76,33 @@ func TestASwampedGeneratorShedsAndEndsOnTime(t *testing.T) {
 }
 
 // tour is three calls of 10 ms, each followed by a pause.
-func tour(pause time.Duration) func(*Agent) (int, error) {
-	return func(a *Agent) (int, error) {
-		for range 3 {
+func tour(pause time.Duration) Play {
+	var from func(call int) Play
+	from = func(call int) Play {
+		return func(a *Agent) (int, error) {
+			if call == 3 {
+				return 0, nil
+			}
 			if err := a.Call(0, taking(10*ms)); err != nil {
 				return 0, err
 			}
-			a.Pause(pause)
+			return a.Rest(pause, from(call+1))
 		}
-		return 0, nil
+	}
+	return from(0)
+}
+
+func TestRestingAgentsShareAFewGoroutines(t *testing.T) {
+	var mu sync.Mutex
+	workers := map[*worker]bool{}
+	got, _ := simulateAgents(t, Agents{Ramp: time.Second, Grace: time.Hour, Play: func(a *Agent) (int, error) {
+		mu.Lock()
+		workers[a.worker] = true
+		mu.Unlock()
+		return tour(time.Second)(a)
+	}}, Stage{Concurrency: 1000, Duration: 4 * time.Second})
+	if got.PeakAgents != 1000 || got.Journeys[0].Cancelled > 0 || len(workers) > 50 {
+		t.Errorf("%d agents took %d workers: %+v", got.PeakAgents, len(workers), got.Journeys[0])
 	}
 }
 

@@ -31,7 +31,10 @@ type closedLoop struct {
 // runClosed returns when the stage makes no more calls, with that time. The loop is nil for a rest.
 func (r *run) runClosed(s span) (time.Duration, *closedLoop) {
 	loop := &closedLoop{span: s, over: make(chan struct{})}
-	loop.end = sync.OnceFunc(func() { close(loop.over) })
+	loop.end = sync.OnceFunc(func() {
+		close(loop.over)
+		r.wake()
+	})
 	defer loop.end()
 
 	size := s.Concurrency
@@ -39,21 +42,12 @@ func (r *run) runClosed(s span) (time.Duration, *closedLoop) {
 		size = int(min(int64(max(size, 1)), s.Calls))
 	}
 	taken := len(r.seats)
-	for seat := range size {
+	for place := range size {
 		var empty time.Duration
-		if seat >= taken {
-			r.seats, empty = append(r.seats, nil), r.stagger(s, seat-taken, size-taken)
+		if place >= taken {
+			r.seats, empty = append(r.seats, nil), r.stagger(s, place-taken, size-taken)
 		}
-		previous, vacated := r.seats[seat], make(chan struct{})
-		r.seats[seat] = vacated
-		r.workers.Go(func() {
-			defer close(vacated)
-			if previous != nil {
-				<-previous
-			}
-			loop.wait(empty)
-			r.newWorker().repeat(loop)
-		})
+		r.take(place, loop, empty)
 	}
 
 	timer := time.NewTimer(s.until - r.now())
@@ -91,43 +85,76 @@ func (l *closedLoop) claim(now time.Duration) bool {
 	return n <= l.Calls
 }
 
-// wait lasts for d, or until the stage is over.
-func (l *closedLoop) wait(d time.Duration) {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-l.over:
-		}
-	}
+// seat is one place in a closed loop, for one stage.
+type seat struct {
+	loop   *closedLoop
+	wait   delay
+	retry  time.Duration
+	worked bool
+	// heir is the next stage's, which begins once this one has left.
+	left bool
+	heir *seat
 }
 
-func (w *worker) repeat(loop *closedLoop) {
-	defer w.timeout.release()
-	var retry time.Duration
+// take gives a place to a stage, once the last stage has left it and it has been empty for that long.
+func (r *run) take(place int, loop *closedLoop, empty time.Duration) {
+	s := &seat{loop: loop}
+	s.wait = delay{r.now() + empty, loop.over, s}
+	r.crew.underWay.Add(1)
+	r.seating.Lock()
+	defer r.seating.Unlock()
+	if previous := r.seats[place]; previous != nil && !previous.left {
+		previous.heir = s
+	} else {
+		r.later(&s.wait)
+	}
+	r.seats[place] = s
+}
+
+// resume calls again and again, until the stage is over or the seat must wait.
+func (s *seat) resume(w *worker) {
+	now := w.now()
+	for ; !w.stopped() && s.loop.claim(now); now = w.now() {
+		s.worked = true
+		last, over := w.work(w.admit(), sample{due: now, sent: now}, s)
+		if !over || s.holdsBack(w, last) {
+			return
+		}
+	}
+	s.leave(w.run, now)
+}
+
+// holdsBack reports whether the seat has gone to wait after a failure.
+func (s *seat) holdsBack(w *worker, last sample) bool {
+	if last.outcome == succeeded {
+		s.retry = 0
+	}
+	if last.outcome != failed {
+		return false
+	}
 	longest := longestRetry
 	if w.agents != nil {
 		longest = longestReturn
 	}
-	worked := false
-	now := w.now()
-	for ; !w.stopped() && loop.claim(now); now = w.now() {
-		worked = true
-		s := w.work(w.admit(), sample{due: now, sent: now})
-		if s.outcome == succeeded {
-			retry = 0
-			continue
-		}
-		if s.outcome == cancelled {
-			continue
-		}
-		retry = min(max(2*retry, shortestRetry), longest)
-		loop.wait(retry - (s.ended - s.sent))
+	s.retry = min(max(2*s.retry, shortestRetry), longest)
+	s.wait.until = w.now() + s.retry - (last.ended - last.sent)
+	w.later(&s.wait)
+	return true
+}
+
+func (s *seat) leave(r *run, now time.Duration) {
+	defer r.crew.underWay.Done()
+	if s.worked {
+		s.loop.mu.Lock()
+		s.loop.left++
+		s.loop.endsSum += float64(now)
+		s.loop.mu.Unlock()
 	}
-	if worked {
-		loop.mu.Lock()
-		defer loop.mu.Unlock()
-		loop.left++
-		loop.endsSum += float64(now)
+	r.seating.Lock()
+	defer r.seating.Unlock()
+	s.left = true
+	if s.heir != nil {
+		r.later(&s.heir.wait)
 	}
 }
 

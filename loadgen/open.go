@@ -2,32 +2,12 @@ package loadgen
 
 import (
 	"math"
-	"sync/atomic"
 	"time"
 )
-
-// trimEvery is how long workers that a burst needed are kept.
-const trimEvery = 5 * time.Second
 
 // leeway is how early a call may go, timed from its send. Waking costs tens of
 // microseconds on a virtual machine, so at high rates calls share a wake-up.
 const leeway = 100*time.Microsecond - 1
-
-// job is a call for an open loop's worker, or its dismissal.
-type job struct {
-	n       int64
-	due     time.Duration
-	dismiss bool
-}
-
-// crew is the workers of the open loops. Only the pacing goroutine hires and dismisses.
-type crew struct {
-	jobs chan job
-	busy atomic.Int64
-
-	size, recentPeak int64
-	trimmedAt        time.Duration
-}
 
 // The generator is swamped once it is this far behind, in time and in calls. A stall at
 // a modest rate is not that: its calls are still sent, and timed from when they were due.
@@ -86,7 +66,8 @@ func (r *run) runOpen(s span) time.Duration {
 		case underWay >= room:
 			r.shed(1, underWay < limit)
 		default:
-			r.dispatch(due)
+			r.crew.underWay.Add(1)
+			r.assign(job{n: r.admit(), due: due})
 		}
 	}
 }
@@ -119,38 +100,6 @@ func (r *run) await(alarm *alarm, t time.Duration, release <-chan struct{}) bool
 		}
 	}
 	return !r.stopped() && !closed(release)
-}
-
-func (r *run) dispatch(due time.Duration) {
-	n, c := r.admit(), &r.crew
-	busy := c.busy.Add(1)
-	if busy > c.size {
-		c.size++
-		r.workers.Go(r.newWorker().serve)
-	}
-	c.jobs <- job{n: n, due: due}
-
-	c.recentPeak = max(c.recentPeak, busy)
-	if due-c.trimmedAt >= trimEvery {
-		// One at a time, or dismissing them would itself delay the schedule.
-		if c.size > 2*c.recentPeak {
-			c.size--
-			c.jobs <- job{dismiss: true}
-		} else {
-			c.recentPeak, c.trimmedAt = 0, due
-		}
-	}
-}
-
-func (w *worker) serve() {
-	defer w.timeout.release()
-	for j := range w.crew.jobs {
-		if j.dismiss {
-			return
-		}
-		w.work(j.n, sample{due: j.due, sent: w.now(), paced: true})
-		w.crew.busy.Add(-1)
-	}
 }
 
 // openElapsed is Totals.Elapsed for a schedule of the given length, by whose

@@ -23,7 +23,6 @@ type run struct {
 	calls    context.Context
 	start    time.Time
 	recorder *recorder
-	workers  sync.WaitGroup
 
 	scheduled atomic.Int64
 	// inFlight counts calls and present agents. admitted is the one that a stage's Concurrency is about.
@@ -32,9 +31,11 @@ type run struct {
 	// curfew is closed when agents must leave.
 	curfew chan struct{}
 
-	crew crew
-	// seats holds, for each place in a closed loop, a channel that its latest worker closes on leaving.
-	seats []chan struct{}
+	crew      crew
+	timetable timetable
+	// seats holds the latest seat of each place in a closed loop. seating guards their left and heir.
+	seats   []*seat
+	seating sync.Mutex
 }
 
 // Run makes the calls that the options describe, and returns when all have
@@ -52,7 +53,7 @@ func newRun(ctx context.Context, options Options) *run {
 	if options.Pacer == nil {
 		options.Pacer = Even(0)
 	}
-	return &run{Options: options, calls: ctx, recorder: newRecorder(options.Operations, windowOf(options.Stages)), crew: crew{jobs: make(chan job, 1024)}}
+	return &run{Options: options, calls: ctx, recorder: newRecorder(options.Operations, windowOf(options.Stages))}
 }
 
 func (r *run) execute() Totals {
@@ -83,9 +84,8 @@ func (r *run) execute() Totals {
 		}
 	}
 	okOnTime := r.recorder.succeeded()
-	close(r.crew.jobs)
 	finishCurfew := r.setCurfew(end)
-	r.workers.Wait()
+	r.crew.finish()
 	finishCurfew()
 	finishIntervals()
 
@@ -146,7 +146,7 @@ type worker struct {
 	*run
 	shard   *shard
 	timeout callTimeout
-	pause   *time.Timer // made by an agent's first pause
+	jobs    chan job // made when it first rests
 }
 
 func (r *run) newWorker() *worker {
@@ -162,16 +162,17 @@ func (r *run) admit() int64 {
 	return r.number()
 }
 
-// work makes the call, or the journey, that has been admitted.
-func (w *worker) work(n int64, s sample) sample {
+// work makes the call, or begins the journey, that has been admitted. The seat is nil in an open loop.
+// If the journey is not over, its agent has gone to wait, and has taken the seat along.
+func (w *worker) work(n int64, s sample, from *seat) (_ sample, over bool) {
 	if w.agents != nil {
-		return w.play(s)
+		return w.play(&Agent{next: s, began: min(s.due, s.sent), then: w.agents.Play, seat: from})
 	}
 	if w.mix != nil {
 		s.operation = int32(w.mix.Operation(n))
 	}
 	s, _ = w.call(w.caller, n, s)
-	return s
+	return s, true
 }
 
 // call makes and records one call that counts as in flight.

@@ -184,6 +184,7 @@ type Generator struct {
 	CPUMicrosPerCall float64 `json:"cpu_us_per_call"`
 	PeakRSSBytes     int64   `json:"peak_rss_bytes"`
 	LagP50MS         float64 `json:"lag_p50_ms"`
+	LagP90MS         float64 `json:"lag_p90_ms,omitempty"`
 	LagP99MS         float64 `json:"lag_p99_ms"`
 	// Late counts the calls that it shed because it could not send that fast.
 	Late int64 `json:"late,omitempty"`

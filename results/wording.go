@@ -256,6 +256,8 @@ func (r *Result) remarks() []string {
 	for _, arm := range r.Arms {
 		if arm.Generator != nil && arm.Generator.Limit != "" {
 			limits.add(arm.Generator.Limit, arm.Name)
+		} else if p99 := arm.Latency.trusted()[2]; p99 > 0 && arm.Generator.OwnLag(99, p99) > 0 {
+			limits.add("mcpquake itself ran "+text.Millis(arm.Generator.LagP99MS)+" late at p99, which is a fair part of that latency", arm.Name)
 		}
 	}
 	var lines []string

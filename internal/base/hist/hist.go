@@ -95,3 +95,29 @@ func (l Lazy) GobEncode() ([]byte, error) { return l.MarshalText() }
 
 // GobDecode is UnmarshalText.
 func (l *Lazy) GobDecode(text []byte) error { return l.UnmarshalText(text) }
+
+// Counts is the places of a histogram that hold anything, each with its count. Compressing a histogram takes a
+// millisecond and a megabyte, which a process that is timing calls cannot spare.
+type Counts [][2]int64
+
+// CountsOf lists what h holds.
+func CountsOf(h *hdr.Histogram) (counts Counts) {
+	for index, n := range h.Export().Counts {
+		if n > 0 {
+			counts = append(counts, [2]int64{int64(index), n})
+		}
+	}
+	return counts
+}
+
+// Histogram reverses CountsOf. Lists may be joined first.
+func (c Counts) Histogram() (*hdr.Histogram, error) {
+	whole := New().Export()
+	for _, pair := range c {
+		if pair[0] < 0 || pair[0] >= int64(len(whole.Counts)) {
+			return nil, fmt.Errorf("damaged histogram: it has no place %d", pair[0])
+		}
+		whole.Counts[pair[0]] += pair[1]
+	}
+	return hdr.Import(whole), nil
+}

@@ -25,6 +25,11 @@ type agent struct {
 	row     []string
 	crowd   *crowd
 	member  *member
+	// dice is the steps'. The agent is at a step, which it has yet to take left more times, and then goes to next.
+	dice       dice
+	at         *step
+	left, next int
+	goOn       loadgen.Play // a method value, made once
 
 	mu    sync.Mutex // guards the fields below, which parallel steps and handlers share
 	saved map[string]string
@@ -60,9 +65,9 @@ func (s *service) play(on *loadgen.Agent) (journeyIndex int, err error) {
 	a := &agent{service: s, crowd: s.client().(*crowd)}
 	a.number, a.journey, a.row = s.script.deal()
 	a.user = int((a.number - 1) % int64(s.plan.Users))
-	d := dice{*rand.NewPCG(uint64(s.plan.Seed), uint64(a.number))}
-	a.delays = d.split()
-	vanishes := d.draw() < a.journey.Vanish && !a.crowd.shared
+	a.dice, a.goOn = dice{*rand.NewPCG(uint64(s.plan.Seed), uint64(a.number))}, a.advance
+	a.delays = a.dice.split()
+	vanishes := a.dice.draw() < a.journey.Vanish && !a.crowd.shared
 
 	if a.member, err = a.crowd.join(a.user, a.handlers(a.journey.answers, 0), a.journey.Listen, vanishes); err != nil {
 		if errors.Is(err, pool.ErrClosed) {
@@ -74,18 +79,40 @@ func (s *service) play(on *loadgen.Agent) (journeyIndex int, err error) {
 		s.script.vanished.Add(1)
 	}
 	a.announce(journal.AgentBegan, vanishes)
-	defer a.announce(journal.AgentLeft, vanishes)
-	defer a.crowd.leave(a.member)
-
 	for _, upstream := range a.journey.upstreams {
-		if !s.plan.PerCall && !a.crowd.shared && err == nil {
-			err = on.Call(handshakeFigures, handshake{a, upstream})
+		if s.plan.PerCall || a.crowd.shared {
+			break
+		}
+		if err := on.Call(handshakeFigures, handshake{a, upstream}); err != nil {
+			return a.leave(err)
 		}
 	}
-	for i := 0; i < len(a.journey.steps) && err == nil; i++ {
-		err = a.take(on, &a.journey.steps[i], &d)
+	return a.advance(on)
+}
+
+// advance takes the steps up to the next pause.
+func (a *agent) advance(on *loadgen.Agent) (journeyIndex int, _ error) {
+	for a.left > 0 || a.next < len(a.journey.steps) {
+		if a.left <= 0 {
+			a.at = &a.journey.steps[a.next]
+			a.left, a.next = a.at.Repeat.At(a.dice.draw()), a.next+1
+			continue
+		}
+		a.left--
+		if err := a.take(on, a.at, &a.dice); err != nil {
+			return a.leave(err)
+		}
+		if pause := a.at.Think.At(a.dice.draw()); pause > 0 {
+			return on.Rest(pause, a.goOn)
+		}
 	}
-	return a.journey.index, err
+	return a.leave(nil)
+}
+
+func (a *agent) leave(outcome error) (journeyIndex int, _ error) {
+	a.crowd.leave(a.member)
+	a.announce(journal.AgentLeft, a.member.vanishes)
+	return a.journey.index, outcome
 }
 
 func (a *agent) announce(kind journal.Kind, vanishes bool) {
@@ -98,24 +125,19 @@ func (a *agent) announce(kind journal.Kind, vanishes bool) {
 	}
 }
 
+// take takes a step once.
 func (a *agent) take(on *loadgen.Agent, st *step, d *dice) (err error) {
-	for range st.Repeat.At(d.draw()) {
-		switch {
-		case a.client() != Client(a.crowd):
-			err = loadgen.ErrCancelled // Its host has shut down.
-		case st.branches != nil:
-			err = a.takeAll(on, st.branches, d)
-		case st.request.Method != "":
-			for c := (&stepCall{agent: a, step: st, on: on, more: true}); c.more && err == nil; {
-				err = on.Call(st.figures, c)
-			}
+	switch {
+	case a.client() != Client(a.crowd):
+		return loadgen.ErrCancelled // Its host has shut down.
+	case st.branches != nil:
+		return a.takeAll(on, st.branches, d)
+	case st.request.Method != "":
+		for c := (&stepCall{agent: a, step: st, on: on, more: true}); c.more && err == nil; {
+			err = on.Call(st.figures, c)
 		}
-		if err != nil {
-			return err
-		}
-		on.Pause(st.Think.At(d.draw()))
 	}
-	return nil
+	return err
 }
 
 func (a *agent) takeAll(on *loadgen.Agent, branches []step, d *dice) error {
@@ -123,7 +145,16 @@ func (a *agent) takeAll(on *loadgen.Agent, branches []step, d *dice) error {
 	for i := range own {
 		own[i] = d.split()
 	}
-	return on.Parallel(len(branches), func(i int, on *loadgen.Agent) error { return a.take(on, &branches[i], &own[i]) })
+	return on.Parallel(len(branches), func(i int, on *loadgen.Agent) error {
+		st, d := &branches[i], &own[i]
+		for range st.Repeat.At(d.draw()) {
+			if err := a.take(on, st, d); err != nil {
+				return err
+			}
+			on.Pause(st.Think.At(d.draw()))
+		}
+		return nil
+	})
 }
 
 // value returns the JSON that a placeholder stands for in a call.

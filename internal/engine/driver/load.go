@@ -12,6 +12,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/hist"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/loadgen"
+	"github.com/mcpquake/mcpquake/pool"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -25,6 +26,11 @@ func (s *service) Discover(q Question, found *Discovery) error {
 		if words := s.stderr[q.Upstream].String(); words != "" {
 			err = fmt.Errorf("%w; its stderr ends:\n%s", err, words)
 		}
+	}
+	// An error would lose its type on its way to the runner.
+	if refused, ok := errors.AsType[*pool.TransportError](err); ok && refused.Status != 0 {
+		found.Refusal, found.Status = s.scrubbed(err).Error(), refused.Status
+		return nil
 	}
 	if err != nil {
 		return s.scrubbed(err)
@@ -91,13 +97,13 @@ func (s *service) keepInterval(i loadgen.Interval) {
 	if n := len(s.intervals); n == backlog {
 		last := s.intervals[n-1]
 		s.intervals = s.intervals[:n-1]
-		// It was encoded here, so it decodes.
-		latency, _ := hist.Decode(last.Latency)
+		// They were counted here, so they fit.
+		latency, _ := last.Counts.Histogram()
 		latency.Merge(i.Latency)
 		i = loadgen.Interval{At: last.At, Length: last.Length + i.Length, Scheduled: last.Scheduled + i.Scheduled, OK: last.OK + i.OK,
 			Failed: last.Failed + i.Failed, Cancelled: last.Cancelled + i.Cancelled, Shed: last.Shed + i.Shed, InFlight: i.InFlight, Latency: latency}
 	}
-	s.intervals = append(s.intervals, Interval{i.At, i.Length, i.Scheduled, i.OK, i.Failed, i.Cancelled, i.Shed, i.InFlight, hist.Encode(i.Latency)})
+	s.intervals = append(s.intervals, Interval{i.At, i.Length, i.Scheduled, i.OK, i.Failed, i.Cancelled, i.Shed, i.InFlight, "", hist.CountsOf(i.Latency)})
 }
 
 // Release lets a held load end at its duration.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/mcpquake/mcpquake/internal/base/hist"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/marker"
 	"github.com/mcpquake/mcpquake/loadgen"
@@ -77,6 +78,9 @@ type Credential struct {
 type Discovery struct {
 	Protocol string
 	Server   string
+	// Refusal is set, with the HTTP Status, if the server turned the client away.
+	Refusal string
+	Status  int
 	// Redirect is set if each request is sent on to another path.
 	Redirect string
 	// Tools is a JSON array of mcp.Tool.
@@ -123,7 +127,9 @@ type Totals struct {
 type Interval struct {
 	At, Length                                       time.Duration
 	Scheduled, OK, Failed, Cancelled, Shed, InFlight int64
-	Latency                                          string
+	// An older driver fills Latency in place of Counts.
+	Latency string
+	Counts  hist.Counts
 }
 
 // News is all that has happened since the last poll.

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -34,9 +36,12 @@ func (g *Generator) Discover(ctx context.Context, length upstream.CallLength) er
 		var found driver.Discovery
 		var tools []mcp.Tool
 		ask := func() error {
-			tools = nil
+			tools, found = nil, driver.Discovery{}
 			if err := g.await(ctx, "Discover", driver.Question{Upstream: u.Index, Tools: needsTools}, &found, nil); err != nil {
 				return err
+			}
+			if found.Status != 0 {
+				return refusal{found.Refusal, found.Status}
 			}
 			return json.Unmarshal(found.Tools, &tools)
 		}
@@ -77,8 +82,7 @@ func (g *Generator) askUntil(ctx context.Context, ask func() error, listed func(
 			first = nil
 		}
 		// Waiting cures no 401.
-		refused := err != nil && strings.Contains(err.Error(), "401")
-		if err == nil && listed() || refused || g.SubjectRunning == nil || !g.SubjectRunning() || time.Now().After(deadline) {
+		if err == nil && listed() || unauthorized(err) || g.SubjectRunning == nil || !g.SubjectRunning() || time.Now().After(deadline) {
 			return first
 		}
 		select {
@@ -89,8 +93,18 @@ func (g *Generator) askUntil(ctx context.Context, ask func() error, listed func(
 	}
 }
 
-// unauthorized reads the text, which is all that comes back from the driver.
-func unauthorized(err error) bool { return strings.Contains(err.Error(), "HTTP 401") }
+// refusal is an HTTP status that ended a discovery.
+type refusal struct {
+	words  string
+	status int
+}
+
+func (r refusal) Error() string { return r.words }
+
+func unauthorized(err error) bool {
+	refused, _ := errors.AsType[refusal](err)
+	return refused.status == http.StatusUnauthorized
+}
 
 func hintFor(u *upstream.Server, err error) string {
 	if unauthorized(err) && u.Credentials.MadeUp() {

@@ -97,10 +97,15 @@ func (g *Generator) Poll() error {
 		i := loadgen.Interval{At: encoded.At, Length: encoded.Length, Scheduled: encoded.Scheduled, OK: encoded.OK,
 			Failed: encoded.Failed, Cancelled: encoded.Cancelled, Shed: encoded.Shed, InFlight: encoded.InFlight}
 		var err error
-		if i.Latency, err = hist.Decode(encoded.Latency); err != nil {
+		if encoded.Latency != "" {
+			i.Latency, err = hist.Decode(encoded.Latency)
+		} else {
+			i.Latency, err = encoded.Counts.Histogram()
+		}
+		if err != nil {
 			return fmt.Errorf("from the driver: %w", err)
 		}
-		g.timeline.add(i, encoded.Latency, handshakes-g.handshakes)
+		g.timeline.add(i, handshakes-g.handshakes)
 		g.handshakes = handshakes
 		g.succeeded = g.succeeded || i.OK > 0
 		ended := i.OK + i.Failed + i.Cancelled

@@ -118,7 +118,7 @@ func (s Slice) Arm(name string) results.Arm {
 		Calls:      results.Calls{Scheduled: s.Scheduled, OK: s.OK, Failed: s.Failed, Cancelled: s.Cancelled, Shed: s.Shed},
 		Latency:    results.LatencyOf(latency),
 		Histograms: results.Histograms{Latency: hist.Encode(latency), Service: hist.Encode(s.Service), Failed: hist.Encode(s.FailedLatency)},
-		Generator: &results.Generator{PeakRSSBytes: s.DriverRSS, LagP50MS: hist.Millis(lag, 50), LagP99MS: hist.Millis(lag, 99),
+		Generator: &results.Generator{PeakRSSBytes: s.DriverRSS, LagP50MS: hist.Millis(lag, 50), LagP90MS: hist.Millis(lag, 90), LagP99MS: hist.Millis(lag, 99),
 			CPUMicrosPerCall: float64(s.DriverCPU.Microseconds()) / float64(max(s.Scheduled-s.Shed, 1)), Late: s.Late, StalledMS: Millis(s.Stalled),
 			Limit: s.Limit(), Shortage: shortages[s.Shortage]},
 		Timeline: s.Timeline, Resources: s.resources(), Replicas: s.Replicas,

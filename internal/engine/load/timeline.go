@@ -1,6 +1,7 @@
 package load
 
 import (
+	"slices"
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/hist"
@@ -20,13 +21,12 @@ type timeline struct {
 
 type point struct {
 	results.Point
-	latency   string
+	latency   hist.Counts
 	intervals int
 }
 
-// add takes an interval, with its histogram also in encoded form.
-func (t *timeline) add(i loadgen.Interval, encoded string, handshakes int64) {
-	next := point{results.Point{AtMS: Millis(i.At), ForMS: Millis(i.Length), OK: i.OK, Failed: i.Failed + i.Shed, Handshakes: handshakes, InFlight: i.InFlight}, encoded, 1}
+func (t *timeline) add(i loadgen.Interval, handshakes int64) {
+	next := point{results.Point{AtMS: Millis(i.At), ForMS: Millis(i.Length), OK: i.OK, Failed: i.Failed + i.Shed, Handshakes: handshakes, InFlight: i.InFlight}, hist.CountsOf(i.Latency), 1}
 	if n := len(t.points); n > 0 && t.points[n-1].intervals < t.each {
 		t.points[n-1] = join(t.points[n-1], next)
 		return
@@ -48,11 +48,9 @@ func join(a, b point) point {
 	a.Handshakes += b.Handshakes
 	a.InFlight = b.InFlight
 	a.intervals += b.intervals
-	// Both were encoded by this program, so they decode.
-	latency, _ := hist.Decode(b.latency)
-	earlier, _ := hist.Decode(a.latency)
-	latency.Merge(earlier)
-	a.latency = hist.Encode(latency)
+	// Both were counted here, so they fit.
+	latency, _ := slices.Concat(a.latency, b.latency).Histogram()
+	a.latency = hist.CountsOf(latency)
 	a.P50MS, a.P99MS = hist.Millis(latency, 50), hist.Millis(latency, 99)
 	return a
 }
