@@ -104,8 +104,16 @@ func TestCasesOfNeighboursUnaffected(t *testing.T) {
 			g.over(call, outcome)
 		}
 	}
+	listing := func(outcome journal.Outcome) func(*behindGateway) {
+		return func(g *behindGateway) {
+			healthy(journal.OK)(g)
+			g.put(journal.Event{Kind: journal.Probed, Outcome: outcome, Text: "no", Probe: &journal.Probe{Sent: "tools/list", Took: time.Second}})
+		}
+	}
 	runGatewayCases(t, "neighbours-unaffected", journal.ProbeFrozen, []gatewayCase{
 		{"only the victim fails", results.Pass, "1 call succeeded while another server was frozen", healthy(journal.OK)},
+		{"its list fails", results.Fail, "tools/list got an error: no, while a was frozen", listing(journal.Errored)},
+		{"its list waits", results.Warn, "tools/list got nothing", listing(journal.TimedOut)},
 		{"refused", results.Fail, `a call to b failed with "no" while a was frozen`, healthy(journal.Errored)},
 		{"held up", results.Fail, "had no answer in 1.0", healthy(journal.TimedOut)},
 		{"held up by this machine", results.Inconclusive, "too busy", func(g *behindGateway) { healthy(journal.TimedOut)(g); g.stalled() }},
@@ -421,4 +429,34 @@ func TestEvidenceShowsTheDecidingEvents(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestCasesOfKeepsSessionState(t *testing.T) {
+	on := func(sessions ...int64) func(*behindGateway) {
+		return func(g *behindGateway) {
+			for _, session := range sessions {
+				g.whole(0, journal.Event{Session: session})
+			}
+		}
+	}
+	runGatewayCases(t, "keeps-session-state", journal.ProbeState, []gatewayCase{
+		{"one session", results.Pass, "3 calls in turn", on(1, 1, 1)},
+		{"a pool of sessions", results.Warn, "state is lost", on(1, 2, 1)},
+		{"a server without sessions", results.Skipped, "no session", on(0, 0)},
+		{"as promised", results.Skipped, "promises", func(g *behindGateway) { g.under(PerCall, journal.ProbeState); on(1, 2)(g) }},
+	})
+}
+
+func TestCasesOfLargeRepliesAreFreed(t *testing.T) {
+	keeping := func(each int64) func(*behindGateway) {
+		return func(g *behindGateway) {
+			for n := int64(0); n <= 1000; n += 10 {
+				g.put(journal.Event{Kind: journal.Probed, N: n, Probe: &journal.Probe{Bytes: 60e6 + n*each}})
+			}
+		}
+	}
+	runGatewayCases(t, "large-replies-are-freed", journal.ProbeLarge, []gatewayCase{
+		{"none is kept", results.Pass, "", keeping(0)},
+		{"each is kept", results.Fail, "each call of 500 kB leaves 500 kB", keeping(journal.LargeReply)},
+	})
 }

@@ -11,7 +11,7 @@ import (
 
 var neighboursCheck = gatewayCheck(definition{
 	name: "neighbours-unaffected",
-	rule: "Calls to a healthy server succeed while another is dead, frozen or slow.",
+	rule: "A healthy server's tools can be listed and called, by new clients too, while another is dead, frozen or slow.",
 	harm: "One broken server takes the others down for every user.",
 	fix:  "Keep locks, queues, breakers and health apart for each server.",
 	new: func(l *ledger) check {
@@ -48,8 +48,24 @@ func (k *neighbours) judgeRun(r *probeRun) {
 			k.flag(what, story...)
 		}
 	}
+	for _, e := range ofKind(r.events, journal.Probed, "") {
+		k.judgeNewcomer(e, struck[0], r.name)
+	}
 	if k.served > before {
 		k.states = append(k.states, r.name)
+	}
+}
+
+// judgeNewcomer only warns of a wait, since the subject may give up on the server before a host would on it.
+func (k *neighbours) judgeNewcomer(e, struck journal.Event, state string) {
+	if e.Probe == nil || e.Outcome == journal.OK || e.Outcome == journal.Cancelled {
+		return
+	}
+	what := fmt.Sprintf("%s got %s, while %s was %s", e.Probe.Sent, got(e), k.upstreams[struck.Upstream].Name, state)
+	if e.Outcome == journal.TimedOut {
+		k.warnSlow(e.At-e.Probe.Took, e.At, what, struck, e)
+	} else {
+		k.flag(what, struck, e)
 	}
 }
 

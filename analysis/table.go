@@ -61,6 +61,8 @@ var table = []definition{
 	callsOverlapCheck,
 	renewalCheck,
 	keepsCookiesCheck,
+	keepsStateCheck,
+	largeRepliesCheck,
 	gentleCheck,
 }
 

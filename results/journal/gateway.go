@@ -12,9 +12,14 @@ const (
 	// ProbeUsers makes plain calls for every user at once.
 	ProbeUsers = "users"
 	// These three call the other servers while one is in that state. An Afflicted says which.
+	// A Probed event has what came of a handshake and a list meanwhile.
 	ProbeDead   = "dead"
 	ProbeFrozen = "frozen"
 	ProbeSlow   = "slow"
+	// ProbeState makes calls in turn on one session of the front.
+	ProbeState = "state"
+	// ProbeLarge asks for many replies of LargeReply bytes. Each Probed event has their number so far in N, and the subject's Probe.Bytes.
+	ProbeLarge = "large"
 	// ProbeProgress calls a tool that reports progress.
 	ProbeProgress = "progress"
 	// ProbeQuestions calls tools that ask for an elicitation and for sampling.
@@ -54,6 +59,9 @@ const (
 
 // Quieted says that a subject has had time, since its last call, to end the servers that it started for its calls.
 const Quieted Kind = "quieted"
+
+// LargeReply is the size of a screenshot or a file.
+const LargeReply = 500_000
 
 // Direct is the Method of a CallStarted that goes past the subject.
 const Direct = "direct"

@@ -7,28 +7,27 @@ import (
 	"hash/crc32"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mcpquake/mcpquake/internal/engine/play"
+
 	"github.com/tidwall/gjson"
 
-	"github.com/mcpquake/mcpquake/internal/engine/driver"
-	"github.com/mcpquake/mcpquake/pool"
+	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 const (
 	toolsCall      = "tools/call"
 	progressMethod = "notifications/progress"
-	listChanged    = mcp.MethodNotificationToolsListChanged
+	listChanged    = "notifications/tools/list_changed"
 	// totalBase is added to a call's number to make the total of its progress, which no gateway strips.
 	totalBase = 1000
 )
 
-type arguments = map[string]any
+type arguments = bare.Object
 
 // call is one tool call. Its zero value is a plain one, which is answered at once.
 type call struct {
@@ -40,7 +39,7 @@ type call struct {
 	// within is how long it gets; by default, the prober's patience.
 	within time.Duration
 	// direct, if set, is a client that goes past the subject.
-	direct *pool.Client
+	direct *play.Line
 }
 
 func (p *prober) call(ctx context.Context, c call) error {
@@ -58,22 +57,24 @@ func (p *prober) call(ctx context.Context, c call) error {
 	case "wait":
 		e.Digest = &journal.Digest{Text: crc32.ChecksumIEEE([]byte(message)), Bytes: len(message), Blocks: 1}
 	}
-	encoded, err := json.Marshal(params)
-	if err != nil {
-		return err
-	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.within, p.patience))
 	defer cancel()
 	p.record(e)
-	result, err := client.Do(ctx, pool.Request{Method: toolsCall, Name: name, Params: encoded}, nil)
+	answer := client.Do(ctx, bare.Request{Method: toolsCall, Params: params, Schema: p.front.Tool(name).Get("inputSchema").Raw})
 	ended := journal.Event{Kind: journal.CallEnded, Call: e.Call, User: e.User, Upstream: e.Upstream,
-		Outcome: driver.OutcomeOf(ctx, err), Echo: p.marker.Find(result), Digest: digest(gjson.ParseBytes(result))}
+		Outcome: answer.Outcome, Echo: p.marker.Find([]byte(answer.Result.Raw)), Digest: digest(answer.Result)}
 	if ended.Digest != nil {
-		ended.Digest.Wrapped = p.wraps(e.Call, gjson.GetBytes(result, "content.#.text").Array())
+		ended.Digest.Wrapped = p.wraps(e.Call, answer.Result.Get("content.#.text").Array())
 	}
-	if err != nil {
-		ended.Text = p.servers.Secrets.Scrub(err.Error())
+	if answer.OK() {
+		p.record(ended)
+		return nil
 	}
+	if answer.Outcome == journal.Rejected || answer.Outcome == journal.InputRequired {
+		ended.Outcome = journal.Errored
+	}
+	err := play.Refusal{Method: toolsCall, Answer: answer}
+	ended.Text = p.servers.Secrets.Scrub(err.Error())
 	p.record(ended)
 	return err
 }
@@ -145,8 +146,11 @@ func digest(result gjson.Result) *journal.Digest {
 
 // overhear records a message of the server's, as the tap saw it.
 func (p *prober) overhear(message []byte, record func(journal.Event)) {
-	m := gjson.ParseBytes(message)
 	e := journal.Event{Kind: journal.ServerSent, Call: p.marker.Find(message)}
+	if e.Call == 0 && len(message) >= journal.LargeReply {
+		return
+	}
+	m := gjson.ParseBytes(message)
 	if e.Method = cmp.Or(m.Get("method").Str, m.Get("result.inputRequests.*.method").Str); e.Method != "" {
 		e.N = m.Get("params.progress").Int()
 		record(e)
@@ -157,40 +161,4 @@ func (p *prober) overhear(message []byte, record func(journal.Event)) {
 		p.mu.Unlock()
 		record(e)
 	}
-}
-
-// handlers record what reaches the front. Each answer names the call that its question did.
-func (p *prober) handlers() pool.Handlers {
-	asked := func(from pool.Peer, method string, question any) string {
-		encoded, _ := json.Marshal(question)
-		call := p.marker.Find(encoded)
-		p.record(journal.Event{Kind: journal.FrontGot, Method: method, Call: call, User: userOf(from)})
-		return p.mark(call)
-	}
-	return pool.Handlers{
-		Elicitation: func(_ context.Context, from pool.Peer, question mcp.ElicitationParams) (*mcp.ElicitationResult, error) {
-			return &mcp.ElicitationResult{ElicitationResponse: mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionAccept,
-				Content: arguments{"answer": asked(from, string(mcp.MethodElicitationCreate), question)}}}, nil
-		},
-		Sampling: func(_ context.Context, from pool.Peer, question mcp.CreateMessageParams) (*mcp.CreateMessageResult, error) {
-			return &mcp.CreateMessageResult{Model: "mcpquake", SamplingMessage: mcp.SamplingMessage{Role: mcp.RoleAssistant,
-				Content: mcp.NewTextContent(asked(from, string(mcp.MethodSamplingCreateMessage), question))}}, nil
-		},
-		Notification: func(from pool.Peer, method string, params []byte) {
-			e, fields := journal.Event{Kind: journal.FrontGot, Method: method, User: userOf(from)}, gjson.ParseBytes(params)
-			if method == progressMethod {
-				e.N, e.Echo = fields.Get("progress").Int(), p.callOf(e.User, fields.Get("progressToken").Int())
-				e.Call = cmp.Or(max(fields.Get("total").Int()-totalBase, 0), e.Echo)
-			}
-			if method == progressMethod || method == listChanged {
-				p.record(e)
-			}
-		},
-	}
-}
-
-// userOf is 0 on stdio, where a peer has no user.
-func userOf(peer pool.Peer) int {
-	user, _ := strconv.Atoi(peer.User)
-	return user
 }

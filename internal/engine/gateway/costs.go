@@ -3,31 +3,36 @@ package gateway
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
-	"github.com/mcpquake/mcpquake/internal/engine/subject"
-	"github.com/mcpquake/mcpquake/pool"
+	"github.com/mcpquake/mcpquake/analysis/leak"
+	"github.com/mcpquake/mcpquake/internal/engine/leftover"
+	"github.com/mcpquake/mcpquake/targets"
+
+	"github.com/mcpquake/mcpquake/internal/engine/bare"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
-	"github.com/mcpquake/mcpquake/targets/reference"
 )
 
 // overhead sends the direct calls through the tap too, so that only the subject differs.
 func (p *prober) overhead(ctx context.Context) error {
 	const warmUp, pairs, lasts = 5, 200, 1500 * time.Millisecond
 	server := p.behind[0]
-	if server.Protocol == reference.ModernOnly {
-		server.Protocol = ""
-	}
-	server.Env = append(slices.Clone(server.Env), p.servers.Keeper.Marker(subject.Owner))
-	clients, users, err := p.connect(server, 1, pool.Handlers{})
+	behind, err := p.enter(server)
 	if err != nil {
 		return err
 	}
-	defer leave(clients)
+	revision := mcpwire.NewestSession
+	if strings.HasPrefix(server.Protocol, bare.Modern) && !server.SSE {
+		revision = bare.Modern
+	}
+	direct := behind.Line(revision, 0)
+	defer direct.Close()
 	repeat := func(most int, within time.Duration) bool {
 		for began := time.Now(); most > 0 && time.Since(began) < within; most-- {
-			if p.call(ctx, call{direct: users[0]}) != nil || p.call(ctx, call{}) != nil {
+			if p.call(ctx, call{direct: direct}) != nil || p.call(ctx, call{}) != nil {
 				return false
 			}
 		}
@@ -38,6 +43,24 @@ func (p *prober) overhead(ctx context.Context) error {
 		p.begin(journal.ProbeOverhead, "")
 		repeat(pairs, lasts)
 	}
+	return nil
+}
+
+// large asks for replies that a subject would feel if it kept them.
+func (p *prober) large(ctx context.Context) error {
+	request := bare.Request{Method: toolsCall, Params: arguments{"name": p.toolName(0, "bytes"), "arguments": arguments{"n": journal.LargeReply}}}
+	leftover.Measurement{
+		Do: leftover.Each(func(int) bool {
+			ctx, cancel := context.WithTimeout(ctx, p.patience)
+			defer cancel()
+			return p.users[0].Do(ctx, request).OK()
+		}),
+		Read: func() (targets.Usage, error) { return targets.Measure(p.subject.PID()) },
+		For:  6 * time.Second, Longer: 20 * time.Second,
+		Record: func(held leak.Held) {
+			p.record(journal.Event{Kind: journal.Probed, N: held.N, Probe: &journal.Probe{Bytes: held.Bytes}})
+		},
+	}.Take(ctx)
 	return nil
 }
 

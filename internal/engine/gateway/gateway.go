@@ -27,6 +27,8 @@ type Options struct {
 	Observer *observe.Observer
 	// Tap puts a tap before a server, and says how to reach the server through it.
 	Tap func(*upstream.Set, *upstream.Server, tap.Options) (*tap.Tap, driver.Server, error)
+	// Revision is the one that the load spoke at the front.
+	Revision string
 	// MostCalls is how many calls in flight this machine's limits leave room for.
 	MostCalls int
 }
@@ -49,6 +51,7 @@ const gentle, neighbours, usersApart = "gentle-on-upstream", "neighbours-unaffec
 var probes = []probe{
 	{name: journal.ProbeOverhead, run: (*prober).overhead},
 	{name: journal.ProbeUsers, checks: []string{usersApart, "keeps-cookies"}, run: (*prober).everyUser},
+	{name: journal.ProbeState, checks: []string{"keeps-session-state"}, run: (*prober).state},
 	{name: journal.ProbeProgress, checks: []string{"progress-passes"}, tool: "progress", run: (*prober).progress},
 	{name: journal.ProbeNotices, checks: []string{"progress-passes", gentle}, tool: "change-tools", run: (*prober).notices},
 	{name: journal.ProbeQuestions, checks: []string{"server-requests-routed"}, tool: "elicit", run: (*prober).questions},
@@ -61,6 +64,7 @@ var probes = []probe{
 	{name: journal.ProbeRefusals, checks: []string{gentle}, obstacle: overStdio, run: refusing(503)},
 	{name: journal.ProbeRenewal, checks: []string{"renewal-loses-nothing"}, obstacle: overStdio, run: (*prober).renewal},
 	{name: journal.ProbeStreams, checks: []string{gentle}, obstacle: overStdio, run: (*prober).streams},
+	{name: journal.ProbeLarge, checks: []string{"large-replies-are-freed"}, tool: "bytes", run: (*prober).large},
 }
 
 // Suffice reports whether the probes give all the evidence that --only asks for, so that no load is needed.
@@ -108,14 +112,15 @@ type prober struct {
 func Run(ctx context.Context, opts Options) (err error) {
 	sc := opts.Scenario
 	p := &prober{Options: opts, marker: marker.New(), tokens: map[int][]int64{}, patience: max(sc.Timeout/2, min(sc.Timeout, 2*time.Second))}
-	stopFolding := p.fold()
+	stopWatching := p.Observer.WatchStalls()
 	defer func() {
 		err = errors.Join(err, p.end())
 		p.Observer.Record(journal.Event{Kind: journal.ProbeEnded})
-		err = errors.Join(err, stopFolding())
+		stopWatching()
+		err = errors.Join(err, p.Observer.FoldAll())
 	}()
-	// No probe begins after this, which keeps the default audit under a minute.
-	deadline := time.Now().Add(max(25*time.Second, 5*sc.Timeout/2))
+	// No probe begins after this.
+	deadline := time.Now().Add(max(40*time.Second, 4*sc.Timeout))
 	hopeless := ""
 	p.begin(journal.ProbeInterval, "")
 	for _, each := range probes {
@@ -196,32 +201,4 @@ func until(ctx context.Context, within time.Duration, met func() bool) bool {
 		}
 	}
 	return true
-}
-
-// pause spaces calls out.
-func pause(ctx context.Context, d time.Duration) { until(ctx, d, func() bool { return false }) }
-
-// fold notices stalls, as the polls of a driver do under load, and at the end hands the events to the judge.
-func (p *prober) fold() (stop func() error) {
-	const stall = 200 * time.Millisecond
-	stopped, done := make(chan struct{}), make(chan error)
-	go func() {
-		ticker := time.NewTicker(2 * glance)
-		defer ticker.Stop()
-		for last := time.Now(); ; last = time.Now() {
-			select {
-			case <-stopped:
-				done <- p.Observer.FoldAll()
-				return
-			case <-ticker.C:
-			}
-			if late := time.Since(last); late > stall {
-				p.Observer.Stalled(late)
-			}
-		}
-	}()
-	return func() error {
-		close(stopped)
-		return <-done
-	}
 }

@@ -1,21 +1,25 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"encoding/json"
 	"fmt"
-	"io"
-	"strconv"
+	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/mcpquake/mcpquake/internal/engine/play"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"github.com/mcpquake/mcpquake/internal/base/pipes"
+	"github.com/tidwall/gjson"
+
+	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/subject"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
-	"github.com/mcpquake/mcpquake/pool"
 	"github.com/mcpquake/mcpquake/results/journal"
 	"github.com/mcpquake/mcpquake/targets/tap"
 )
@@ -29,10 +33,15 @@ type life struct {
 	taps    []*tap.Tap
 	behind  []driver.Server
 	subject *subject.Subject
-	front   *pool.Pool
-	users   []*pool.Client
-	info    pool.Info
-	tools   []mcp.Tool
+	front   *play.Player
+	users   []*play.Line
+	// tools are the front's, in the form in which their names are looked for.
+	tools []mcp.Tool
+	// lasting is true if a client has a session at the front, and announces if that promises to tell of new tools.
+	lasting, announces atomic.Bool
+	transports         []*http.Transport
+	// takesNewcomers is true if a further client could connect while all was well.
+	takesNewcomers bool
 	// spent is true once a probe has broken something for good.
 	spent bool
 
@@ -55,6 +64,10 @@ func (p *prober) ready(ctx context.Context) error {
 	if err == nil {
 		// The first calls may have had to connect.
 		err = p.works(ctx, p.patience)
+	}
+	if err == nil && len(p.taps) > 1 && !p.subject.Front.Piped {
+		_, answer := p.arrive(ctx, -1, true)
+		p.takesNewcomers = answer.OK()
 	}
 	if p.life != nil {
 		return p.servers.Scrubbed(err)
@@ -105,44 +118,20 @@ func (p *prober) start(ctx context.Context) (err error) {
 	watch, l.stopWatch = context.WithCancel(ctx)
 	l.watching.Go(func() { l.subject.Watch(watch, func() {}) })
 
-	if l.front, l.users, err = p.connect(l.subject.Front, min(p.Scenario.Clients(), mostUsers), p.handlers()); err != nil {
+	if l.front, err = p.enter(l.subject.Front); err != nil {
 		return err
 	}
+	for user := range min(p.Scenario.Clients(), mostUsers) {
+		line := l.front.Line(p.Revision, user)
+		line.Opened = func(c *play.Client, greeting gjson.Result) {
+			// On 2026-07-28 notices go only to a client that asks, and ours does not.
+			l.announces.Store(c.Revision != bare.Modern && greeting.Get("capabilities.tools.listChanged").Bool())
+			l.lasting.Store(c.Revision != bare.Modern && (c.ID != "" || !c.Streamable()))
+			p.listen(watch, c)
+		}
+		l.users = append(l.users, line)
+	}
 	return p.discover(ctx)
-}
-
-// connect makes a pool whose users are named by their numbers.
-func (p *prober) connect(to driver.Server, users int, handlers pool.Handlers) (*pool.Pool, []*pool.Client, error) {
-	server, err := to.Pool()
-	if err != nil {
-		return nil, nil, err
-	}
-	if to.Piped {
-		server.Connect = once(p.subject.Pipes())
-	}
-	clients := pool.New(pool.Options{Handlers: handlers, HandshakeTimeout: p.servers.Startup(), Client: mcp.Implementation{Name: "mcpquake", Version: "1"}})
-	err = clients.SetServer("", server)
-	var handles []*pool.Client
-	for user := range users {
-		if handles = append(handles, clients.Client("", strconv.Itoa(user))); user < len(to.Credentials) {
-			clients.SetToken("", strconv.Itoa(user), to.Credentials[user].Access)
-		}
-	}
-	return clients, handles, err
-}
-
-// once hands the subject's pipes over, which can be done only one time.
-func once(ends *pipes.Pair) func(context.Context) (io.ReadWriteCloser, error) {
-	unused := make(chan *pipes.Pair, 1)
-	unused <- ends
-	return func(context.Context) (io.ReadWriteCloser, error) {
-		select {
-		case ends := <-unused:
-			return ends, nil
-		default:
-			return nil, errors.New("the subject's stdio has closed")
-		}
-	}
 }
 
 // discover waits until the subject lists a tool of every server.
@@ -150,30 +139,49 @@ func (p *prober) discover(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, p.servers.Startup())
 	defer cancel()
 	for pending := true; pending && ctx.Err() == nil; {
-		if p.info, p.tools, err = driver.Discover(ctx, p.users[0], true, true); err == nil {
-			for _, u := range p.servers.Servers {
-				if p.toolName(u.Index, "wait") == "" {
-					err = fmt.Errorf("it does not list the tool wait of %s", u.Title)
-				}
-			}
+		var answer bare.Answer
+		p.front.Tools, answer = p.users[0].Tools(ctx)
+		p.tools = described(p.front.Tools)
+		if err = p.lacking(p.tools, -1); !answer.OK() {
+			err = play.Refusal{Method: "tools/list", Answer: answer}
+			p.tryOlderTransport(ctx, answer)
 		}
 		if pending = err != nil && p.subject.Running(); pending {
-			pause(ctx, 100*time.Millisecond)
+			play.Pause(ctx, 100*time.Millisecond)
 		}
 	}
 	return err
 }
 
+// tryOlderTransport falls back to HTTP+SSE where the load's client did.
+func (p *prober) tryOlderTransport(ctx context.Context, refusal bare.Answer) {
+	if d := p.front.Stage.(*door); d.to.URL != "" && !d.to.SSE {
+		c, _ := d.Connect(ctx, 0, bare.Hooks{}) // streamable HTTP sends nothing yet
+		d.to.SSE = c.SpeaksSSE(ctx, refusal)
+		c.Release()
+	}
+}
+
+func described(listed []gjson.Result) (tools []mcp.Tool) {
+	for _, tool := range listed {
+		tools = append(tools, mcp.Tool{Name: tool.Get("name").Str, Description: tool.Get("description").Str, RawInputSchema: json.RawMessage(cmp.Or(tool.Get("inputSchema").Raw, "{}"))})
+	}
+	return tools
+}
+
+// lacking names a server, other than the one excused, whose tools are not in a list.
+func (p *prober) lacking(tools []mcp.Tool, excused int) error {
+	for _, u := range p.servers.Servers {
+		if u.Index != excused && u.FindTool(tools, "wait") == "" {
+			return fmt.Errorf("it does not list the tool wait of %s", u.Title)
+		}
+	}
+	return nil
+}
+
 // toolName is what the subject calls a server's tool, or "".
 func (p *prober) toolName(server int, tool string) string {
 	return p.servers.Servers[server].FindTool(p.tools, tool)
-}
-
-// leave closes a pool with no call in flight. What a subject makes of that is the load's business.
-func leave(clients *pool.Pool) {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	_ = clients.Shutdown(ctx)
 }
 
 // end ends whatever start got as far as starting.
@@ -186,8 +194,11 @@ func (p *prober) end() error {
 		l.stopWatch()
 		l.watching.Wait()
 	}
-	if l.front != nil {
-		leave(l.front)
+	for _, user := range l.users {
+		user.Close()
+	}
+	for _, transport := range l.transports {
+		transport.CloseIdleConnections()
 	}
 	if l.subject != nil {
 		l.subject.ReleasePipes()

@@ -18,6 +18,18 @@ func (p *prober) everyUser(ctx context.Context) error {
 	return nil
 }
 
+// state makes calls in turn, as a client does that relies on what the last one left in its session.
+func (p *prober) state(ctx context.Context) error {
+	if !p.lasting.Load() {
+		p.record(journal.Event{Kind: journal.ProbeSkipped, Text: "the subject gives its clients no session"})
+		return nil
+	}
+	for range 4 {
+		p.together(ctx, call{})
+	}
+	return nil
+}
+
 func (p *prober) progress(ctx context.Context) error {
 	p.together(ctx, p.forUsers(4, call{tool: "progress", args: arguments{"steps": 4, "ms": 250}, within: p.patience + time.Second})...)
 	return nil
@@ -31,8 +43,7 @@ func (p *prober) questions(ctx context.Context) error {
 func (p *prober) notices(ctx context.Context) error {
 	// A subject may gather notices for a while before it acts on them.
 	const burst, gathered, settled = 30, 3 * time.Second, 300 * time.Millisecond
-	// On 2026-07-28 notices go only to a front that asks, and ours does not.
-	declared := p.info.Capabilities.Tools != nil && p.info.Capabilities.Tools.ListChanged && p.info.Protocol < "2026-07-28"
+	declared := p.announces.Load()
 	if declared {
 		p.record(journal.Event{Kind: journal.Declared, Method: listChanged})
 	}

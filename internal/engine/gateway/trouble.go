@@ -6,8 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpquake/mcpquake/internal/engine/play"
+
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -45,9 +48,10 @@ func (p *prober) callNeighbours(ctx context.Context, victim int, release func() 
 	defer giveUp()
 	var stuck, healthy sync.WaitGroup
 	p.record(journal.Event{Kind: journal.Afflicted, Upstream: victim})
+	healthy.Go(func() { p.newcomer(ctx, victim) })
 	for range rounds {
 		p.launch(doomed, &stuck, slices.Repeat([]call{{server: victim, within: time.Minute}}, doomedEach)...)
-		pause(ctx, apart)
+		play.Pause(ctx, apart)
 		for server := range p.taps {
 			if server != victim {
 				p.launch(ctx, &healthy, call{server: server, within: min(p.Scenario.Timeout, p.patience/2+30*p.usual)})
@@ -63,6 +67,35 @@ func (p *prober) callNeighbours(ctx context.Context, victim int, release func() 
 	defer time.AfterFunc(p.patience, giveUp).Stop()
 	stuck.Wait()
 	return err
+}
+
+// newcomer records what a host that starts now is told of the healthy servers.
+func (p *prober) newcomer(ctx context.Context, victim int) {
+	sent, answer := p.arrive(ctx, victim, p.takesNewcomers)
+	e := journal.Event{Kind: journal.Probed, Outcome: answer.Outcome, Status: answer.Status, Text: answer.Text,
+		Probe: &journal.Probe{For: neighbours, Step: journal.Trial, Sent: sent, Took: answer.Took, Code: answer.Code}}
+	p.record(e)
+}
+
+// arrive lists the tools, with fresh as a new client. A list that lacks a healthy server is Errored.
+func (p *prober) arrive(ctx context.Context, victim int, fresh bool) (sent string, answer bare.Answer) {
+	line, sent := p.users[0], "tools/list"
+	if fresh {
+		line = p.front.Line(p.Revision, 0)
+		defer line.Close()
+	}
+	ctx, cancel := context.WithTimeout(ctx, p.Scenario.Timeout)
+	defer cancel()
+	began := time.Now()
+	tools, answer := line.Tools(ctx)
+	answer.Took = time.Since(began)
+	if err := p.lacking(described(tools), victim); answer.OK() && err != nil {
+		answer.Outcome, answer.Text = journal.Errored, err.Error()
+	}
+	if answer.Unsent {
+		sent = "a new client's handshake"
+	}
+	return sent, answer
 }
 
 // refusing answers with the status for a second, which is what the 429 asks a client to wait.
@@ -88,7 +121,7 @@ func (p *prober) renewal(ctx context.Context) error {
 	var running sync.WaitGroup
 	p.launch(ctx, &running, p.forUsers(half, call{})...)
 	for _, late := range p.forUsers(half, call{}) {
-		pause(ctx, 3*window/half)
+		play.Pause(ctx, 3*window/half)
 		p.launch(ctx, &running, late)
 	}
 	running.Wait()

@@ -21,5 +21,5 @@ func (a *arm) probeGateway(ctx context.Context) error {
 		wire.Close()
 	}
 	defer a.Progress.Begin("probes", 0).Done()
-	return gateway.Run(ctx, gateway.Options{Scenario: a.sc, Observer: a.observer, Tap: Tap, MostCalls: load.MostCallsInFlight()})
+	return gateway.Run(ctx, gateway.Options{Scenario: a.sc, Observer: a.observer, Tap: Tap, Revision: a.generator.Outcome().Workload.Protocol, MostCalls: load.MostCallsInFlight()})
 }

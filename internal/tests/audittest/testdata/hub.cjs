@@ -150,7 +150,9 @@ function linkOf(client, url) {
 async function list(client, token) {
   const tools = [];
   for (const url of performance.now() > Number(flags.late) ? urls : []) {
-    for (const tool of (await linkOf(client, url).ask({ id: ++lastID, method: "tools/list" }, token)).result.tools) {
+    const listing = linkOf(client, url).ask({ id: ++lastID, method: "tools/list" }, token);
+    const reply = await (has("whole-list") ? listing : Promise.race([listing.catch(() => undefined), sleep(3000, undefined, { ref: false })]));
+    for (const tool of reply?.result?.tools ?? []) {
       tools.push({ ...tool, name: `t${routes.push({ url, name: tool.name })}` });
     }
   }
