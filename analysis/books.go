@@ -200,6 +200,9 @@ func (b *books) verdictOn(name string, s Setup) results.Check {
 			Fix:  "Read its stderr at that time. If it still runs, look for what calls take and never give back, such as a pool's connections."}
 	case tooMany(by.Server):
 		verdict := results.Check{Verdict: results.Fail, Summary: counts, Evidence: a.evidence[how]}
+		if s.Probes && name != "" {
+			verdict.Tools = []string{name}
+		}
 		if by.Server < a.failures() {
 			verdict.Summary += ": " + by.Words()
 		}

@@ -126,8 +126,12 @@ func (l *ledger) failureOf(c *call) journal.Failure {
 
 // bookProbe enters a probe's call.
 func (l *ledger) bookProbe(e *journal.Event) {
-	a := l.bookkeeper.of("")
+	a := l.bookkeeper.of(cmp.Or(e.Probe.Tool, moveOf(*e).Tool))
 	how := journal.Refusal(e.Status, e.Text)
+	// When another machine begins to refuse what it served, we may have used up a quota, whatever its words.
+	if e.Probe.Outside && a.ok > 0 {
+		how = journal.Throttled
+	}
 	switch e.Outcome {
 	case journal.OK:
 		a.ok, a.slowest = a.ok+1, max(a.slowest, e.Probe.Took)

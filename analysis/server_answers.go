@@ -66,7 +66,7 @@ func (k *serverAnswers) conclude() results.Check {
 		if move := moveOf(*e); move.Index > 0 && move.Manner != journal.Afterwards {
 			summary = cmp.Or(e.Method, "a handshake") + " got no answer"
 		}
-		return results.Check{Verdict: results.Fail, Summary: summary, Evidence: exchanges(*e),
+		return results.Check{Verdict: results.Fail, Summary: summary, Evidence: exchanges(*e), Tools: toolOf(*e),
 			Harm: "One client's request leaves the server, or its session, useless until a restart.",
 			Fix:  "Look in its stderr for an error that ended the loop which reads requests, and catch it."}
 	case len(k.bookkeeper.tallies) == 0 && k.untried != nil:

@@ -40,7 +40,11 @@ var cancelStopsWorkCheck = ofServer(definition{
 	switch {
 	// Over HTTP a cancellation can now and then overtake its call.
 	case len(ranOn) > len(stopped) && (len(ranOn) > 1 || !k.Probes):
-		return k.accuse("a call that was cancelled early ran to its result, "+text.Count(len(ranOn), "time"), ranOn[0])
+		verdict := k.accuse("a call that was cancelled early ran to its result, "+text.Count(len(ranOn), "time"), ranOn[0])
+		if tool := moveOf(ranOn[0]).Tool; tool != "" {
+			verdict.Tools = []string{tool}
+		}
+		return verdict
 	case len(stopped) == 0:
 		return k.unclear(k.steps[0])
 	}

@@ -58,7 +58,7 @@ var sessionsAreFreedCheck = ofServer(definition{
 // heldIn is the readings of one measurement.
 func heldIn(events []journal.Event) (readings []leak.Held) {
 	for _, e := range events {
-		readings = append(readings, leak.Held{N: e.N, Bytes: e.Probe.Bytes, Descriptors: e.Probe.Descriptors})
+		readings = append(readings, leak.Held{N: e.N, Bytes: e.Probe.Bytes, Descriptors: e.Probe.Descriptors, Children: e.Probe.Children})
 	}
 	return readings
 }

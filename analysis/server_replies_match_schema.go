@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results"
@@ -19,12 +20,20 @@ var repliesMatchSchemaCheck = ofServer(definition{
 	fix:    "Return structuredContent that fits the schema, or declare no outputSchema.",
 }, func(k *trail) results.Check {
 	trials := k.all(journal.Trial)
-	if i := slices.IndexFunc(trials, func(e journal.Event) bool { return e.Outcome != journal.OK }); i >= 0 {
-		return results.Check{Verdict: results.Fail, Summary: "a tool does not keep to the rules of outputSchema",
-			Evidence: []string{"sent  " + text.Line(trials[i].Probe.Sent, 300), "got   " + text.Line(trials[i].Text, 400)}}
+	if wrong := slices.DeleteFunc(slices.Clone(trials), func(e journal.Event) bool { return e.Outcome == journal.OK }); len(wrong) > 0 {
+		verdict := results.Check{Verdict: results.Fail}
+		for _, e := range wrong {
+			verdict.Tools = append(verdict.Tools, toolOf(e)...)
+			verdict.Evidence = append(verdict.Evidence, "sent  "+text.Line(e.Probe.Sent, 300), "got   "+text.Line(e.Text, 400))
+		}
+		verdict.Summary = "a tool does not keep to the rules of outputSchema"
+		if verdict.Tools != nil {
+			verdict.Summary += ": " + text.Line(strings.Join(verdict.Tools, ", "), 200)
+		}
+		return verdict
 	}
-	if k.last(journal.Called).Kind != "" {
-		return pass("the result of a call fitted its schema, of %s", text.Count(len(trials)-1, "valid one"))
+	if called := len(k.all(journal.Called)); called > 0 {
+		return pass("the result of %s fitted its schema, of %s", text.Count(called, "call"), text.Count(len(trials)-called, "valid one"))
 	}
 	return pass("it lists %s; no result was held against one", text.Count(len(trials), "valid outputSchema"))
 })

@@ -78,7 +78,7 @@ func exitVerdict(count int64, exits []journal.Event, before []string) results.Ch
 	}
 	status, stderr, _ := strings.Cut(exits[0].Text, "\n")
 	verdict := results.Check{Verdict: results.Fail, Summary: fmt.Sprintf("it exited unasked %s (%s)", text.Count(count, "time"), text.Line(status, 80)),
-		Evidence: append(slices.Clone(before), "got   "+text.Line(status, 80))}
+		Tools: toolOf(exits[0]), Evidence: append(slices.Clone(before), "got   "+text.Line(status, 80))}
 	lines := strings.FieldsFunc(stderr, func(r rune) bool { return r == '\n' })
 	if len(lines) > 0 {
 		verdict.Evidence = append(verdict.Evidence, "its stderr ends:")

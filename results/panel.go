@@ -20,7 +20,9 @@ type panel struct {
 // screenLines is how many of a panel's lines the screen shows.
 const screenLines = 10
 
-func (r *Result) panels() []panel { return slices.Concat(r.Comparison.panels(), r.OverTime.panels()) }
+func (r *Result) panels() []panel {
+	return slices.Concat(r.toolPanels(), r.Comparison.panels(), r.OverTime.panels())
+}
 
 // Panels is for the page's template.
 func (d document) Panels() []panel { return d.panels() }

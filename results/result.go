@@ -68,6 +68,7 @@ type Result struct {
 	Comparison *Comparison `json:"comparison,omitempty"`
 	OverTime   *OverTime   `json:"trend,omitempty"`
 	Capacity   *Capacity   `json:"capacity,omitempty"`
+	Tools      []Tool      `json:"tools,omitempty"`
 	Backends   []Backend   `json:"backends,omitempty"`
 	// Overhead and Depth are what an audited gateway costs.
 	Overhead *Overhead `json:"overhead_ms,omitempty"`

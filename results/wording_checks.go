@@ -13,7 +13,7 @@ import (
 // outcome is the sentence that follows the verdict.
 func (r *Result) outcome() string {
 	all := r.checks()
-	var figures []string
+	figures := []string{r.toolsTried()}
 	for _, f := range r.service() {
 		figures = append(figures, f.Label+" "+f.Text)
 	}

@@ -31,16 +31,13 @@ func RemoteSockets(pid int) ([]string, error) {
 	return remoteSockets(t.tree(pid))
 }
 
-// remoteControls hand their work to a process that is no descendant of theirs.
-var remoteControls = []string{"docker", "podman", "nerdctl", "docker.exe", "podman.exe", "wsl.exe"}
-
 func remoteSockets(pids []int) (remote []string, err error) {
 	if len(pids) == 0 {
 		return nil, errors.New("there is no process to watch")
 	}
 	var all []net.ConnectionStat
 	for _, pid := range pids {
-		if name := programName(pid); slices.Contains(remoteControls, name) {
+		if name := programName(pid); slices.Contains(relays, baseName(name)) {
 			return nil, fmt.Errorf("the sockets of what %s runs cannot be seen", name)
 		}
 		sockets, err := net.ConnectionsPidWithoutUids("inet", int32(pid))

@@ -39,6 +39,13 @@ type Probe struct {
 	Code        int64 `json:"code,omitempty"`
 	Bytes       int64 `json:"bytes,omitempty"`
 	Descriptors int64 `json:"descriptors,omitempty"`
+	Children    int64 `json:"children,omitempty"`
+	// Tool is the one that a measurement is about. CPU is the server's for one of its calls, and Shown counts its writes that a read showed.
+	Tool  string        `json:"tool,omitempty"`
+	CPU   time.Duration `json:"cpu_ns,omitempty"`
+	Shown int64         `json:"shown,omitempty"`
+	// Outside is true of a call whose answer depended on another machine.
+	Outside bool `json:"outside,omitempty"`
 	// History numbers the histories from 1. It is 0 for a measurement.
 	History int `json:"history,omitempty"`
 	// Move is the step of that history which the event is about.

@@ -78,9 +78,10 @@ type account struct {
 	// watched counts the successes that were watched closely, and blind says that it could not be.
 	watched int
 	blind   bool
-	worked  bool
-	errors  int
-	words   string
+	// successes counts them all.
+	successes int64
+	errors    int
+	words     string
 }
 
 // NewGate guards a catalogue. A tool that is not in it is never let through.
@@ -104,8 +105,20 @@ func (g *Gate) LookAgain(tool string) {
 
 // Free reports whether a tool may be called any number of times.
 func (g *Gate) Free(tool string) (free bool) {
-	g.with(tool, func(a *account) { free = g.refuse(a) == nil && (a.uncapped || a.worked && !g.remote(a)) })
+	g.with(tool, func(a *account) { free = g.refuse(a) == nil && (a.uncapped || a.successes > 0 && !g.remote(a)) })
 	return free
+}
+
+// Cheap is Free, unless the calls are known to reach another machine, which the user may have to pay for.
+func (g *Gate) Cheap(tool string) (cheap bool) {
+	g.with(tool, func(a *account) { cheap = !a.reaches() || !g.remote(a) })
+	return cheap && g.Free(tool)
+}
+
+// Successes counts a tool's.
+func (g *Gate) Successes(tool string) (n int64) {
+	g.with(tool, func(a *account) { n = a.successes })
+	return n
 }
 
 // Reaches reports whether a tool says that it reaches another machine, or was seen to.
@@ -240,10 +253,13 @@ func (g *Gate) Pass(ctx context.Context, tool string, send func() Outcome) (Pass
 			g.count(a, 1)
 		}
 		passage.Outside = real && a.reaches()
+		if outcome.OK {
+			a.successes++
+		}
 		switch {
 		case outcome.OK && a.errors < giveUpAfter:
-			a.worked, a.errors = true, 0
-		case outcome.Errored && passage.Outside && a.worked && ctx.Value(provoking{}) == nil:
+			a.errors = 0
+		case outcome.Errored && passage.Outside && a.successes > 0 && ctx.Value(provoking{}) == nil:
 			a.errors, a.words = a.errors+1, outcome.Text
 		}
 	})

@@ -88,9 +88,19 @@ func Matches(pattern, name string) bool {
 	return matched
 }
 
-var changing = toolschema.NewVocabulary("create add new insert update set put post write save send edit move rename run exec execute apply merge push start mark or and")
+var (
+	reading  = toolschema.NewVocabulary("get list read search find query fetch show describe view lookup look browse inspect")
+	changing = toolschema.NewVocabulary("create add new insert update set put post write save send edit move rename run exec execute apply merge push start mark or and " +
+		"append change toggle increment modify import sync refresh replace upload sort reorder share pop take lock next")
+)
 
 // LooksLikeRead reports whether a tool's name suggests that it changes nothing. That is advice, never leave.
 func LooksLikeRead(tool toolschema.Tool) bool {
-	return toolschema.Reading.In(tool.Name) && !changing.In(tool.Name) && !Destroys(tool)
+	words := toolschema.Words(tool.Name)
+	if len(words) == 0 || changing.In(tool.Name) || Destroys(tool) {
+		return false
+	}
+	// After a prefix comes the verb. But a list or a view in that place, or further on, may well be what is changed.
+	verb := func(word string) bool { return reading.Has(word) && word != "view" }
+	return reading.Has(words[0]) || len(words) > 1 && verb(words[1]) || words[len(words)-1] == "search"
 }

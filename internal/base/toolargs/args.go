@@ -3,6 +3,7 @@ package toolargs
 import (
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -182,6 +183,23 @@ func (a Args) Using(ids []ID) (Args, bool) {
 		ids[i].Value = as(ids[i].Value, old.Value)
 		return ids[i], true
 	})
+}
+
+// SpoiledWrites is Spoiled for a tool that writes, whose ids stay ours: the same word again, no text, numbers out of range, and nothing.
+func (a Args) SpoiledWrites() []Args {
+	if len(a.tree) == 0 {
+		return nil
+	}
+	change := func(from, to any) Args {
+		return a.with(func(leaf any) any {
+			if reflect.DeepEqual(leaf, from) {
+				return to
+			}
+			return leaf
+		})
+	}
+	all := []Args{a, change(Mark, ""), change(guess{json.Number("1")}, json.Number("-1")), {tree: map[string]any{}, schema: a.schema}}
+	return append(all[:1], slices.DeleteFunc(all[1:], func(other Args) bool { return string(other.JSON()) == string(a.JSON()) })...)
 }
 
 // Spoiled lists arguments that a tool is likely to refuse: with ids that name nothing, with text

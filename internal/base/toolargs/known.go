@@ -50,9 +50,6 @@ var (
 	idShaped    = regexp.MustCompile(`^[\pL\d_/@#][\pL\d_./:@#+= -]{0,119}$`)
 )
 
-// Len counts the ids.
-func (k *Known) Len() int { return len(k.ids) }
-
 // Learn keeps the ids in a reply to a call with these arguments, and returns them.
 func (k *Known) Learn(tool toolschema.Tool, args Args, reply content.Content) []ID {
 	if k.seen == nil {
@@ -66,6 +63,15 @@ func (k *Known) Learn(tool toolschema.Tool, args Args, reply content.Content) []
 	}
 	k.ids = append(k.ids, found...)
 	return found
+}
+
+// Keep adds ids that are known from elsewhere.
+func (k *Known) Keep(ids []ID) { k.ids = append(k.ids, ids...) }
+
+// Kinship counts the nouns that two tools' names share.
+func Kinship(one, other string) int {
+	nouns := nounsOf(other)
+	return len(slices.DeleteFunc(nounsOf(one), func(noun string) bool { return !slices.Contains(nouns, noun) }))
 }
 
 var creating = toolschema.NewVocabulary("create add new insert make open start begin post submit register place book save store")

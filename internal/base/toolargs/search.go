@@ -29,6 +29,13 @@ func NewSearch(m *Maker) *Search {
 	return &Search{maker: m, schema: schema, tried: map[string]bool{}}
 }
 
+// Knowing is a new search for the same tool, with other ids.
+func (s *Search) Knowing(known *Known) *Search {
+	maker := *s.maker
+	maker.Known = known
+	return &Search{maker: &maker, schema: s.schema, tried: map[string]bool{}}
+}
+
 // Given takes arguments that the user wrote.
 func (s *Search) Given(raw json.RawMessage) Args {
 	tree, _ := content.Decode(raw).(map[string]any)

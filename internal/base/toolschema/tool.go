@@ -15,6 +15,8 @@ type Tool struct {
 	Input, Output string
 	// ReadOnly and Destructive are true only if it says so.
 	ReadOnly, Destructive bool
+	// NotReadOnly is true if it says that it is not.
+	NotReadOnly bool
 	// OpenWorld and ClosedWorld are both false if it says nothing.
 	OpenWorld, ClosedWorld bool
 }
@@ -24,7 +26,7 @@ func Read(listed gjson.Result) Tool {
 	hint := func(name string) gjson.Type { return listed.Get("annotations." + name + "Hint").Type }
 	t := Tool{Name: listed.Get("name").Str, Description: listed.Get("description").Str, Input: listed.Get("inputSchema").Raw,
 		ReadOnly: hint("readOnly") == gjson.True, Destructive: hint("destructive") == gjson.True,
-		OpenWorld: hint("openWorld") == gjson.True, ClosedWorld: hint("openWorld") == gjson.False}
+		NotReadOnly: hint("readOnly") == gjson.False, OpenWorld: hint("openWorld") == gjson.True, ClosedWorld: hint("openWorld") == gjson.False}
 	if output := listed.Get("outputSchema"); output.Type != gjson.Null {
 		t.Output = output.Raw
 	}

@@ -5,13 +5,16 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/leave"
 	"github.com/mcpquake/mcpquake/internal/base/template"
 	"github.com/mcpquake/mcpquake/internal/base/toolargs"
 )
 
-// leave settles which tools may be called, and whether the user asked for load.
+const leastBudget = 5 * time.Second
+
+// leave settles which tools may be called, for how long, and whether the user asked for load.
 func (b *builder) leave() error {
 	d := b.document
 	for _, list := range d.Tools.Value {
@@ -24,6 +27,12 @@ func (b *builder) leave() error {
 	b.ListsWillDo = b.verb == soak
 	if !b.ServerAudit {
 		b.LoadAsked = !b.ChosenLoad || b.Duration > 0 || b.Calls > 0
+	}
+	switch {
+	case b.Audit != nil && d.Budget.Given():
+		return d.Budget.Errorf("this is for the audit of a server; for a gateway's, use --duration")
+	case b.ServerAudit && b.Budget < leastBudget:
+		return d.Budget.Errorf("this is too short for an audit; give %s or more, or pick checks with --only", leastBudget)
 	}
 	chosen := len(b.Mix) > 0 || len(b.Journeys) > 0
 	switch terms := b.Terms(); {

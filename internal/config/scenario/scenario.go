@@ -25,6 +25,8 @@ type Scenario struct {
 	// Tools has the patterns of --tools. ListsWillDo says that with no tool to call, the load is lists.
 	Tools       []string `json:",omitempty"`
 	ListsWillDo bool     `json:",omitempty"`
+	// Budget is how long a server's audit may take.
+	Budget time.Duration `json:",omitempty"`
 	// Mix is empty when the run should choose a read-only tool.
 	Mix           []Operation
 	Journeys      Journeys `json:",omitempty"`

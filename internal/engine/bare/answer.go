@@ -31,6 +31,8 @@ type Answer struct {
 	ToolError bool
 	// Stale is true of a 404 for the session id that the request carried.
 	Stale bool
+	// Replayed and Outside are for whoever stands behind the server to set: the content rests on a replay, or on another machine.
+	Replayed, Outside bool
 	// Unsent is true if the request is known not to have left.
 	Unsent bool
 	// FirstEvent is the first event id on the reply's stream, and Resumed how often that was taken up again.

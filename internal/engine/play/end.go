@@ -37,6 +37,22 @@ func (r *Run) End() {
 	r.Record(ended)
 }
 
+// Abandon is End for a measurement that knows what has become of the server, which is then not looked over.
+func (r *Run) Abandon() {
+	r.stop()
+	r.End()
+}
+
+// Mention says that a measurement is about to call the tool, so that a crash is put down to that.
+func (r *Run) Mention(tool, words string) {
+	if r.tool == tool && r.moves[len(r.moves)-1].words == words {
+		return
+	}
+	mention := &move{words: words, done: make(chan struct{})}
+	close(mention.done)
+	r.tool, r.moves = tool, append(r.moves, mention)
+}
+
 // Spoil keeps a later history from using a session that a measurement has changed.
 func (r *Run) Spoil(name string) { r.sessions[name].spoiled = true }
 
@@ -116,7 +132,7 @@ func dead(answer bare.Answer) bool {
 }
 
 func (r *Run) lookForExit(process *targets.Process, patience time.Duration) {
-	if r.recordExit(process, patience, journal.Probe{History: r.Number, Sent: r.lately()}) {
+	if r.recordExit(process, patience, journal.Probe{History: r.Number, Sent: r.lately(), Tool: r.tool}) {
 		r.Broke = true
 	}
 }

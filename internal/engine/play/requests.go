@@ -215,11 +215,15 @@ func hash(content string) uint32 { return max(crc32.ChecksumIEEE([]byte(content)
 
 // weigh adds what the checks need of a result, which is the user's data and is not kept.
 func (r *Run) weigh(e *journal.Event, answer bare.Answer, marker string) {
+	e.Probe.Outside = answer.Outside
 	if !answer.OK() {
 		return
 	}
 	result := answer.Result.Raw
 	e.Probe.Bytes = int64(len(result))
+	if answer.Replayed {
+		return
+	}
 	if marker != "" {
 		e.Echo = markers.Echo([]byte(result), e.Call)
 		result = strings.ReplaceAll(result, marker, "")

@@ -37,6 +37,8 @@ type Run struct {
 	asked []*targets.Process
 	// obstacle is the first reason for which a step was left out.
 	obstacle error
+	// tool is the one that a measurement last mentioned.
+	tool string
 	// halted is true once a request has timed out, as each further one might.
 	halted atomic.Bool
 	// callers has the move of each call, by its number.

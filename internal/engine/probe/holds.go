@@ -50,6 +50,7 @@ func (p *prober) secondCopy(ctx context.Context) (second *prober, end func(), er
 
 func (p *prober) learnFrom(other *prober) {
 	p.Met, p.revision, p.stateful = other.Met, other.Revisions[0], other.stateful
+	p.survey, p.slow = other.survey, other.slow
 	p.player.Tools, p.player.NoPing, p.player.Lag, p.player.Pass = other.player.Tools, other.player.NoPing, other.player.Lag, other.player.Pass
 }
 

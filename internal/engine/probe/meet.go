@@ -3,22 +3,19 @@ package probe
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/tidwall/gjson"
 
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/base/text"
-	"github.com/mcpquake/mcpquake/internal/base/toolargs"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
+	"github.com/mcpquake/mcpquake/internal/engine/survey"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
@@ -34,10 +31,16 @@ func (p *prober) meet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return p.measure(ctx, analysis.ServerAnswers, func(a *attempt) error {
+	var others []*survey.Entry
+	err = p.measure(ctx, analysis.ServerAnswers, func(a *attempt) error {
 		a.lookAround(hello.Get("capabilities.tools").Exists())
-		return a.tryCalls()
+		others = a.listOthers(hello.Get("capabilities"))
+		return nil
 	})
+	if err != nil {
+		return err
+	}
+	return p.findCalls(ctx, others)
 }
 
 // shakeHands prefers a revision with sessions, since more can go wrong in one. It returns the server's greeting.
@@ -127,99 +130,4 @@ func (a *attempt) lookAround(hasTools bool) {
 	a.player.Tools = tools
 	a.player.NoPing = !a.run.Do(a.session(), a.run.Light()).OK() && listed.OK()
 	a.player.Lag = a.run.Do(a.session(), a.run.Light()).Took
-}
-
-// tryCalls settles on what to call, and times it.
-func (a *attempt) tryCalls() error {
-	if err := a.choose(); err != nil {
-		return err
-	}
-	// The first call may have caches to fill.
-	for i := 0; i < 2 && a.Call.Weight > 0; i++ {
-		answer := a.run.Play(stepOf(a.Call))
-		if answer.OK() {
-			a.Usual = min(cmp.Or(a.Usual, answer.Took), answer.Took)
-		} else if answer.Outcome == journal.TimedOut {
-			break
-		}
-	}
-	if a.Call.Weight == 0 {
-		a.Record(untried(errNoCall, analysis.ServerAnswers))
-	}
-	a.mark()
-	return nil
-}
-
-// mark puts each call's marker where we made up a text, if the tool then repeats it. That is how crossed replies show.
-func (a *attempt) mark() {
-	marked, sample := a.Call, a.Call
-	marked.Args = json.RawMessage(strings.ReplaceAll(string(a.Call.Args), `:"`+toolargs.MadeUpText+`"`, `:"{{id}}"`))
-	if len(a.sc.Mix) > 0 || a.Usual == 0 || string(marked.Args) == string(a.Call.Args) {
-		return
-	}
-	sample.Args = json.RawMessage(strings.ReplaceAll(string(marked.Args), "{{id}}", play.Marker(0)))
-	if answer := a.run.Call(a.session(), stepOf(sample)); answer.OK() && strings.Contains(answer.Result.Raw, play.Marker(0)) {
-		a.Call = marked
-	}
-}
-
-// choose settles on what a run would call first.
-func (a *attempt) choose() error {
-	var tools []mcp.Tool
-	for _, listed := range a.player.Tools {
-		// A tool that the library cannot read in full still has its name.
-		tool := mcp.Tool{Name: listed.Get("name").Str}
-		_ = json.Unmarshal([]byte(listed.Raw), &tool)
-		tool.RawInputSchema = json.RawMessage(listed.Get("inputSchema").Raw)
-		tools = append(tools, tool)
-	}
-	if len(a.sc.Mix) > 0 {
-		if a.Call = a.sc.Mix[0]; a.Call.Tool != "" && !a.player.Tool(a.Call.Tool).Exists() {
-			return scenario.Usagef("%s has no tool %q. %s", a.server.Title, a.Call.Tool, upstream.ListTools(tools))
-		}
-		return nil
-	}
-	mix, note, err := a.server.ChooseCalls(a.ctx, a.server.Title, tools, upstream.Instant)
-	if err != nil {
-		note = err.Error()
-	} else {
-		a.Call = mix[0]
-	}
-	if err == nil && len(a.sc.Journeys) > 0 {
-		note = "The probes call " + text.Line(a.Call.Tool, 80) + ", which the server marks read-only. The load plays the journeys."
-	}
-	a.Notes = append(a.Notes, note)
-	return nil
-}
-
-// stepOf is a call of the operation.
-func stepOf(op scenario.Operation) play.Step {
-	if op.Tool != "" {
-		return play.Step{Do: journal.DoCall, Tool: op.Tool, Args: op.Args}
-	}
-	method, params := op.Request()
-	return play.Step{Do: journal.DoCall, Method: method, Args: json.RawMessage(params)}
-}
-
-// sort is what a scene needs of a call.
-type sort int
-
-const (
-	quick sort = iota
-	// slow lasts long enough to do something in the middle of, and marked is best if it repeats its {{id}}.
-	slow
-	marked
-)
-
-// pick is the one place that gives scenes their calls. Its error says why there is none of that sort.
-func (p *prober) pick(wanted sort) (play.Step, error) {
-	call := stepOf(p.Call)
-	call.Usual = play.Duration(max(p.Usual-p.player.Lag, 0).Round(time.Millisecond))
-	switch {
-	case p.Usual == 0:
-		return call, errNoCall
-	case wanted == slow && time.Duration(call.Usual) < journal.SlowCall:
-		return call, errNoSlowCall
-	}
-	return call, nil
 }

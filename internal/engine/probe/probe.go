@@ -5,23 +5,29 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"time"
 
 	"github.com/mcpquake/mcpquake/analysis"
+	"github.com/mcpquake/mcpquake/internal/base/toolargs"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
+	"github.com/mcpquake/mcpquake/internal/engine/survey"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
+	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
-// scene gathers evidence for the first of its checks, and provokes what the others look for. It has either steps or a measure.
+// scene gathers evidence for the first of its checks, and provokes what the others look for. It has steps, a measure or a bench.
 type scene struct {
 	checks []journal.Check
 	// steps returns what follows the opening of the first session, or why the scene cannot be played.
 	steps func(*prober) ([]play.Step, error)
 	// measure is for what no list of steps can show.
 	measure func(*attempt) error
+	// bench is for what is measured of each tool.
+	bench func(*bench) error
 	// everyEra repeats it on 2026-07-28 if the server speaks that too.
 	everyEra bool
 }
@@ -38,6 +44,8 @@ var (
 		{checks: checks(analysis.RefusesUnknownMethods, analysis.ServerStaysUp, analysis.ServerAnswers), steps: unknownMethod, everyEra: true},
 		{checks: checks(analysis.CancelStopsWork, analysis.ServerStaysUp, analysis.ServerAnswers), steps: cancel, everyEra: true},
 		{checks: general, steps: hangUp, everyEra: true},
+		{checks: checks(analysis.StaysResponsive), bench: responsiveness},
+		{checks: checks(analysis.WritesSurvive), bench: lostWrites},
 	}
 	beside = []scene{
 		{checks: checks(analysis.RepliesStayApart, analysis.ServerAnswers, analysis.ServerStaysUp), steps: crowd, everyEra: true},
@@ -46,10 +54,11 @@ var (
 		{checks: checks(analysis.DeletedSessionEnds, analysis.LostSessionGets404), steps: deleteSession},
 		{checks: checks(analysis.CompressionWorks), steps: compression},
 		{checks: checks(analysis.RepliesMatchSchema), measure: outputSchemas},
-		{checks: checks(analysis.StaysResponsive), steps: responsiveness},
 		{checks: checks(analysis.QuietCatalogue), steps: relist},
 		{checks: checks(analysis.SessionBoundToUser), steps: borrowSession},
 		{checks: checks(analysis.SlowReaderIsolated), measure: slowReader},
+		{checks: checks(analysis.RecoversFromErrors), bench: recovery},
+		{checks: checks(analysis.CallsAreFreed), bench: leaks},
 		{checks: checks(analysis.SessionsAreFreed), measure: churn},
 	}
 	last = []scene{
@@ -75,8 +84,14 @@ type Met struct {
 	// SSE is true if the URL turned out to speak the older transport.
 	SSE bool
 	// Call is what was called, and is zero if no tool was safe to pick.
-	Call  scenario.Operation
-	Notes []string
+	Call scenario.Operation
+	// Calling describes it if we chose it, and Unloaded says that it must not be put under load.
+	Calling  string
+	Unloaded bool
+	// Tools has a row for each. Obstacle says why the calls that an audit needs could not be made.
+	Tools    []results.Tool
+	Obstacle string
+	Notes    []string
 	// Usual is how long a call takes by itself, or 0 if none succeeded.
 	Usual time.Duration
 }
@@ -93,6 +108,15 @@ type prober struct {
 	revision string
 	// stateful is true if the server issues session ids.
 	stateful bool
+	// survey has the calls that work, and slow is the one for scenes that need time.
+	survey *survey.Survey
+	slow   *survey.Entry
+	// leaking has the tools whose thousands of calls would use up this machine's memory.
+	leaking map[string]bool
+	// toolEvents are those that the tools' rows are made of.
+	toolEvents []journal.Event
+	// folder holds the paths that are made up.
+	folder string
 }
 
 func newProber(opts Options) (*prober, error) {
@@ -114,6 +138,10 @@ func Run(ctx context.Context, opts Options) (Met, error) {
 		return Met{}, err
 	}
 	defer p.close()
+	if p.folder, err = toolargs.NewFolder(); err != nil {
+		return Met{}, err
+	}
+	defer os.RemoveAll(p.folder)
 	if err := p.meet(ctx); err != nil {
 		return p.Met, cmp.Or(ctx.Err(), err)
 	}
@@ -121,7 +149,9 @@ func Run(ctx context.Context, opts Options) (Met, error) {
 	awaitHolds := p.hold(ctx)
 	p.playAll(ctx, beside...)
 	awaitHolds()
+	p.destroy(ctx)
 	p.playAll(ctx, last...)
+	p.account()
 	return p.Met, ctx.Err()
 }
 
@@ -144,6 +174,9 @@ func (p *prober) playAll(ctx context.Context, scenes ...scene) {
 }
 
 func (p *prober) playScene(ctx context.Context, s scene) error {
+	if s.bench != nil {
+		return p.onBench(ctx, s.bench)
+	}
 	if s.measure != nil {
 		return p.measure(ctx, s.checks[0], s.measure)
 	}

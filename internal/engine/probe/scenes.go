@@ -175,12 +175,6 @@ func compression(p *prober) (steps, error) {
 	return steps{list.In(journal.Identity), list.In(journal.Gzip), call.In(journal.Identity), call.In(journal.Gzip)}, p.overHTTP()
 }
 
-// responsiveness sends a light request in the middle of a slow call.
-func responsiveness(p *prober) (steps, error) {
-	call, err := p.pick(slow)
-	return append(trials(call, func(name string) steps { return steps{call.Named(name), into(call, 5), ping, await(name)} }), ping), err
-}
-
 // relist lists the tools as a client does that is told of a change.
 func relist(p *prober) (steps, error) {
 	again := slices.Repeat(steps{play.Idle(play.Settle), list}, 3)

@@ -16,49 +16,45 @@ import (
 // outputSchemas records what a validator says, so that no result has to be kept in the journal.
 func outputSchemas(a *attempt) error {
 	tried := false
-	validated := func(sent string, err error) {
+	note := func(step journal.Step, tool, sent string, err error) {
 		tried = true
 		answer := bare.Answer{Outcome: journal.OK}
 		if err != nil {
 			answer = bare.Answer{Outcome: journal.Errored, Text: err.Error()}
 		}
-		a.note(journal.Trial, sent, answer)
+		e := a.event(a.check, step, text.Line(a.Scrub(sent), 160), answer)
+		e.Probe.Tool = tool
+		a.Record(e)
 	}
-	var called *jsonschema.Schema
-	for _, tool := range a.player.Tools {
-		declared, name := tool.Get("outputSchema"), tool.Get("name").Str
-		if declared.Type == gjson.Null {
+	for _, tool := range a.survey.Entries {
+		if tool.Output == "" {
 			continue
 		}
-		schema, err := toolschema.Compile([]byte(declared.Raw))
+		schema, err := toolschema.Compile([]byte(tool.Output))
 		// A schema that refers to another document may well be valid.
 		if _, elsewhere := errors.AsType[*jsonschema.LoadURLError](err); elsewhere {
 			continue
 		}
-		if err == nil && a.revision != bare.Modern && declared.Get("type").Str != "object" {
-			err = errors.New(`an outputSchema without "type": "object" at its root: ` + text.Line(declared.Raw, 80))
+		if err == nil && a.revision != bare.Modern && gjson.Get(tool.Output, "type").Str != "object" {
+			err = errors.New(`an outputSchema without "type": "object" at its root: ` + text.Line(tool.Output, 80))
 		}
-		if validated("tools/list, which has the tool "+text.Line(name, 60), err); err == nil && name == a.Call.Tool {
-			called = schema
+		note(journal.Trial, tool.Name, "tools/list, which has the tool "+tool.Name, err)
+		if err == nil && tool.Works {
+			shown := "tools/call " + tool.Shown(tool.Args)
+			note(journal.Trial, tool.Name, shown, fits(tool.First, schema))
+			note(journal.Called, tool.Name, shown, nil)
 		}
 	}
-	if called == nil || a.Usual == 0 {
-		if !tried {
-			return cannot{why: "no tool has an outputSchema"}
-		}
-		return nil
+	if !tried {
+		return cannot{why: "no tool has an outputSchema"}
 	}
-	answer, shown := a.run.Call(a.session(), stepOf(a.Call)), "tools/call "+text.Line(a.Scrub(a.Call.String()), 120)
-	if !answer.OK() {
-		return nil
-	}
-	content, err := jsonschema.UnmarshalJSON(strings.NewReader(answer.Result.Get("structuredContent").Raw))
-	if err != nil {
-		err = errors.New("a result with no structuredContent, though the tool has an outputSchema")
-	} else {
-		err = called.Validate(content)
-	}
-	validated(shown, err)
-	a.note(journal.Called, shown, answer)
 	return nil
+}
+
+func fits(result gjson.Result, schema *jsonschema.Schema) error {
+	content, err := jsonschema.UnmarshalJSON(strings.NewReader(result.Get("structuredContent").Raw))
+	if err != nil {
+		return errors.New("a result with no structuredContent, though the tool has an outputSchema")
+	}
+	return schema.Validate(content)
 }

@@ -103,8 +103,17 @@ func toolsOf(entries []*Entry) (tools []toolschema.Tool) {
 // IsTool is false of a resource or a prompt.
 func (e *Entry) IsTool() bool { return e.method == callTool }
 
-// Writes is true unless it is marked read-only, or was allowed and looks like a read.
-func (e *Entry) Writes() bool { return !e.ReadOnly && !leave.LooksLikeRead(e.Tool) }
+// Writes is true unless it is marked read-only, or says nothing and looks like a read.
+func (e *Entry) Writes() bool {
+	return !e.ReadOnly && (e.NotReadOnly || !leave.LooksLikeRead(e.Tool))
+}
+
+// acting is the tool as its arguments are made for it.
+func (e *Entry) acting() toolschema.Tool {
+	tool := e.Tool
+	tool.ReadOnly = !e.Writes()
+	return tool
+}
 
 // Optional names the arguments that it can do without.
 func (e *Entry) Optional() []string { return e.search.Optional() }

@@ -32,6 +32,8 @@ type Options struct {
 	Folder string
 	// Send makes one request. The survey has taken it through the gate.
 	Send func(ctx context.Context, e *Entry, args toolargs.Args, word string) Reply
+	// Recover, if set, hears of a call that got no answer. If it returns true, the call is made once more.
+	Recover func() (again bool)
 }
 
 // Reply is what came of a request.
@@ -56,7 +58,7 @@ func New(opts Options) *Survey {
 	s := &Survey{Options: opts, marker: marker.New()}
 	s.Gate = leave.NewGate(opts.Terms, toolsOf(opts.Entries), opts.Eyes)
 	for _, e := range s.Entries {
-		e.search = toolargs.NewSearch(&toolargs.Maker{Tool: e.Tool, Folder: opts.Folder, Known: &s.known})
+		e.search = toolargs.NewSearch(&toolargs.Maker{Tool: e.acting(), Folder: opts.Folder, Known: &s.known})
 		e.Refusal = opts.Terms.Refuse(e.Tool)
 		e.done = e.Refusal != nil
 		e.Args, _ = e.search.Least() // it is only a suggestion until it has worked
@@ -117,6 +119,9 @@ func (s *Survey) try(ctx context.Context, e *Entry) bool {
 		return false
 	}
 	reply, refusal := s.Call(ctx, e, args)
+	for tries := 0; refusal == nil && !reply.OK && !reply.Errored && s.Recover != nil && s.Recover() && tries == 0; tries++ {
+		reply, refusal = s.Call(ctx, e, args)
+	}
 	if refusal != nil {
 		e.done = true
 		if e.Tries == 0 {
@@ -130,7 +135,7 @@ func (s *Survey) try(ctx context.Context, e *Entry) bool {
 	if e.Works {
 		e.Took, e.First = reply.Took, reply.Result
 		e.Repeats = args.IsMarked() && s.marker.Echo([]byte(reply.Result.Raw), s.calls) == s.calls
-		s.known.Learn(e.Tool, args, e.Content(reply.Result))
+		s.known.Learn(e.acting(), args, e.Content(reply.Result))
 	}
 	return true
 }
@@ -184,7 +189,7 @@ func (s *Survey) listAgain(ctx context.Context, entries []*Entry) {
 			continue
 		}
 		if reply, _ := s.Call(ctx, e, e.Args); reply.OK {
-			s.known.Learn(e.Tool, e.Args, e.Content(reply.Result))
+			s.known.Learn(e.acting(), e.Args, e.Content(reply.Result))
 		}
 	}
 }
@@ -201,6 +206,15 @@ func (s *Survey) Renew(ctx context.Context, e *Entry) {
 			other.Args, _ = other.Args.Using(ids)
 		}
 	}
+}
+
+// ArgsAbout are a reader's for the record that a writer's result, or else its arguments, name. ok is false if the reader takes no such id.
+func (s *Survey) ArgsAbout(reader, writer *Entry, result gjson.Result) (args toolargs.Args, ok bool) {
+	var known toolargs.Known
+	known.Keep(toolargs.IDsIn(writer.Tool, writer.Args, writer.Content(result)))
+	known.Keep(writer.Args.Borrowed())
+	args, err := reader.search.Knowing(&known).Least()
+	return args, err == nil && len(args.Borrowed()) > 0
 }
 
 // Chain lists the entries whose replies an entry's arguments rest on, each after those that it rests on itself.
@@ -244,7 +258,7 @@ func (s *Survey) Untried(e *Entry) string {
 		return e.Refusal.Error()
 	case e.Silent:
 		return "no answer: " + text.Line(e.Words, 160)
-	case e.Given:
+	case e.Given, e.Tries > 0 && len(e.Optional()) == 0 && string(e.Args.JSON()) == "{}":
 		return "it answered: " + text.Line(e.Words, 200)
 	case e.Tries > 0:
 		return "it answered: " + strings.TrimRight(text.Line(e.Words, 200), ".") + "; if our arguments are at fault, " + help

@@ -34,7 +34,7 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 	if loaded := loadOf(sc, met); err == nil && loaded != nil {
 		var under *results.Result
 		if under, err = run.Run(ctx, loaded, opts); under != nil {
-			result.Arms, result.Partial, result.Obstacle = append(result.Arms, under.Arms...), under.Partial, under.Obstacle
+			result.Arms, result.Partial, result.Obstacle = append(result.Arms, under.Arms...), under.Partial, cmp.Or(result.Obstacle, under.Obstacle)
 			result.Notes = append(result.Notes, slices.DeleteFunc(under.Notes, func(note string) bool { return slices.Contains(result.Notes, note) })...)
 		}
 	}
@@ -83,9 +83,10 @@ func probeServer(ctx context.Context, sc *scenario.Scenario, opts run.Options, r
 
 	arm := results.Arm{Name: results.ProbesArm, DurationMS: load.Millis(observer.Now()), Checks: observer.Report().Checks}
 	if met.Call.Weight > 0 {
-		arm.Calling = set.Secrets.Scrub(met.Call.String())
+		arm.Calling = set.Secrets.Scrub(cmp.Or(met.Calling, met.Call.String()))
 	}
 	result.Arms, result.Notes = []results.Arm{arm}, append(result.Notes, met.Notes...)
+	result.Tools, result.Obstacle = met.Tools, met.Obstacle
 	result.Workload = results.Workload{Upstream: server.Title, Server: set.Secrets.Scrub(met.Server), Transport: server.Spec.Transport,
 		Protocol: text.Line(strings.Join(met.Revisions, " and "), 40), Users: set.Users()}
 	return met, err
@@ -93,7 +94,8 @@ func probeServer(ctx context.Context, sc *scenario.Scenario, opts run.Options, r
 
 // loadOf is the scenario of the load that follows the probes, or nil if none should.
 func loadOf(sc *scenario.Scenario, met probe.Met) *scenario.Scenario {
-	if len(sc.Arms) == 0 || len(met.Revisions) == 0 || met.Usual == 0 && !sc.LoadAsked {
+	told := len(sc.Mix) > 0 || len(sc.Journeys) > 0 || sc.Terms().NoTools()
+	if len(sc.Arms) == 0 || len(met.Revisions) == 0 || met.Unloaded || met.Usual == 0 && (!sc.LoadAsked || !told) {
 		return nil
 	}
 	loaded := *sc

@@ -1,0 +1,152 @@
+package probe
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpquake/mcpquake/analysis"
+	"github.com/mcpquake/mcpquake/analysis/leak"
+	"github.com/mcpquake/mcpquake/internal/engine/bare"
+	"github.com/mcpquake/mcpquake/internal/engine/leftover"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+// firstLook is a little more than the calls that it takes to rule a leak out.
+const firstLook = 600
+
+// repetition is one way of calling an entry over and over.
+type repetition struct {
+	request
+	step journal.Step
+	// suspicion ranks it for a longer look, and is 0 if it needs none.
+	suspicion float64
+}
+
+// leaks gives every reader a short look, and spends the rest of its time on those that grew, each on a new process.
+func leaks(b *bench) error {
+	if b.ours() != nil && b.server.Watcher == nil {
+		return cannot{errNotOurs.why, "give its command after --, or add --pid or --metrics-url"}
+	}
+	if _, err := b.usage(); err != nil {
+		return err
+	}
+	var all []*repetition
+	for _, e := range b.readers() {
+		// Too few of its calls would fit to show anything.
+		if e.Took > b.sc.Budget/200 {
+			continue
+		}
+		all = append(all, &repetition{request: usual(e), step: journal.SameCalls})
+		if args, ok := e.Args.Fresh(); ok && !e.Args.IsMarked() {
+			all = append(all, &repetition{request: request{Entry: e, args: args}, step: journal.FreshCalls})
+		}
+	}
+	if len(all) == 0 {
+		return cannot{why: "no tool that only reads may be called hundreds of times"}
+	}
+	// Large replies leave a heap with room in which the growth of others would hide.
+	slices.SortStableFunc(all, func(a, b *repetition) int { return cmp.Compare(len(a.First.Raw)>>16, len(b.First.Raw)>>16) })
+	until := b.until(0.25)
+	inTurn(b, analysis.CallsAreFreed, all, time.Now().Add(time.Until(until)/2), func(r *repetition, until time.Time) {
+		r.suspicion = b.repeat(r, leftover.Measurement{For: max(time.Until(until), 100*time.Millisecond), Most: firstLook})
+	})
+	suspects := slices.DeleteFunc(all, func(r *repetition) bool { return r.suspicion == 0 })
+	slices.SortStableFunc(suspects, func(a, b *repetition) int { return cmp.Compare(b.suspicion, a.suspicion) })
+	for i, r := range suspects {
+		if b.leaking[r.Name] || time.Until(until) < time.Second || b.ctx.Err() != nil {
+			b.leaking[r.Name] = b.leaking[r.Name] || r.suspicion == certain
+			continue
+		}
+		if b.ours() == nil {
+			b.anew()
+		}
+		longer := time.Until(until)
+		if i < len(suspects)-1 {
+			longer = longer * 2 / 3
+		}
+		b.leaking[r.Name] = b.repeat(r, leftover.Measurement{For: min(time.Second, longer), Longer: longer}) == certain
+	}
+	if len(b.sc.Mix) == 0 && b.leaking[b.Call.Tool] {
+		b.choose()
+	}
+	return nil
+}
+
+// certain is the suspicion of a leak that was seen.
+const certain = 1e12
+
+// repeat takes a measurement, and returns the suspicion that is left.
+func (b *bench) repeat(r *repetition, m leftover.Measurement) float64 {
+	if !b.works(r.Entry).OK() {
+		return 0
+	}
+	r.args, r.limit = r.Args, b.patience(r.Entry)+leftover.AtOnce*r.Took
+	if r.step == journal.FreshCalls {
+		r.args, _ = r.Args.Fresh()
+		b.survey.Gate.LookAgain(r.Name)
+		if !b.call(r.request).OK() || !b.survey.Gate.Cheap(r.Name) {
+			return 0
+		}
+	}
+	b.about(r.request)
+	var silent atomic.Bool
+	each := leftover.Each(func(int) bool {
+		answer := b.call(r.request)
+		if !answer.OK() && !outcomeOf(answer).Errored && answer.Outcome != journal.Missed {
+			silent.Store(true)
+		}
+		return answer.OK()
+	})
+	// A reading costs as much as many quick calls, so there are only as many as the estimator needs.
+	least := min(int64(m.For/24/max(r.Took, time.Microsecond)), firstLook/24)
+	m.Do = func(n int64) (int64, bool) { return each(max(n, least)) }
+	m.Read = b.usage
+	m.Record = func(held leak.Held) {
+		e := b.event(analysis.CallsAreFreed, r.step, r.request, bare.Answer{Outcome: journal.OK})
+		e.N, e.Probe.Bytes, e.Probe.Descriptors, e.Probe.Children = held.N, held.Bytes, held.Descriptors, held.Children
+		b.keep(e)
+	}
+	readings := m.Take(b.ctx)
+	if silent.Load() {
+		b.afterStopping(r)
+		return 0
+	}
+	return suspicion(readings, len(r.First.Raw))
+}
+
+// afterStopping tells server-answers of a tool that its own successful calls have wedged.
+func (b *bench) afterStopping(r *repetition) {
+	again := r.request
+	again.limit = 0
+	answer := b.call(again)
+	if answer.Outcome != journal.TimedOut {
+		b.close()
+		return
+	}
+	e := b.event(analysis.ServerAnswers, journal.Aftermath, again, answer)
+	e.Probe.Sent = "many calls of " + e.Probe.Sent + ", which had worked; then one more, alone"
+	b.keep(e)
+	b.anew()
+}
+
+// suspicion is the growth for each call, set against the reply's size, since any reply makes garbage.
+func suspicion(readings []leak.Held, replyBytes int) float64 {
+	kept := leak.Kept(readings)
+	switch {
+	case kept.Shape() == leak.Leaks:
+		return certain
+	case kept.N == 0 || kept.Shape() == leak.Level:
+		return 0
+	}
+	// Warm-up slows down, and a leak does not.
+	middle, last := readings[len(readings)/2], readings[len(readings)-1]
+	const descriptorWeight = 1e6
+	grown := float64(last.Bytes-middle.Bytes) + descriptorWeight*float64(max(last.Descriptors-middle.Descriptors+last.Children-middle.Children, 0))
+	each := min(grown/float64(max(last.N-middle.N, 1)), 2*(grown+float64(middle.Bytes-readings[0].Bytes))/float64(kept.N))
+	if each < 1000 {
+		return 0
+	}
+	return each / float64(replyBytes+1000)
+}
