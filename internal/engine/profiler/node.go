@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/google/pprof/profile"
-	"github.com/google/renameio/v2/maybe"
 )
 
 //go:embed preload.cjs
@@ -53,7 +52,12 @@ func forNode(dir string) *Profiler {
 }
 
 func askNode(ctx context.Context, stem string, window time.Duration) (*profile.Profile, error) {
-	if err := maybe.WriteFile(stem+".request", fmt.Append(nil, window.Milliseconds()), 0o600); err != nil {
+	select {
+	case <-time.After(window):
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if err := os.WriteFile(stem+".request", nil, 0o600); err != nil {
 		return nil, err
 	}
 	tick := time.NewTicker(50 * time.Millisecond)
@@ -70,7 +74,7 @@ func askNode(ctx context.Context, stem string, window time.Duration) (*profile.P
 	}
 }
 
-// fromV8 reads a Profiler.Profile of the DevTools protocol.
+// fromV8 reads a Profiler.Profile of the DevTools protocol, and keeps its last window.
 func fromV8(data []byte, window time.Duration) (*profile.Profile, error) {
 	var v8 struct {
 		Nodes []struct {
@@ -82,6 +86,9 @@ func fromV8(data []byte, window time.Duration) (*profile.Profile, error) {
 			}
 		}
 		Samples []int
+		// The times are in microseconds, and each delta is from the sample before.
+		StartTime, EndTime float64
+		TimeDeltas         []float64
 	}
 	if err := json.Unmarshal(data, &v8); err != nil {
 		return nil, fmt.Errorf("cannot read V8's profile: %w", err)
@@ -97,8 +104,12 @@ func fromV8(data []byte, window time.Duration) (*profile.Profile, error) {
 			callers[child] = n.ID
 		}
 	}
-	for _, id := range v8.Samples {
-		samples[id]++
+	at := v8.StartTime
+	for i, id := range v8.Samples[:min(len(v8.Samples), len(v8.TimeDeltas))] {
+		at += v8.TimeDeltas[i]
+		if v8.EndTime-at <= float64(window.Microseconds()) {
+			samples[id]++
+		}
 	}
 	c := newConverter(v8Period, window)
 	for _, n := range v8.Nodes {
