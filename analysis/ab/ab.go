@@ -8,7 +8,6 @@ package ab
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -63,18 +62,16 @@ type Outcome struct {
 	Needs time.Duration
 }
 
-// Verdict is the worst of the metrics' verdicts.
+// Verdict is the worst of the metrics' verdicts. With none that could be judged, it is in doubt.
 func (o Outcome) Verdict() results.Verdict {
-	has := func(v results.Verdict) bool {
-		return slices.ContainsFunc(o.Checks, func(c results.Check) bool { return c.Verdict == v })
+	worst := results.Check{Verdict: results.Skipped}
+	for _, check := range o.Checks {
+		worst = results.Worse(worst, check)
 	}
-	switch {
-	case has(results.Fail):
-		return results.Fail
-	case has(results.Inconclusive) || !has(results.Pass):
+	if worst.Verdict == results.Skipped {
 		return results.Inconclusive
 	}
-	return results.Pass
+	return worst.Verdict
 }
 
 // estimate is one metric on both sides.

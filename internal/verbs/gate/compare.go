@@ -231,6 +231,7 @@ func together(side string, arms []results.Arm) (results.Arm, error) {
 		sum.Calls.Scheduled += arm.Calls.Scheduled
 		sum.Calls.OK += arm.Calls.OK
 		sum.Calls.Failed += arm.Calls.Failed
+		sum.Calls.FailedBy.Add(arm.Calls.FailedBy)
 		sum.Calls.Cancelled += arm.Calls.Cancelled
 		sum.Calls.Shed += arm.Calls.Shed
 		sum.DurationMS += arm.DurationMS

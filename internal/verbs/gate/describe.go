@@ -58,6 +58,7 @@ func (g *gate) armOf(s *side) results.Arm {
 		}
 	}
 	arm := s.Arm(shown)
+	s.Judge(arm, s.all).Book(&arm)
 	arm.Name, arm.Load = s.name, results.Load{RatePerS: g.sc.Rate, Concurrency: g.sc.Concurrency}
 	if g.sc.Poisson {
 		arm.Load.Arrivals = "poisson"
@@ -67,6 +68,21 @@ func (g *gate) armOf(s *side) results.Arm {
 		arm.ThroughputBasis, arm.ThroughputPerS = g.word(g.parallel), s.parallel.Throughput()
 	}
 	return arm
+}
+
+// troubles are what any run would hold against head. Whether it is worse than base is for the comparison
+// to say, so a failure here only warns: it keeps two builds that fail alike from passing in silence.
+func (g *gate) troubles(head results.Arm) (checks []results.Check) {
+	for _, check := range g.sides[1].Judge(head, g.sides[1].all).Checks {
+		if check.Verdict == results.Fail {
+			check.Verdict = results.Warn
+		}
+		if check.Verdict == results.Warn || check.Verdict == results.Inconclusive {
+			check.Judges = ""
+			checks = append(checks, check)
+		}
+	}
+	return checks
 }
 
 // method says under which load each metric was taken, since the figures differ with it.

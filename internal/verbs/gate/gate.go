@@ -77,12 +77,12 @@ func runOn(ctx context.Context, m machine, sc *scenario.Scenario, opts run.Optio
 			return nil, err
 		}
 	}
-	result, outcome, err := g.measure(ctx, opts)
+	result, err := g.measure(ctx, opts)
 	switch {
 	case !sc.Gate.Profile || result == nil:
 	case result.Partial != "" || g.broken:
 		note(result, "There is no profile, since the builds did not both serve to the end.")
-	case outcome.Verdict() == results.Pass:
+	case result.Verdict == results.Pass:
 		note(result, "There is no profile, since head is not slower.")
 	default:
 		g.explain(ctx, result, opts.Progress)
@@ -91,7 +91,7 @@ func runOn(ctx context.Context, m machine, sc *scenario.Scenario, opts run.Optio
 }
 
 // measure spends the budget, which neither building nor profiling counts against.
-func (g *gate) measure(ctx context.Context, opts run.Options) (*results.Result, ab.Outcome, error) {
+func (g *gate) measure(ctx context.Context, opts run.Options) (*results.Result, error) {
 	started := time.Now()
 	g.sides, g.deadline = newSides(g.sc), started.Add(g.budget)
 	bar := opts.Progress.Begin("gate", g.budget)
@@ -103,7 +103,7 @@ func (g *gate) measure(ctx context.Context, opts run.Options) (*results.Result, 
 	})
 	err = errors.Join(err, g.stop())
 	if g.turns == nil {
-		return nil, outcome, err
+		return nil, err
 	}
 
 	result := g.describe()
@@ -117,8 +117,8 @@ func (g *gate) measure(ctx context.Context, opts run.Options) (*results.Result, 
 		result.Obstacle = g.doubt(outcome)
 	}
 	g.discountParallel(outcome)
-	conclude(result, outcome, ab.RepliesAgree(g.sides[0].shapes, g.sides[1].shapes))
-	return result, outcome, err
+	conclude(result, outcome, append(g.troubles(result.Arms[1]), ab.RepliesAgree(g.sides[0].shapes, g.sides[1].shapes))...)
+	return result, err
 }
 
 func (g *gate) decide(ctx context.Context, report func()) (ab.Outcome, error) {

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/targets"
 )
 
@@ -43,7 +45,7 @@ func between(t *testing.T, base, head string) *scenario.Scenario {
 func TestRealBuildsAreStartedAgainAndPinned(t *testing.T) {
 	t.Parallel()
 	sc := between(t, "0s", "0s")
-	sc.Mix = []scenario.Operation{{Tool: "echo", Weight: 1}, {Tool: "bytes", Weight: 1}}
+	sc.Mix = []scenario.Operation{{Tool: "echo", Weight: 1}, {Tool: "bytes", Weight: 1, Args: []byte(`{"n":9}`)}}
 	g := &gate{sc: sc, machine: thisMachine, random: rand.New(rand.NewPCG(1, 0)), sides: newSides(sc),
 		deadline: time.Now().Add(time.Hour), budget: time.Hour, span: 200 * time.Millisecond}
 	defer func() { _ = g.stop() }()
@@ -63,8 +65,26 @@ func TestRealBuildsAreStartedAgainAndPinned(t *testing.T) {
 			}
 		}
 	}
+	if len(g.sides[0].shapes) == 0 || len(g.sides[1].shapes) == 0 {
+		t.Error("no reply was kept")
+	}
 	if drivers[0] == drivers[1] || targets.Alive(drivers[0]) {
 		t.Errorf("the drivers were %v", drivers)
+	}
+}
+
+func TestBuildsThatFailAlikeAreBookedAndWarnedOf(t *testing.T) {
+	t.Parallel()
+	sc := between(t, "0s", "0s")
+	sc.Duration, sc.Mix = 2*time.Second, []scenario.Operation{{Tool: "fail", Weight: 1, Args: []byte("{}")}}
+	got, err := Run(t.Context(), sc, run.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	head := got.Arms[1]
+	warned := slices.ContainsFunc(head.Checks, func(c results.Check) bool { return c.Name == "server-answers" && c.Verdict == results.Warn })
+	if !warned || head.Calls.FailedBy.Server != head.Calls.Failed || head.Calls.Failed == 0 {
+		t.Errorf("head has %+v, and %+v", head.Calls, head.Checks)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shirou/gopsutil/v4/cpu"
 
+	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/analysis/ab"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
@@ -25,6 +26,7 @@ import (
 type build interface {
 	Result() *results.Result
 	Arm(load.Slice) results.Arm
+	Judge(results.Arm, load.Slice) analysis.Report
 	Slice(context.Context, ...loadgen.Stage) (load.Slice, error)
 	Call(command string, args, reply any) error
 	PIDs() []int

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/base/hist"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
@@ -52,12 +53,13 @@ type simulated struct {
 	sc *scenario.Scenario
 }
 
-func (b simulated) Result() *results.Result      { return load.NewResult(b.sc) }
-func (b simulated) Arm(s load.Slice) results.Arm { return s.Arm(scenario.Pooled) }
-func (b simulated) Crashes() []journal.Event     { return nil }
-func (b simulated) Call(string, any, any) error  { return nil }
-func (b simulated) PIDs() []int                  { return nil }
-func (b simulated) Close() error                 { b.running.Add(-1); return nil }
+func (b simulated) Result() *results.Result                              { return load.NewResult(b.sc) }
+func (b simulated) Arm(s load.Slice) results.Arm                         { return s.Arm(scenario.Pooled) }
+func (b simulated) Crashes() []journal.Event                             { return nil }
+func (b simulated) Call(string, any, any) error                          { return nil }
+func (b simulated) Judge(results.Arm, load.Slice) (none analysis.Report) { return none }
+func (b simulated) PIDs() []int                                          { return nil }
+func (b simulated) Close() error                                         { b.running.Add(-1); return nil }
 
 func (b simulated) Slice(_ context.Context, stages ...loadgen.Stage) (s load.Slice, _ error) {
 	stage, cores := stages[0], time.Duration(4)
