@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -19,7 +20,7 @@ const (
 	dialTimeout = 10 * time.Second
 	// slowDial is under the second after which a SYN that a full backlog dropped is sent again.
 	slowDial      = 500 * time.Millisecond
-	sessionHeader = "Mcp-Session-Id"
+	sessionHeader = mcpwire.SessionHeader
 	resumeHeader  = "Last-Event-Id"
 	versionHeader = "Mcp-Protocol-Version"
 )

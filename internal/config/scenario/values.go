@@ -15,6 +15,7 @@ import (
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/base/yamlfile"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 )
 
 // The limits that docs/limits.md states.
@@ -191,13 +192,13 @@ func (front) choices() []string     { return []string{HTTP, SSE} }
 func (arrivals) choices() []string  { return []string{"constant", "poisson"} }
 func (transport) choices() []string { return []string{HTTP, Stdio, SSE} }
 func (protocol) choices() []string {
-	return []string{auto, sseRevision, "2025-03-26", "2025-06-18", sessionRevision, "2026-07-28"}
+	return append([]string{auto}, mcpwire.Revisions()...)
 }
 
 const (
 	auto            = "auto"
-	sseRevision     = "2024-11-05"
-	sessionRevision = "2025-11-25"
+	sseRevision     = mcpwire.Oldest
+	sessionRevision = mcpwire.NewestSession
 )
 
 func (v *policy) UnmarshalText(s []byte) error   { return readKeyword(v, "policy", s) }

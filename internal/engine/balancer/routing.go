@@ -2,6 +2,7 @@ package balancer
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"io"
 	"net/http"
@@ -9,11 +10,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 const (
-	sessionHeader = "Mcp-Session-Id"
+	sessionHeader = mcpwire.SessionHeader
 	cookieName    = "mcpquake-replica"
 )
 
@@ -84,19 +86,19 @@ func (b *Balancer) forget(from *Backend, session string) {
 
 // endpointOf reads a stream up to its first data, which is where to post, and points that at the balancer.
 func (b *Balancer) endpointOf(to *Backend, r *http.Request, reply *http.Response) (uri string) {
-	body, lines := reply.Body, bufio.NewReader(reply.Body)
-	var head strings.Builder
-	for found := false; !found; {
-		line, err := lines.ReadString('\n')
-		data, isData := strings.CutPrefix(line, "data:")
-		if target, bad := url.Parse(strings.TrimSpace(data)); isData && bad == nil {
-			uri = r.URL.ResolveReference(target).RequestURI()
-			line = "data: " + uri + line[len(strings.TrimRight(line, "\r\n")):]
-		}
-		head.WriteString(line)
-		found = isData || err != nil
+	body, head := reply.Body, new(bytes.Buffer)
+	events := bufio.NewScanner(io.TeeReader(body, head))
+	events.Split(new(mcpwire.Splitter).Split)
+	var first string
+	for first == "" && events.Scan() {
+		first = string(mcpwire.ParseEvent(events.Bytes()).Data)
 	}
-	reply.Body = closing{io.MultiReader(strings.NewReader(head.String()), lines), body, func() { b.forget(to, uri) }}
+	read := head.String()
+	if target, err := url.Parse(strings.TrimSpace(first)); first != "" && err == nil {
+		uri = r.URL.ResolveReference(target).RequestURI()
+		read = strings.Replace(read, first, uri, 1)
+	}
+	reply.Body = closing{io.MultiReader(strings.NewReader(read), body), body, func() { b.forget(to, uri) }}
 	return uri
 }
 

@@ -15,14 +15,13 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/pool"
 	"github.com/mcpquake/mcpquake/results"
 )
 
 const (
-	// withSessions is the newest revision that has them. A server may speak it beside a later one.
-	withSessions = "2025-11-25"
-	atOnce       = 4
+	atOnce = 4
 )
 
 // Churn is the sessions of one server.
@@ -43,10 +42,10 @@ func New(ctx context.Context, u *upstream.Server, timeout time.Duration, abandon
 	if c.server, err = u.Direct().Pool(); err != nil {
 		return nil, err
 	}
-	if c.server.Protocol > withSessions && u.Spec.Protocol != "auto" {
+	if c.server.Protocol > mcpwire.NewestSession && u.Spec.Protocol != "auto" {
 		return nil, fmt.Errorf("revision %s has no sessions", c.server.Protocol)
 	}
-	c.server.Protocol = min(c.server.Protocol, withSessions)
+	c.server.Protocol = min(c.server.Protocol, mcpwire.NewestSession)
 	switch left, err := c.session(ctx, 0, false); {
 	case err != nil:
 		return nil, fmt.Errorf("a second session failed: %w", err)
@@ -151,7 +150,7 @@ type witness struct{ named, deleted atomic.Bool }
 func (w *witness) wrap(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(req *http.Request) (*http.Response, error) {
 		resp, err := next.RoundTrip(req)
-		if err == nil && resp.Header.Get("Mcp-Session-Id") != "" {
+		if err == nil && resp.Header.Get(mcpwire.SessionHeader) != "" {
 			w.named.Store(true)
 		}
 		if err == nil && req.Method == http.MethodDelete && resp.StatusCode < http.StatusMultipleChoices {

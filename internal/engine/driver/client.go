@@ -2,10 +2,7 @@ package driver
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"sync"
@@ -14,6 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"golang.org/x/oauth2"
 
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/pool"
 	"github.com/mcpquake/mcpquake/targets"
 )
@@ -62,27 +60,8 @@ func (s Server) Pool() (pool.Server, error) {
 		server.Connect = inheritedPipes()
 	}
 	var err error
-	server.TLS, err = Trust(s.CACert)
+	server.TLS, err = mcpwire.Trust(s.CACert)
 	return server, err
-}
-
-// Trust returns a configuration that accepts the authorities in a PEM file too, or nil for no file.
-func Trust(file string) (*tls.Config, error) {
-	if file == "" {
-		return nil, nil
-	}
-	pem, err := os.ReadFile(file)
-	if err != nil {
-		return nil, err
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		return nil, err
-	}
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", file)
-	}
-	return &tls.Config{RootCAs: roots}, nil
 }
 
 // inheritedPipes connects once: an audited program that ends is a finding, and is not started again.

@@ -9,6 +9,8 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"golang.org/x/oauth2"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/mcpquake/mcpquake/pool"
 )
 
@@ -61,7 +63,7 @@ func Discover(ctx context.Context, client *pool.Client, tools, uncached bool) (p
 		return info, nil, err
 	}
 	var page mcp.ListToolsResult
-	if err := json.Unmarshal(raw, &page); err != nil || page.NextCursor != "" {
+	if err := json.Unmarshal(raw, &page); err != nil || gjson.GetBytes(raw, "nextCursor").Type == gjson.String {
 		return Discover(ctx, client, true, false)
 	}
 	return info, page.Tools, nil

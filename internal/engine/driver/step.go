@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/base/content"
 	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/pool"
 	"github.com/mcpquake/mcpquake/results/journal"
@@ -30,15 +31,13 @@ type stepCall struct {
 	// more is true while there is a call to make; cursor is the JSON that asks for the next page.
 	more   bool
 	cursor string
-	pages  int
+	pages  mcpwire.Pager
 	// items holds those of the pages so far, if the step looks at them.
 	items []string
 
 	began, heard   time.Time
 	first, silence time.Duration
 }
-
-const maxPages = 1000
 
 func (c *stepCall) Call(ctx context.Context, n int64) error {
 	st := c.step
@@ -176,17 +175,21 @@ func (c *stepCall) turnPage(page []byte, keep bool) (whole string, _ error) {
 		}
 	}
 	var next gjson.Result
+	revision := mcpwire.NewestSession
 	if bytes.Contains(page, []byte("nextCursor")) {
-		next = gjson.GetBytes(page, "nextCursor")
+		next = gjson.ParseBytes(page)
 	}
-	switch c.pages++; {
-	case next.Str == "" && keep:
+	if next.Get("resultType").Exists() {
+		revision = mcpwire.Modern
+	}
+	cursor, more, err := c.pages.Next(revision, next)
+	switch {
+	case err != nil:
+		return "", marked{err, journal.Declined}
+	case more:
+		c.more, c.cursor = true, string(content.Encode(cursor))
+	case keep:
 		return `{"` + c.step.listed + `":[` + strings.Join(c.items, ",") + "]}", nil
-	case next.Str == "":
-	case next.Raw == c.cursor || c.pages == maxPages:
-		return "", marked{fmt.Errorf("the list does not end: its cursor repeats, or it has over %s", text.Count(maxPages, "page")), journal.Declined}
-	default:
-		c.more, c.cursor = true, next.Raw
 	}
 	return "", nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 	"github.com/mcpquake/mcpquake/targets"
 	"github.com/mcpquake/mcpquake/targets/tap"
@@ -36,7 +37,7 @@ func Tap(servers *upstream.Set, u *upstream.Server, options tap.Options) (wire *
 
 	behind := tap.Upstream{URL: u.Address, Host: through.Header.Get("Host"), OwnHost: u.FetchesTokens(), HTTP2: u.Spec.HTTP2}
 	if u.Address.Scheme == "https" {
-		if behind.TLS, err = driver.Trust(u.Spec.CACert); err != nil {
+		if behind.TLS, err = mcpwire.Trust(u.Spec.CACert); err != nil {
 			return nil, through, err
 		}
 		var key string

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/targets/reference"
 )
 
@@ -87,7 +88,7 @@ func (s *Server) FetchesTokens() bool {
 func (b *builtIn) upgrade(protocol string) string {
 	b.edition++
 	flags := "--edition " + strconv.Itoa(b.edition)
-	if older := map[string]string{"2025-11-25": "2025-06-18", "2025-06-18": "2025-03-26"}[protocol]; older != "" && b.edition%2 == 1 {
+	if older := map[string]string{mcpwire.NewestSession: mcpwire.Structured, mcpwire.Structured: mcpwire.Batching}[protocol]; older != "" && b.edition%2 == 1 {
 		flags += " --protocol " + older
 	}
 	// If this fails the new tool is not listed, and so the fault cannot pass unnoticed.

@@ -6,13 +6,11 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/mark3labs/mcp-go/mcp"
-
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
-	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
@@ -32,7 +30,7 @@ const routingPings = 12
 // the requests that follow are told that it is unknown. It returns nil if none is.
 func (s *Server) Misrouted(ctx context.Context) error {
 	direct := s.Direct()
-	trust, err := driver.Trust(s.Spec.CACert)
+	trust, err := mcpwire.Trust(s.Spec.CACert)
 	if s.Spec.Transport != scenario.HTTP || direct.Protocol == bare.Modern || err != nil {
 		return nil
 	}
@@ -54,7 +52,7 @@ func (s *Server) Misrouted(ctx context.Context) error {
 
 // pingNewSession opens the session, and counts the pings that are accepted and those told that it is unknown.
 func pingNewSession(ctx context.Context, session *bare.Session, scrub func(string) string) (accepted, refused int, evidence []string) {
-	if session.Initialize(ctx, "2025-11-25"); session.ID == "" {
+	if session.Initialize(ctx, mcpwire.NewestSession); session.ID == "" {
 		return 0, 0, nil
 	}
 	defer session.Delete(ctx)
@@ -66,7 +64,7 @@ func pingNewSession(ctx context.Context, session *bare.Session, scrub func(strin
 	for range routingPings {
 		a := session.Do(ctx, bare.Request{Method: "ping"})
 		// Without a 404, only the words that an unknown session gets tell its refusal from a tool's.
-		if a.Status == http.StatusNotFound && a.Code != mcp.METHOD_NOT_FOUND || unknown != "" && refusalOf(a, own) == unknown {
+		if a.Stale || unknown != "" && refusalOf(a, own) == unknown {
 			refused++
 		} else if a.Status/100 == 2 {
 			accepted++

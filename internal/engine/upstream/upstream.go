@@ -13,6 +13,7 @@ import (
 	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 	"github.com/mcpquake/mcpquake/targets/backend"
 	"github.com/mcpquake/mcpquake/targets/tap"
@@ -97,7 +98,7 @@ func newServer(set *Set, index int, spec scenario.Upstream) *Server {
 func TraitsOf(u scenario.Upstream) chaos.Traits {
 	owned := u.Owned()
 	return chaos.Traits{Stdio: u.Transport == scenario.Stdio, BuiltIn: u.BuiltIn(), Owned: owned, Restartable: owned || u.RestartCmd != "", DeployCmd: u.DeployCmd != "",
-		Sessions: !strings.HasPrefix(u.Protocol, "2026-07-28"), Tokens: u.TokenEnv == "", NoSIGTERM: !takesSIGTERM(u)}
+		Sessions: !strings.HasPrefix(u.Protocol, mcpwire.Modern), Tokens: u.TokenEnv == "", NoSIGTERM: !takesSIGTERM(u)}
 }
 
 // Name is unique in the Set, and fit for a file's.

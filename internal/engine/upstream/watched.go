@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
-	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/metrics"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/targets"
 )
 
@@ -54,7 +54,7 @@ func (s *Server) watch(ctx context.Context) (err error) {
 		}}
 	case s.Spec.MetricsURL != "":
 		transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
-		if transport.TLSClientConfig, err = driver.Trust(s.Spec.CACert); err != nil {
+		if transport.TLSClientConfig, err = mcpwire.Trust(s.Spec.CACert); err != nil {
 			return err
 		}
 		address := strings.ReplaceAll(s.Spec.MetricsURL, PortPlaceholder, s.Address.Port())

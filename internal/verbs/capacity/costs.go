@@ -10,6 +10,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -64,7 +65,7 @@ func (s *search) priceSessions(ctx context.Context) error {
 	authorised := u.TokenEnv != "" || u.TokenCmd != "" ||
 		slices.ContainsFunc(u.Headers, func(line string) bool { return strings.HasPrefix(strings.ToLower(line), "authorization") })
 	batch := int64(min(1000, s.answer.MaxRatePerS*sessionsTake.Seconds()/4))
-	if authorised || batch < 50 || s.result.Workload.Protocol == "2026-07-28" {
+	if authorised || batch < 50 || s.result.Workload.Protocol == mcpwire.Modern {
 		return nil
 	}
 	// Users call in turn: the first batch warms the server up, the second opens sessions, and the third finds them open.
