@@ -10,14 +10,42 @@ import (
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
-var backendRecoversCheck = definition{
-	name:    "backend-recovers",
-	rule:    "Tools that do not use a failed backend go on working, and its own work again within 60 s of its return.",
-	harm:    "A moment's outage of the backend lasts until somebody restarts the server.",
-	fix:     "Connect again after a failure, keep no error in a cache, and do not block other calls while one waits.",
-	judges:  results.Server,
-	applies: func(s Setup) bool { return s.Planned.Has(journal.FailsBackend) },
-	new:     func(l *ledger) check { return &backendRecovers{base: base{ledger: l}} },
+// BackendRecovers is a check of a server.
+const BackendRecovers journal.Check = "backend-recovers"
+
+var backendRecoversCheck = onlyIf(func(s Setup) bool { return s.Probes || s.Planned.Has(journal.FailsBackend) }, ofServer(definition{
+	name: string(BackendRecovers),
+	rule: "Tools that do not use a failed backend go on working, and its own work again within 60 s of its return.",
+	note: "That leaves time for a circuit breaker.",
+	harm: "A moment's outage of the backend takes the whole server with it, or lasts until somebody restarts that.",
+	fix:  "Connect again after a failure, keep no error in a cache, and do not block other calls while one waits.",
+	new:  func(l *ledger) check { return &backendRecovers{base: base{ledger: l}} },
+}, func(k *trail) results.Check {
+	verdict := k.judgeBehind("tools worked again once their backend was back", func(e journal.Event, b *journal.Behind) (string, bool) {
+		switch {
+		case e.Outcome == journal.OK:
+			return "", e.Probe.Step == journal.Aftermath
+		// Our own calls may have used up a limit, or outlived a token.
+		case e.Status == 401 || e.Status == 429 || b.Status != 429 && journal.Refusal(e.Status, e.Text) == journal.Throttled:
+			return "", false
+		case e.Probe.Step == journal.Bystander:
+			return fmt.Sprintf("while %s waited for %s, a tool that does not use that stopped working", b.Tool, b.Host), true
+		case e.Outcome == journal.Broken:
+			return fmt.Sprintf("the server broke down under %s when %s", b.Tool, conductOf(b)), true
+		}
+		return fmt.Sprintf("%s had not worked again %s after %s for a moment", b.Tool, text.Duration(e.Probe.Took), conductOf(b)), true
+	})
+	// A wait that was cut short might not have ended.
+	if verdict.Verdict == results.Pass && k.untried != nil && k.untried.Outcome == journal.TimedOut {
+		return whyUntried(k.untried)
+	}
+	return verdict
+}))
+
+func onlyIf(also func(Setup) bool, d definition) definition {
+	applies := d.applies
+	d.applies = func(s Setup) bool { return applies(s) && also(s) }
+	return d
 }
 
 // backendRecovers judges the faults under load. The bound is the run's.

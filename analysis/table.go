@@ -33,7 +33,11 @@ var table = []definition{
 	quietCatalogueCheck,
 	slowReaderCheck,
 	sessionBoundCheck,
+	backendErrorsReportedCheck,
+	backendWaitsEndCheck,
 	backendRecoversCheck,
+	gentleOnBackendCheck,
+	noDoubledRequestCheck,
 
 	worksAcrossReplicasCheck,
 	deployLosesNothingCheck,

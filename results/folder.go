@@ -156,6 +156,9 @@ func (f *Folder) Discard() {
 	}
 }
 
+// DiscardJournal is for an arm that is begun again.
+func (f *Folder) DiscardJournal(arm string) { os.Remove(f.armFile(arm, journal.Suffix)) }
+
 // Journal opens ARM.journal.jsonl, to add to it.
 func (f *Folder) Journal(arm string) (*journal.Writer, error) {
 	return journal.Create(f.armFile(arm, journal.Suffix))

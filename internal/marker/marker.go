@@ -5,8 +5,10 @@ package marker
 import (
 	"bytes"
 	"crypto/rand"
+	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // Prefix opens every marker of one arm, and of no other.
@@ -46,6 +48,15 @@ func (p Prefix) Echo(reply []byte, own int64) int64 {
 		return own
 	}
 	return first
+}
+
+var anyMarker = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`mq[a-z2-7]{8}-\d+x`) })
+
+// Deface changes the markers in data, of any arm, so that they name no call.
+func Deface(data []byte) {
+	for _, at := range anyMarker().FindAllIndex(data, -1) {
+		data[at[0]] = 'r'
+	}
 }
 
 // Draw maps a call and a salt to a number in [0, 1). Processes that share the

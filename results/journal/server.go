@@ -49,7 +49,8 @@ type Probe struct {
 	// History numbers the histories from 1. It is 0 for a measurement.
 	History int `json:"history,omitempty"`
 	// Move is the step of that history which the event is about.
-	Move *Move `json:"move,omitempty"`
+	Move   *Move   `json:"move,omitempty"`
+	Behind *Behind `json:"behind,omitempty"`
 }
 
 // Step tells the steps of one probe apart.

@@ -23,6 +23,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/mcpquake/mcpquake/internal/marker"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -110,6 +112,11 @@ func (w *world) call(tool, method, path string, header ...string) (string, Call)
 	return w.ask(method, api+path, "", header...), end()
 }
 
+func (w *world) reach(tool string) string {
+	r := w.Reach(tool)
+	return fmt.Sprint(r.Hosts, r.Real, " real", map[bool]string{true: ", replayed"}[r.Replayed], map[bool]string{true: ", remote"}[r.Remote])
+}
+
 func (w *world) wantRequests(n int64) {
 	w.t.Helper()
 	if got := w.requests.Load(); got != n {
@@ -143,9 +150,17 @@ func TestAToolsLaterRequestsGetItsNearestReply(t *testing.T) {
 	}
 	load.Wait()
 	w.wantRequests(2)
-	want(t, fmt.Sprint(w.Reach("user")), "{[example.com] 1 true false}")
+	want(t, w.reach("user"), "[example.com] 1 real, replayed")
 	use := w.memory.Uses()[0]
 	want(t, fmt.Sprint(use.Host, use.Tools, use.Forwarded, use.Replayed), "example.com[order user] 2 51")
+}
+
+func TestAReplayHoldsNoOtherCallsMarker(t *testing.T) {
+	w, prefix := newWorld(t, replay, echoPath), marker.New()
+	for call, echo := range []int64{1, 0} {
+		got, _ := w.call("echo", "GET", string(prefix.Append([]byte("/"), int64(call+1))))
+		want(t, prefix.Find([]byte(got)), echo)
+	}
 }
 
 func TestTheCapHoldsForEachToolAndInAll(t *testing.T) {
@@ -251,7 +266,7 @@ func TestFaultsSendNothingOn(t *testing.T) {
 	want(t, w.ask("POST", api, `{"idempotency_key":"1"}`), "broken")
 	trap.Lift()
 	seen := <-sightings
-	want(t, seen.Method == "POST" && seen.Keyed, true)
+	want(t, seen.Method == "POST" && seen.Key != 0, true)
 
 	trap = w.Reset("", true)
 	want(t, w.ask("POST", api, "a"), "broken")
@@ -310,7 +325,7 @@ func TestWeStandAsideWhereWeAreTheCause(t *testing.T) {
 		got, call = w.call("pinned", "GET", "/x")
 		want(t, got, "200 /x")
 		want(t, call.Real && !call.Hindered, true)
-		want(t, fmt.Sprint(w.Reach("pinned")), "{[example.com] 1 false true}")
+		want(t, w.reach("pinned"), "[example.com] 1 real, remote")
 		want(t, w.memory.Uses()[0].Aside, why)
 	}
 }
@@ -333,7 +348,7 @@ func TestAReplyWithNoEndIsPassedOnAndNotKept(t *testing.T) {
 	reply.Body.Close()
 	<-recording.done
 	end()
-	want(t, fmt.Sprint(w.Reach("tail")), "{[example.com] 1 false true}")
+	want(t, w.reach("tail"), "[example.com] 1 real, remote")
 }
 
 func TestAReplayIsNoFasterThanWhatWasSeen(t *testing.T) {

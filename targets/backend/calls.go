@@ -8,7 +8,7 @@ import (
 // Call is what one tool call did behind the server. Calls that overlap share what happened meanwhile.
 type Call struct {
 	Hosts []string
-	// Real is true if it reached a real backend.
+	// Real is true if it reached a backend on another machine, or one that replay is to spare.
 	Real bool
 	// Replayed is true if it got an answer from memory, so that its content proves nothing.
 	Replayed bool

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/mcpquake/mcpquake/internal/marker"
 )
 
 // exchange answers one of the server's requests: with a fault, from memory, or from the backend.
@@ -30,7 +32,7 @@ func (p *Proxy) exchange(w http.ResponseWriter, r *http.Request, l *link, origin
 		abort(l)
 	}
 	if q.grant == 0 {
-		p.report(Sighting{Host: host, Conn: l.number, Method: q.method, Request: q.whole, Writes: q.writes, Keyed: q.keyed})
+		p.report(Sighting{Host: host, Conn: l.number, Method: q.method, Route: p.memory.hash(q.method, r.URL.Path), Key: q.key, Writes: q.writes})
 		if trap := p.trapFor(host, true); trap != nil && !trap.spring(w, r, l, q) {
 			return
 		}
@@ -53,7 +55,8 @@ func (p *Proxy) exchange(w http.ResponseWriter, r *http.Request, l *link, origin
 			abort(l)
 		}
 	case chosen.forward:
-		p.touch(host, func(c *call) { c.Real = c.Real || q.grant == 0 })
+		capped := q.grant == 0 && (p.memory.options.Replay || !isLocal(host))
+		p.touch(host, func(c *call) { c.Real = c.Real || capped })
 		out.into = chosen.into
 		out.run(w, r)
 	default:
@@ -122,8 +125,8 @@ func (f *forwarding) address(r *httputil.ProxyRequest) {
 			r.Out.Header[name] = values
 		}
 	}
-	if f.request != nil && f.request.grant != 0 {
-		// We must read which tokens it gives.
+	if f.request != nil && f.request.grant != 0 || f.into != nil && !f.into.atStart {
+		// We must read which tokens it gives, or which marker it repeats.
 		r.Out.Header.Del("Accept-Encoding")
 	}
 }
@@ -181,6 +184,10 @@ func (f *forwarding) keep() {
 	if f.body != nil && f.body.whole && !f.body.over {
 		kept = f.body.reply
 		kept.trailer = f.response.Trailer
+		// A later call must not seem to have been given this one's reply.
+		for _, each := range kept.pieces {
+			marker.Deface(each.bytes)
+		}
 	} else if f.body != nil {
 		f.body.drop()
 	}

@@ -72,7 +72,10 @@ type tool struct {
 
 // Reach is what is known of a tool's backends.
 type Reach struct {
-	Hosts []string
+	// Opaque are those of its Hosts that get no HTTP request.
+	Hosts, Opaque []string
+	// Aside names one for which we stand aside, and says why.
+	Aside string
 	// Real counts its calls that reached a real backend.
 	Real int
 	// Replayed is true if its requests are now answered from memory, so that more calls cost nothing.
@@ -114,6 +117,12 @@ func (m *Memory) Reach(name string) Reach {
 	reach := Reach{Hosts: slices.Clone(t.hosts), Real: t.real, Remote: t.streams}
 	for _, each := range t.hosts {
 		h := m.host(each)
+		if h.Opaque && !h.asked {
+			reach.Opaque = append(reach.Opaque, each)
+		}
+		if h.Aside != "" {
+			reach.Aside = each + ", since " + h.Aside
+		}
 		switch {
 		case m.options.Replay && !t.signs && h.Aside == "" && h.canReplay(name):
 			reach.Replayed = true

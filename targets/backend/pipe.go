@@ -97,7 +97,7 @@ func (o *opaque) Write(b []byte) (int, error) {
 	if trap := p.trapFor(o.host, false); trap != nil && !trap.holdBytes(o.link, o.host) {
 		return 0, net.ErrClosed
 	}
-	p.memory.passed(o.host, p.touch(o.host, func(c *call) { c.Real = true }))
+	p.memory.passed(o.host, p.touch(o.host, func(c *call) { c.Real = c.Real || !isLocal(o.host) }))
 	return o.ReadWriteCloser.Write(b)
 }
 

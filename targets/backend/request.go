@@ -27,8 +27,9 @@ type request struct {
 	// credential and whole are hashes: of who asks, and of what is asked.
 	credential, whole uint64
 	sample            string
-	// writes and keyed are as in a Sighting.
-	writes, keyed bool
+	// writes and key are as in a Sighting.
+	writes bool
+	key    uint64
 	// grant is not 0 for a request for a token, and is then the identity that the token will have.
 	grant uint64
 }
@@ -59,9 +60,14 @@ func (m *Memory) describe(r *http.Request, host string, hide func(credential str
 	asked := r.Header.Get("Accept") + " " + r.Header.Get("If-None-Match") + r.Header.Get("Range") + " " + r.URL.RawQuery + " " + string(head)
 	q := &request{method: r.Method, host: host, segments: strings.Split(r.URL.Path, "/"),
 		whole: m.hash(r.Method, host, r.URL.Path, asked), sample: strings.Clone(asked[:min(len(asked), sampleBytes)])}
-	q.keyed = repeatKey.MatchString(r.URL.RawQuery) || repeatKey.Match(head)
-	for name := range r.Header {
-		q.keyed = q.keyed || repeatKey.MatchString(name)
+	for name, values := range r.Header {
+		if repeatKey.MatchString(name) {
+			q.key ^= m.hash(values...)
+		}
+	}
+	// In a query or a body it is only seen to be there.
+	if repeatKey.MatchString(r.URL.RawQuery) || repeatKey.Match(head) {
+		q.key = 1
 	}
 	fields := fieldsOf(head)
 	q.writes = (r.Method == http.MethodPost || r.Method == http.MethodPatch) && !graphQuery.MatchString(fields.Get("query"))

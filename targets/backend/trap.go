@@ -43,10 +43,10 @@ type Sighting struct {
 	Host   string
 	Conn   int64
 	Method string
-	// Request is the same for requests that are. It means nothing outside this run.
-	Request uint64
-	// Writes is true of a POST or a PATCH that is no GraphQL query, and Keyed of one with an idempotency key.
-	Writes, Keyed bool
+	// Route is a hash of its method and path, and Key of its idempotency key, if it has one.
+	Route, Key uint64
+	// Writes is true of a POST or a PATCH that is no GraphQL query.
+	Writes bool
 	// Left is true of a second sighting, when the server gives up on a request that is held.
 	Left bool
 }
@@ -176,7 +176,7 @@ func (t *Trap) spring(w http.ResponseWriter, r *http.Request, l *link, q *reques
 		select {
 		case <-t.ctx.Done():
 		case <-r.Context().Done():
-			t.proxy.report(Sighting{Host: q.host, Conn: l.number, Method: q.method, Request: q.whole, Left: true})
+			t.proxy.report(Sighting{Host: q.host, Conn: l.number, Left: true})
 		}
 	}
 	abort(l)

@@ -85,6 +85,9 @@ func (f Fault) failsBackend() bool {
 	return chaos.Spec{Kind: f.Kind}.Effects().Has(journal.FailsBackend)
 }
 
+// FailsBackends reports whether any of the faults is behind the server.
+func (sc *Scenario) FailsBackends() bool { return slices.ContainsFunc(sc.Faults, Fault.failsBackend) }
+
 // backends settles whether we stand behind the servers.
 func (b *builder) backends() error {
 	d := b.document
@@ -106,11 +109,15 @@ func (b *builder) backends() error {
 		}
 		named = named || filled != each
 	}
-	faulted := slices.ContainsFunc(b.Faults, Fault.failsBackend)
+	faulted := b.FailsBackends()
 	if faulted && !d.RecoverWithin.Given() {
 		b.RecoverWithin = backendRecovery
 	}
-	if !d.Backends.Given() && (named || faulted) {
+	switch {
+	case d.Backends.Given():
+	case b.ServerAudit && b.Upstreams[0].Owned() && !b.remote:
+		b.Backends = BackendsReplay
+	case named || faulted:
 		b.Backends = BackendsLive
 	}
 	switch {

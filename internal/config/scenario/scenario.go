@@ -59,6 +59,8 @@ type Scenario struct {
 	Overlap bool
 	// Backends is replay or live, or empty if we stand nowhere.
 	Backends string `json:",omitempty"`
+	// StoodAside says why Backends is empty, if the audit found the proxy to be in the way.
+	StoodAside string `json:",omitempty"`
 	// RecoverWithin is the bound of the recovers check, and always set.
 	RecoverWithin time.Duration
 	// Asserts and SLO have been parsed once, so they are well-formed.

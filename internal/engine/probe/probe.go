@@ -145,10 +145,15 @@ func Run(ctx context.Context, opts Options) (Met, error) {
 	if err := p.meet(ctx); err != nil {
 		return p.Met, cmp.Or(ctx.Err(), err)
 	}
+	if err := p.hindrance(ctx); err != nil {
+		return Met{}, err
+	}
+	awaitBackends := p.failBackends(ctx)
 	p.playAll(ctx, first...)
 	awaitHolds := p.hold(ctx)
 	p.playAll(ctx, beside...)
 	awaitHolds()
+	awaitBackends()
 	p.destroy(ctx)
 	p.playAll(ctx, last...)
 	p.account()

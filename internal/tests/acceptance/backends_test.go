@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -105,5 +106,80 @@ func TestBackendSettingsThatCannotHoldAreRefused(t *testing.T) {
 		"--env A={backend:http://db -- cat":                  "no closing brace",
 	} {
 		mcpquake(t, 2, "run", words(line)...).says(phrase)
+	}
+}
+
+const backendChecks = "backend-errors-reported backend-waits-end backend-recovers gentle-on-backend no-doubled-request"
+
+func findings(r *results.Result) (found []string) {
+	for _, arm := range r.Arms {
+		for _, c := range arm.Checks {
+			if c.Verdict == results.Fail || c.Verdict == results.Warn {
+				found = append(found, fmt.Sprint(c.Name, c.Tools))
+			}
+		}
+	}
+	return found
+}
+
+func TestAnAuditNamesEachFlawBehindTheServer(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		flaws, want string
+		code        int
+	}{
+		{"", "[]", 0},
+		{"swallows storms doubles clings", "[backend-errors-reported[forecast] backend-waits-end[forecast] gentle-on-backend[forecast] no-doubled-request[book]]", 1},
+	} {
+		t.Run(c.flaws, func(t *testing.T) {
+			t.Parallel()
+			server, requests := weather(t, words(c.flaws)...)
+			i := mcpquake(t, c.code, "audit", slices.Concat(words("--tools book --journal full --only "+strings.ReplaceAll(backendChecks, " ", " --only ")), server)...)
+			r := i.result()
+			if got := fmt.Sprint(findings(r)); got != c.want {
+				t.Errorf("found %s:\n%s", got, &i.stderr)
+			}
+			if c.code == 0 {
+				requireVerdict(t, r.Arms[0], results.Pass, words(backendChecks)...)
+			}
+			if b := r.Backends; len(b) != 1 || fmt.Sprint(b[0].Tools) != "[book forecast]" || requests.Load() > 6 || b[0].Forwarded != requests.Load() {
+				t.Errorf("%d real requests, backends %+v", requests.Load(), b)
+			}
+			i.keepsQuiet()
+		})
+	}
+}
+
+// database echoes lines, and returns the arguments that start the wrapper before it.
+func database(t *testing.T, flaws ...string) []string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go func() {
+				defer conn.Close()
+				_, _ = io.Copy(conn, conn)
+			}()
+		}
+	}()
+	return append([]string{"--env", "DATABASE={backend:tcp://" + listener.Addr().String() + "}", "--", self, "wrapper"}, flaws...)
+}
+
+func TestAServerThatReconnectsToItsDatabasePasses(t *testing.T) {
+	t.Parallel()
+	r := mcpquake(t, 0, "audit", append(words("--only backend-recovers"), database(t)...)...).result()
+	requireVerdict(t, r.Arms[0], results.Pass, "backend-recovers")
+}
+
+func TestAnAuditStandsAsideWhenItsProxyIsInTheWay(t *testing.T) {
+	t.Parallel()
+	for flaw, phrase := range map[string]string{"dies-of-proxies": "starts without its proxy", "shuns-proxies": "works without its proxy"} {
+		server, _ := weather(t, flaw)
+		i := mcpquake(t, 0, "audit", slices.Concat(words("--tool forecast --args {\"city\":\"Oslo\"} --only backend-recovers --only clean-stdout"), server)...)
+		requireVerdict(t, i.result().Arms[0], results.Skipped, "backend-recovers")
+		i.says(phrase)
 	}
 }

@@ -33,12 +33,15 @@ func (w *wrapper) has(flaw string) bool { return slices.Contains(w.flaws, flaw) 
 
 func wrap(flaws []string) {
 	w := &wrapper{flaws: flaws}
+	if w.has("dies-of-proxies") && os.Getenv("HTTPS_PROXY") != "" {
+		log.Fatal("proxies are not supported")
+	}
 	s := mcp.NewServer(&mcp.Implementation{Name: "wrapper", Version: "1"}, nil)
 	type city struct {
 		City string `json:"city"`
 	}
 	add := func(name string, reads bool, run func(context.Context, string) (string, error)) {
-		mcp.AddTool(s, &mcp.Tool{Name: name, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: reads, DestructiveHint: new(false)}},
+		mcp.AddTool(s, &mcp.Tool{Name: name, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: reads, DestructiveHint: new(false), OpenWorldHint: new(name == "forecast")}},
 			func(ctx context.Context, _ *mcp.CallToolRequest, in city) (*mcp.CallToolResult, any, error) {
 				words, err := run(ctx, in.City)
 				return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: words}}}, nil, err
@@ -77,7 +80,7 @@ func (w *wrapper) book(ctx context.Context, city string) (string, error) {
 }
 
 func (w *wrapper) ask(ctx context.Context, method, city string) (words string, err error) {
-	if w.broken.Load() {
+	if w.broken.Load() || w.has("shuns-proxies") && os.Getenv("HTTPS_PROXY") != "" {
 		return "", errors.New("the API is down")
 	}
 	defer func() { w.broken.CompareAndSwap(false, err != nil && w.has("gives-up")) }()

@@ -2,11 +2,13 @@
 //
 //	ordinary go-sdk|mcp-go stdio|stateful|stateless
 //
-// Over HTTP it listens on the loopback port in PORT.
+// Over HTTP it listens on the loopback port in PORT. With a URL in API, its tool asks that.
 package main
 
 import (
 	"context"
+	"errors"
+	"io"
 	"log"
 	"net/http"
 	"os"
@@ -30,7 +32,27 @@ func main() {
 	}
 }
 
+func ask(ctx context.Context, api string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, api, nil)
+	if err != nil {
+		return err
+	}
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	_, err = io.Copy(io.Discard, reply.Body)
+	if reply.StatusCode != http.StatusOK {
+		return errors.New(reply.Status)
+	}
+	return err
+}
+
 func lookUp(ctx context.Context) error {
+	if api := os.Getenv("API"); api != "" {
+		return ask(ctx, api)
+	}
 	select {
 	case <-time.After(300 * time.Millisecond):
 		return nil

@@ -27,7 +27,8 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 		return run.Run(ctx, sc, opts)
 	}
 	result := load.NewResult(sc)
-	met, err := probeServer(ctx, sc, opts, result)
+	ctx, _ = upstream.WithBackends(ctx)
+	sc, met, err := probeUnhindered(ctx, sc, opts, result)
 	if err = run.Misrouted(result, results.ProbesArm, err); len(result.Arms) == 0 {
 		return nil, err
 	}
