@@ -25,7 +25,13 @@ func ReadText(path string) ([]byte, error) {
 		}
 		return nil, fmt.Errorf("cannot read %s: %w", path, err)
 	}
-	return toUTF8(path, data)
+	if data, err = toUTF8(path, data); err != nil {
+		return nil, err
+	}
+	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")) {
+		return nil, fmt.Errorf("%s: %s", path, unfence)
+	}
+	return data, nil
 }
 
 func readBounded(path string) ([]byte, error) {

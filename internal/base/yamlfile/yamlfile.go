@@ -83,6 +83,8 @@ func parse(path string, data []byte) (Node, error) {
 
 var libraryPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
+const unfence = "remove the ``` lines of the Markdown around it"
+
 const plainSpaces = "replace the no-break or wide spaces, which come with text copied from a page, with plain ones"
 
 // slips are the causes of a syntax error that are hard to see in an editor, or
@@ -91,7 +93,7 @@ var slips = []struct {
 	pattern *regexp.Regexp
 	remedy  string
 }{
-	{regexp.MustCompile("(?m)^```"), "remove the ``` lines of the Markdown around it"},
+	{regexp.MustCompile("(?m)^```"), unfence},
 	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "indent with spaces, not tabs"},
 	{regexp.MustCompile(`(?m)(^ *-?|:)[^\PZ ]`), plainSpaces},
 }

@@ -92,6 +92,9 @@ func TestRefusalsGiveTheLine(t *testing.T) {
 		{"a.json", "[{\"sku\":1},\n{\"sku\":2}", "no closing ]"},
 		{"a.json", "[{\"sku\":1}]\n[{\"sku\":2}]", "a.json:1: this is not a JSON object"},
 		{"a.json", "[\n1]", "a.json:2: this is not a JSON object"},
+		{"a.csv", "sku,qty\nA,2\nTotal,2\n", "a.csv:3: the last row is a total"},
+		{"a.csv", "sku,weight,price\n,(kg),$\nA,2,3\n", "a.csv:2: this row gives units"},
+		{"a.csv", "```csv\nsku\nA\n```\n", "a.csv: remove the ``` lines"},
 		{"a.json", "[]", "a.json has no rows"},
 		{"a.csv", "SKU,,\nid,name,city\n1,Ann,Rome\n", "a.csv:2: this row has 3 cells, and the header on line 1 has 1"},
 	} {

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/mcpquake/mcpquake/internal/base/content"
 	"github.com/mcpquake/mcpquake/internal/base/text"
@@ -76,6 +78,8 @@ func readTable(path, data string, columns []string) (cells []string, _ error) {
 	if header.width() == 1 {
 		widest = 1
 	}
+	// sumLine is that of the latest row, if it reads like a sum.
+	sumLine := 0
 	for r := range split(data, separator) {
 		switch {
 		case r.number <= header.number:
@@ -87,12 +91,35 @@ func readTable(path, data string, columns []string) (cells []string, _ error) {
 				path, r.line, text.Count(len(r.cells), "cell"), header.line, header.width())
 		case slices.Equal(r.cells, header.cells): // Two files were joined.
 			continue
+		case r.number == header.number+1 && r.givesUnits():
+			return nil, fmt.Errorf("%s:%d: this row gives units, not values; remove it", path, r.line)
+		}
+		sumLine = 0
+		if r.givesSums() {
+			sumLine = r.line
 		}
 		for _, i := range indexes {
 			cells = append(cells, asJSON(r.cells[i]))
 		}
 	}
+	if sumLine > 0 {
+		return nil, fmt.Errorf("%s:%d: the last row is a total, not values; remove it, or move it up if it is meant", path, sumLine)
+	}
 	return cells, nil
+}
+
+var bracketed = regexp.MustCompile(`^[(\[]\D+[)\]]$`)
+
+// givesUnits is true of a row with gaps, whose other cells are symbols, or in brackets.
+func (r record) givesUnits() bool {
+	return slices.Contains(r.cells, "") && !slices.ContainsFunc(r.cells, func(cell string) bool {
+		isValue := strings.ContainsFunc(cell, unicode.IsLetter) || strings.ContainsFunc(cell, unicode.IsDigit)
+		return isValue && !bracketed.MatchString(cell)
+	})
+}
+
+func (r record) givesSums() bool {
+	return len(r.cells) > 1 && slices.Contains([]string{"total", "totals", "grand total", "sum"}, strings.TrimSuffix(strings.ToLower(r.cells[0]), ":"))
 }
 
 func asJSON(cell string) string {

@@ -125,6 +125,7 @@ func TestFileRefusals(t *testing.T) {
 	for content, want := range map[string]string{
 		"rate: 1\n\ndurration: 5s":                   `s.yaml:3: unknown key "durration"; did you mean "duration"?`,
 		"duration: 30":                               `s.yaml:1: duration: "30" has no unit; write 30s or 30ms`,
+		"env:\n  MODE:\u00a0fast":                    "not a no-break one",
 		"rate: .nan":                                 "s.yaml:1: rate: ",
 		"faults:\n  - kill\n  - kind: kil":           `s.yaml:3: kind: unknown fault "kil"`,
 		"faults: [kill,count=2]":                     "put quotes around it",

@@ -44,6 +44,9 @@ func readPairs(n yamlfile.Node, separator, form string, add func(name, value str
 		if item.IsScalar() {
 			line, _ := item.Scalar()
 			name, value, found := strings.Cut(line, separator)
+			if !found && item.InFile() && strings.Contains(line, ":") {
+				return item.Errorf("there is no %q; write it as %s, or as NAME: value with a plain space, not a no-break one", separator, form)
+			}
 			if !found {
 				return item.Errorf("there is no %q; write it as %s", separator, form)
 			}
