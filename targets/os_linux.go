@@ -33,6 +33,14 @@ func limitOf(pid int) uint64 {
 	return limit.Cur
 }
 
+// roomForFiles is FDSize of proc_pid_status(5), which never shrinks.
+func roomForFiles(pid int) (slots uint64) {
+	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
+	_, rest, _ := bytes.Cut(status, []byte("\nFDSize:"))
+	_, _ = fmt.Sscan(string(rest), &slots) // a process that has ended has none
+	return slots
+}
+
 // hasDeadChild looks without reaping.
 func hasDeadChild() bool {
 	var info unix.Siginfo

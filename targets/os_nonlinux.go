@@ -12,3 +12,9 @@ func claimedChildren() map[int]bool { return nil }
 
 // limitOf takes a descendant to have kept the limit that it inherited.
 func limitOf(int) uint64 { return OpenFilesLimit() }
+
+// roomForFiles is what a table that doubles would have for the files that are open now.
+func roomForFiles(pid int) uint64 {
+	n, _ := Descriptors(pid) // a process that has ended has none
+	return 2 * uint64(n)
+}

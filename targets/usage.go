@@ -117,9 +117,10 @@ func Descriptors(pid int) (int, error) {
 	return int(n), nil
 }
 
-// OutOfFiles reports whether one of the processes, or a descendant, has about used up
-// the limit on open files that it inherited from us. One that set itself a lower limit has not.
-func OutOfFiles(roots ...int) bool {
+// ShortOfFiles reports whether one of the processes, or a descendant, may have used up the limit on open files
+// that it inherited from us. One that set itself a lower limit has not. A process that runs out lets go
+// of files at once, so this goes by its table of them, which doubles as it fills: it is true from half the limit on.
+func ShortOfFiles(roots ...int) bool {
 	t, err := snapshot()
 	if err != nil {
 		return false
@@ -127,7 +128,6 @@ func OutOfFiles(roots ...int) bool {
 	ours := OpenFilesLimit()
 	return slices.ContainsFunc(t.tree(roots...), func(pid int) bool {
 		limit := limitOf(pid)
-		n, err := Descriptors(pid)
-		return err == nil && limit >= ours && uint64(n) >= limit-limit/10
+		return limit >= ours && roomForFiles(pid) >= limit
 	})
 }

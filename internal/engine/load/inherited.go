@@ -17,7 +17,7 @@ const (
 	filesAtRest, filesPerCall = 1024, 16
 )
 
-// noteServerFiles looks, once calls have failed, whether a server of ours has run out of the open files
+// noteServerFiles looks, once calls have failed, whether a server of ours is short of the open files
 // that it inherited. It needs g.polling.
 func (g *Generator) noteServerFiles(trouble driver.Trouble) {
 	if trouble.Repeats == 0 || g.sofar.Shortage != 0 || time.Since(g.lookedAtFiles) < filesEvery ||
@@ -33,7 +33,7 @@ func (g *Generator) noteServerFiles(trouble driver.Trouble) {
 			}
 		}
 	}
-	if targets.OutOfFiles(roots...) {
+	if targets.ShortOfFiles(roots...) {
 		g.sofar.Shortage = driver.ServerOutOfDescriptors
 	}
 }

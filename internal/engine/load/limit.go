@@ -14,7 +14,7 @@ const saturated = 0.8
 
 var shortages = map[driver.Shortage]string{
 	driver.OutOfDescriptors:       "the generator ran out of descriptors; raise ulimit -n, or lower the load",
-	driver.ServerOutOfDescriptors: "a process that mcpquake started ran out of the open files that it inherited; raise ulimit -n, or lower the load",
+	driver.ServerOutOfDescriptors: "a process that mcpquake started was short of open files, whose limit it inherited; raise ulimit -n, or lower the load",
 	driver.OutOfBacklog:           "connections were reset, with more calls in flight than this machine lets wait to be accepted; raise somaxconn with sysctl, or lower the load",
 	driver.OutOfPorts:             "the generator ran out of ephemeral ports; widen this machine's range of them, or lower the load",
 }

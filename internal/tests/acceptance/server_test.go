@@ -28,13 +28,14 @@ type server struct {
 	stale, token                          string
 	writeOnly, replicas, noState, hangsUp bool
 	host                                  string
-	opens                                 int
+	opens, leaks                          int
 	freezeAt, crashAt                     int64
 
 	calls    atomic.Int64
 	requests atomic.Int64
 	frozen   sync.RWMutex
 	sessions sync.Map
+	leaked   sync.Map
 }
 
 func serve(args []string) {
@@ -52,6 +53,7 @@ func serve(args []string) {
 	f.Int64Var(&s.freezeAt, "freeze-at", 0, "")
 	f.Int64Var(&s.crashAt, "crash-at", 0, "")
 	f.IntVar(&s.opens, "opens", 0, "how many files each call needs")
+	f.IntVar(&s.leaks, "leaks", 0, "the KiB that each call keeps")
 	ballast := f.Int("ballast", 0, "the MiB that it holds")
 	_ = f.Parse(args)
 	defer runtime.KeepAlive(bytes.Repeat([]byte{1}, *ballast<<20))
@@ -104,6 +106,9 @@ func (s *server) answer(m message) string {
 		result = fmt.Sprintf(`"result":{"tools":[{"name":"erase","inputSchema":{"type":"object"}},`+
 			`{"name":"look","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":%t}}]}`, !s.writeOnly)
 	case "tools/call":
+		if s.leaks > 0 {
+			s.leaked.Store(new(bytes.Repeat([]byte{1}, s.leaks<<10)), nil)
+		}
 		for range s.opens {
 			file, err := os.Open(os.DevNull)
 			if err != nil {
