@@ -8,6 +8,7 @@ package ab
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -72,6 +73,14 @@ func (o Outcome) Verdict() results.Verdict {
 		return results.Inconclusive
 	}
 	return worst.Verdict
+}
+
+// FailsNarrowly is true of a failure by so little that an unlucky process could be its cause.
+func (o Outcome) FailsNarrowly() bool {
+	plain := func(d results.Difference) bool {
+		return d.Verdict == results.Fail && (d.Unit == errorShare.unit() || math.Abs(d.Change) > slack*o.Comparison.Margin)
+	}
+	return o.Verdict() == results.Fail && !slices.ContainsFunc(o.Comparison.Metrics, plain)
 }
 
 // estimate is one metric on both sides.

@@ -36,6 +36,9 @@ func (g *gate) describe() *results.Result {
 		note(result, "Each build ran as %s, since starting and warming up takes %s. One lucky process can then decide; a --duration of 8 times that has them started in every round.",
 			text.Count(g.starts, "instance"), text.Duration(g.startTakes))
 	}
+	if g.retried {
+		note(result, "Head was slower on the first instances, which could have been luck. The verdict is that of fresh ones.")
+	}
 	if head := g.sides[1].all; head.Failed > head.OK {
 		note(result, "most of head's calls failed, so check --tool and --args")
 	}

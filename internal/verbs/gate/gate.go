@@ -51,6 +51,8 @@ type gate struct {
 	idle, idleOver time.Duration
 
 	rounds, starts int
+	// retried means that the outcome is that of a second trial.
+	retried bool
 	// startTakes includes the warm-up.
 	startTakes time.Duration
 }
@@ -121,7 +123,21 @@ func (g *gate) measure(ctx context.Context, opts run.Options) (*results.Result, 
 	return result, err
 }
 
+// decide tries a narrow failure again on fresh processes, if its rounds shared theirs: one of them may just be slow.
 func (g *gate) decide(ctx context.Context, report func()) (ab.Outcome, error) {
+	began := time.Now()
+	outcome, err := g.trial(ctx, report)
+	shared := g.starts < g.rounds && g.sc.Upstreams[0].Owned()
+	needs := g.startTakes + min(time.Since(began)-g.startTakes, 5*g.span)
+	if err != nil || !shared || !outcome.FailsNarrowly() || time.Until(g.deadline) < needs {
+		return outcome, err
+	}
+	g.startTakes, g.retried = 0, true
+	return g.trial(ctx, report)
+}
+
+// trial takes rounds until the answer is certain, or the budget is spent.
+func (g *gate) trial(ctx context.Context, report func()) (ab.Outcome, error) {
 	var test *ab.Rounds
 	for {
 		began := time.Now()
@@ -133,11 +149,16 @@ func (g *gate) decide(ctx context.Context, report func()) (ab.Outcome, error) {
 			return test.Finish(), err
 		}
 		round.Took = time.Since(began)
+		next := round.Took
+		if g.startTakes > g.budget/8 {
+			// The next round will start nothing.
+			next = min(next, g.span)
+		}
 		if outcome, certain := test.Add(round); certain {
 			return outcome, nil
 		}
 		report()
-		if time.Until(g.deadline) < round.Took*4/5 || g.sides[0].all.OK == 0 {
+		if time.Until(g.deadline) < next*4/5 || g.sides[0].all.OK == 0 {
 			return test.Finish(), nil
 		}
 	}

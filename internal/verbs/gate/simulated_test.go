@@ -130,6 +130,8 @@ func TestSimulatedGates(t *testing.T) {
 		"no pinning":                            {base: computes, head: computes, cannotPin: true, want: "pass", says: "could not be held to one CPU (refused)"},
 		"in a container":                        {base: model{cpu: ms, hidden: true}, head: model{cpu: 2 * ms, hidden: true}, want: "fail p50 p99 throughput parallel-throughput", says: "its CPU is not compared"},
 		"slow to start":                         {base: model{cpu: ms, start: 12 * time.Second}, head: computes, sc: sc{Gate: scenario.Gate{Margin: 1.5}}, want: "pass", says: "One lucky process", starts: 1},
+		"an unlucky slow start":                 {base: model{cpu: 2 * ms, start: 6 * time.Second}, head: model{cpu: 2 * ms, luck: ms / 4}, want: "pass", says: "that of fresh ones", starts: 2},
+		"slower, and slow to start":             {base: model{cpu: 2 * ms, start: 6 * time.Second}, head: model{cpu: 9 * ms / 4}, want: "fail p50 p99 throughput cpu parallel-throughput", starts: 2},
 		"a given rate":                          {base: computes, head: model{cpu: 3 * ms}, sc: sc{Rate: 300}, want: "fail p50 p99 cpu", says: "took turns at 300 calls/s. Each"},
 		"a given number":                        {base: computes, head: model{cpu: 2 * ms, locked: true}, sc: sc{Concurrency: 3}, want: "fail p50", says: "at 3 in flight each"},
 	} {
