@@ -40,7 +40,8 @@ func idleCut(ctx context.Context, in *injection) (string, error) {
 		return "", missed("this wire cannot drop connections")
 	}
 	cut, limit := cutter.WatchIdle(), in.given(idleLimit)
-	if wait(ctx, limit); ctx.Err() != nil {
+	wait(ctx, limit)
+	if ctx.Err() != nil {
 		return "", ctx.Err()
 	}
 	return fmt.Sprintf("connections dropped after %s of quiet: %d", limit, cut()), nil

@@ -53,7 +53,8 @@ func (t Tracked) figure() figure {
 		f.Bands = append(f.Bands, chart.Band{From: at, To: at + 1, Label: Difference{Unit: t.Unit}.change(s.Change)})
 		f.About += "; " + t.Words(s)
 		level.Points = append(level.Points, chart.Point{X: from, Y: s.Before}, chart.Point{X: at, Y: s.Before})
-		if from = at; i == len(t.Changes)-1 {
+		from = at
+		if i == len(t.Changes)-1 {
 			level.Points = append(level.Points, chart.Point{X: at, Y: s.After}, chart.Point{X: float64(len(t.Values)), Y: s.After})
 		}
 	}

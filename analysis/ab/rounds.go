@@ -67,7 +67,8 @@ func (r *Rounds) Add(round Round) (Outcome, bool) {
 	r.took += round.Took
 	keep := func(operation string, m metric, s sample) {
 		k := key{operation, m}
-		if r.series[k] = slices.Clip(r.series[k]); s.fewestCalls() > 0 {
+		r.series[k] = slices.Clip(r.series[k])
+		if s.fewestCalls() > 0 {
 			r.series[k] = append(r.series[k], s)
 		}
 	}
@@ -85,7 +86,8 @@ func (r *Rounds) Add(round Round) (Outcome, bool) {
 	if len(round.Parallel) > 0 {
 		keep("", parallel, sum(round.Parallel...).read(parallel))
 	}
-	if r.tail = sum(r.tail, main); min(r.tail[0].ok(), r.tail[1].ok()) >= hist.SamplesFor(99) {
+	r.tail = sum(r.tail, main)
+	if min(r.tail[0].ok(), r.tail[1].ok()) >= hist.SamplesFor(99) {
 		keep("", p99, r.tail.read(p99))
 		r.tail = Pair{}
 	}
@@ -93,7 +95,8 @@ func (r *Rounds) Add(round Round) (Outcome, bool) {
 	operations := map[string]Slice{}
 	for _, pair := range all {
 		maps.Copy(operations, pair[0].Operations)
-		if r.alive = r.alive || pair[1].ok() > 0; !r.alive && errorsOf(pair).fewestCalls() > 0 {
+		r.alive = r.alive || pair[1].ok() > 0
+		if !r.alive && errorsOf(pair).fewestCalls() > 0 {
 			r.dead = append(r.dead, errorsOf(pair))
 		}
 	}
@@ -146,7 +149,8 @@ func (r *Rounds) judge(last bool) Outcome {
 		verdict, remark := e.judge(r.margin, last), ""
 		if verdict == results.Inconclusive && last {
 			needs := r.forecast(t)
-			if remark = "; more time is unlikely to settle it"; needs > 0 {
+			remark = "; more time is unlikely to settle it"
+			if needs > 0 {
 				remark = "; it needs about " + needs.String()
 			}
 			if why := r.excuse(t, e); why != "" {

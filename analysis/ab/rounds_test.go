@@ -84,7 +84,8 @@ func TestRoundsNameTheMetric(t *testing.T) {
 		r := NewRounds(0.05, "cpu", "throughput")
 		var o Outcome
 		for certain := false; !certain; {
-			if o, certain = r.Add(c.head.round(c.calls)); r.rounds == 10 {
+			o, certain = r.Add(c.head.round(c.calls))
+			if r.rounds == 10 {
 				o, certain = r.Finish(), true
 			}
 		}
@@ -224,10 +225,12 @@ func TestDoubtSaysHowLongItNeeds(t *testing.T) {
 	var doubts, settled int
 	for range 60 {
 		o := m.gate(10)
-		if unpassed(t, o); o.Verdict() != results.Inconclusive || o.Needs == 0 {
+		unpassed(t, o)
+		if o.Verdict() != results.Inconclusive || o.Needs == 0 {
 			continue
 		}
-		if doubts++; o.Needs <= 40*time.Second || !strings.Contains(fmt.Sprint(o.Checks), "it needs about") {
+		doubts++
+		if o.Needs <= 40*time.Second || !strings.Contains(fmt.Sprint(o.Checks), "it needs about") {
 			t.Errorf("after 40s: %+v", o)
 		}
 		if m.gate(int(o.Needs/(4*time.Second))).Verdict() == results.Pass {

@@ -33,7 +33,8 @@ func Runs(base, head []results.Arm, margin float64) Outcome {
 		freedom := variance * variance / (b.variance*b.variance/(b.runs-1) + h.variance*h.variance/(h.runs-1))
 		e.worse = studentT(freedom, alpha) * math.Sqrt(variance)
 		if m == errorShare {
-			if e.worse = max(e.worse, unseen(h.calls, alpha)); h.value == 0 {
+			e.worse = max(e.worse, unseen(h.calls, alpha))
+			if h.value == 0 {
 				e.clean = h.calls
 			}
 		}
@@ -65,7 +66,8 @@ func summarise(arms []results.Arm, m metric) (s summary) {
 			values = append(values, float64(bad)/float64(arm.Calls.OK+bad))
 		}
 	}
-	if s.runs = float64(len(values)); s.runs == 0 {
+	s.runs = float64(len(values))
+	if s.runs == 0 {
 		return s
 	}
 	s.value, s.variance = stat.MeanVariance(values, nil)

@@ -85,7 +85,8 @@ func (s *server) become(side at[command]) error {
 		s.Command = side
 		return nil
 	}
-	if drop(&s.URL); s.URL.Given() {
+	drop(&s.URL)
+	if s.URL.Given() {
 		return s.URL.Errorf("--base or --head is a URL already; give both as URLs, or both as commands")
 	}
 	drop(&s.Env)

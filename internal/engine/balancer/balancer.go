@@ -180,7 +180,8 @@ func (b *Balancer) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		to.inFlight.Add(calls)
 		reply, err := b.send(to, r, body)
-		if to.unanswered.Add(-1); err != nil {
+		to.unanswered.Add(-1)
+		if err != nil {
 			to.inFlight.Add(-calls)
 		}
 		if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
@@ -190,7 +191,8 @@ func (b *Balancer) RoundTrip(r *http.Request) (*http.Response, error) {
 			refused = append(refused, to)
 			continue
 		}
-		if b.calls[to.replica-1].Add(calls); err != nil {
+		b.calls[to.replica-1].Add(calls)
+		if err != nil {
 			return nil, err
 		}
 		reply.Body = closing{reply.Body, reply.Body, func() { to.inFlight.Add(-calls) }}

@@ -45,7 +45,8 @@ func (b *Balancer) choose(r *http.Request, continues bool, refused []*Backend) *
 	})
 	// With no other traffic a call's next round would always go elsewhere, and there would be nothing to compare it with.
 	if i < 0 && continues {
-		if b.rounds++; b.rounds%4 == 0 {
+		b.rounds++
+		if b.rounds%4 == 0 {
 			i = slices.Index(up, b.latest)
 		}
 	}

@@ -52,7 +52,8 @@ func (s *Server) Misrouted(ctx context.Context) error {
 
 // pingNewSession opens the session, and counts the pings that are accepted and those told that it is unknown.
 func pingNewSession(ctx context.Context, session *bare.Session, scrub func(string) string) (accepted, refused int, evidence []string) {
-	if session.Initialize(ctx, mcpwire.NewestSession); session.ID == "" {
+	session.Initialize(ctx, mcpwire.NewestSession)
+	if session.ID == "" {
 		return 0, 0, nil
 	}
 	defer session.Delete(ctx)

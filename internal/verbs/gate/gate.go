@@ -174,7 +174,8 @@ func (g *gate) tight() string {
 
 func (g *gate) round(ctx context.Context) (round ab.Round, err error) {
 	// Starts that would leave no time to measure are not repeated.
-	if g.rounds++; g.startTakes <= g.budget/8 {
+	g.rounds++
+	if g.startTakes <= g.budget/8 {
 		if err := g.start(ctx); err != nil {
 			return round, err
 		}
@@ -183,7 +184,8 @@ func (g *gate) round(ctx context.Context) (round ab.Round, err error) {
 		return func(pair [2]load.Slice) {
 			*pairs = append(*pairs, ab.Pair{g.stretch(pair[0]), g.stretch(pair[1])})
 			for i, s := range g.sides {
-				if s.all.Add(pair[i]); sum != nil {
+				s.all.Add(pair[i])
+				if sum != nil {
 					sum(s).Add(pair[i])
 				}
 			}
@@ -202,7 +204,8 @@ func (g *gate) round(ctx context.Context) (round ab.Round, err error) {
 	// The metric that is held tightly gets the more time, unless several operations have to share the turns.
 	together := time.Duration(0)
 	if g.shared != nil {
-		if together = g.span / 4; g.computes && len(g.sc.Mix) < 2 && len(g.sc.Journeys) == 0 {
+		together = g.span / 4
+		if g.computes && len(g.sc.Mix) < 2 && len(g.sc.Journeys) == 0 {
 			together = g.span * 2 / 5
 		}
 	}
@@ -238,7 +241,8 @@ func (g *gate) round(ctx context.Context) (round ab.Round, err error) {
 // there too: what a neighbour does to that CPU is then all that it does to either side.
 func (g *gate) pin() (release func() error) {
 	if g.shared != nil {
-		if release, g.unpinned = g.machine.pin(g.random.IntN(1<<16), append(g.sides[0].PIDs(), g.sides[1].PIDs()...)...); g.unpinned != nil {
+		release, g.unpinned = g.machine.pin(g.random.IntN(1<<16), append(g.sides[0].PIDs(), g.sides[1].PIDs()...)...)
+		if g.unpinned != nil {
 			g.shared = nil
 		}
 	}
@@ -270,7 +274,8 @@ func (g *gate) start(ctx context.Context) error {
 	if g.sc.Warmup != nil {
 		warmup = *g.sc.Warmup
 	}
-	if g.startTakes += warmup; warmup == 0 || g.broken {
+	g.startTakes += warmup
+	if warmup == 0 || g.broken {
 		return nil
 	}
 	return g.repeat(ctx, g.warm, min(warmup, time.Second), warmup, func([2]load.Slice) {})

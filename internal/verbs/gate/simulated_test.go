@@ -77,7 +77,8 @@ func (b simulated) Slice(_ context.Context, stages ...loadgen.Stage) (s load.Sli
 		latency = b.cpu * inFlight / cores
 	}
 	s.Scheduled, s.PeakInFlight = stage.Calls, int64(inFlight)
-	if s.Elapsed = latency * time.Duration(stage.Calls) / inFlight; stage.Rate > 0 {
+	s.Elapsed = latency * time.Duration(stage.Calls) / inFlight
+	if stage.Rate > 0 {
 		s.Scheduled, s.Elapsed = int64(stage.Rate*stage.Duration.Seconds()), stage.Duration
 	}
 	s.Latency = hist.New()
@@ -92,7 +93,8 @@ func (b simulated) Slice(_ context.Context, stages ...loadgen.Stage) (s load.Sli
 		s.Operations[i].Latency.Record(latency + time.Duration(i)*b.last)
 	}
 	s.DriverCPU = b.perSlice
-	if s.Wall = s.Elapsed; !b.hidden {
+	s.Wall = s.Elapsed
+	if !b.hidden {
 		s.UpstreamCPU = b.cpu * time.Duration(s.Scheduled)
 	}
 	// What it takes to command a driver keeps the slices few.

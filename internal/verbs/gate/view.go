@@ -65,7 +65,8 @@ func (g *gate) repeat(ctx context.Context, v *view, length, span time.Duration, 
 			return err
 		}
 		keep(pair)
-		if v.pace = float64(stage.Calls) / max(pair[0].Elapsed, pair[1].Elapsed, time.Microsecond).Seconds(); max(pair[0].Elapsed, pair[1].Elapsed) >= stage.Duration {
+		v.pace = float64(stage.Calls) / max(pair[0].Elapsed, pair[1].Elapsed, time.Microsecond).Seconds()
+		if max(pair[0].Elapsed, pair[1].Elapsed) >= stage.Duration {
 			v.pace = 0 // not all of its calls were made
 		}
 		if time.Until(end) < time.Since(began)/2 {
