@@ -119,8 +119,10 @@ func (m *model) begin(x *exchange, s *visit) {
 		}
 		own := other.On == x.On || x.On == ""
 		switch x.Op {
+		case journal.DoRest:
+			x.beside = x.beside || other.asks() && other.Manner != journal.Long
 		case journal.DoPing:
-			if age := x.began - other.began; !other.excused && age > other.Usual/10 && age < other.Usual/3 {
+			if age := x.began - other.began; !other.excused && other.plain() && age > other.Usual/10 && age < other.Usual/3 {
 				x.behind = max(x.behind, other.Usual)
 			}
 		case journal.DoCancel, journal.DoHangUp:
@@ -172,13 +174,20 @@ func (m *model) provoke(x *exchange, s *visit) {
 		cause = RefusesUnknownMethods
 	case x.Manner == journal.Gzip:
 		cause = CompressionWorks
+	case x.Op == journal.DoRepeat:
+		s.pestered = true
+		if m.provoked != nil {
+			return
+		}
+	case x.Manner == journal.Long:
+		cause = LongCallSurvives
 	case x.plain() || slices.Contains([]journal.Op{journal.DoAwait, journal.DoIdle, journal.DoRest, journal.DoHear, journal.DoListen}, x.Op):
 		return
 	}
 	if !slices.Contains(m.provoked, cause) {
 		m.provoked = append(m.provoked, cause)
 	}
-	s.pestered = s.pestered || cause != SecondClientWorks
+	s.pestered = s.pestered || cause != SecondClientWorks && cause != LongCallSurvives
 	if x.Manner != journal.Afterwards {
 		m.lastProvocation = x.Probe.Sent
 	}
@@ -192,10 +201,10 @@ func (m *model) end(x *exchange, s *visit) {
 	if len(m.provoked) == 1 && (len(m.only) == 0 || slices.Contains(m.only, string(m.provoked[0]))) && !x.crowded {
 		x.blame = m.provoked[0]
 	}
-	m.refused = m.refused || !ours || x.Manner == journal.Unknown || x.Outcome == journal.Errored && !x.excused || x.Outcome == journal.Rejected && x.Status != 405
+	m.refused = m.refused || !ours || x.Manner == journal.Unknown || x.Manner == journal.Wrong || x.Manner == journal.Large || x.Outcome == journal.Errored && !x.excused || x.Outcome == journal.Rejected && x.Status != 405
 	switch ok := x.Outcome == journal.OK; {
 	case x.Op == journal.DoOpen && x.Manner != journal.Half && ok && !x.excused:
-		s.state, s.stateful = live, x.Stateful
+		s.state, s.since, s.stateful = live, x.At, x.Stateful
 	case x.Op == journal.DoDelete && ok:
 		s.state, s.since = deleted, x.At
 	case x.Op == journal.DoDelete && x.Status == 405:

@@ -17,6 +17,8 @@ type modelled struct {
 	histories map[int]*followed
 	// once is the first finding that did not show again.
 	once *results.Check
+	// played is true once a history has ended in good order.
+	played bool
 }
 
 type followed struct {
@@ -43,6 +45,7 @@ func (k *modelled) observe(e *journal.Event, c *call) {
 		k.check.observe(e, c)
 	case e.Kind == journal.HistoryEnded:
 		delete(k.histories, e.Probe.History)
+		k.played = k.played || e.Outcome == journal.OK && !h.exited
 		k.end(h, e)
 	case e.Kind == journal.Repeated:
 		if own && e.N == 0 && !k.entry.outright {
@@ -95,9 +98,12 @@ func (k *modelled) end(h *followed, ended *journal.Event) {
 		void("interrupted")
 	case h.exited && !k.entry.outright:
 		void("the server exited under the probe")
-	case h.unrepeated != "":
+	// Calls that count towards a rate are expected to fail only now and then.
+	case h.unrepeated != "" && slices.ContainsFunc(h.picked, func(e journal.Event) bool { return e.Probe.Step != journal.Called }):
 		odd := h.picked[max(0, slices.IndexFunc(h.picked, func(e journal.Event) bool { return e.Outcome != journal.OK }))]
-		k.once = cmp.Or(k.once, &results.Check{Verdict: results.Warn, Summary: "once, and not again: " + h.unrepeated, Evidence: exchanges(odd)})
+		if !slices.ContainsFunc(h.picked, k.ledger.explainedByStalls) {
+			k.once = cmp.Or(k.once, &results.Check{Verdict: results.Warn, Summary: "once, and not again: " + h.unrepeated, Evidence: exchanges(odd)})
+		}
 		return
 	}
 	for _, e := range append(h.picked, *ended) {
@@ -109,6 +115,9 @@ func (k *modelled) conclude() results.Check {
 	verdict := k.check.conclude()
 	if k.once != nil && (verdict.Verdict == results.Pass || verdict.Verdict == results.Skipped) {
 		return *k.once
+	}
+	if k.ledger.Replay && k.played && len(k.ledger.Only) > 0 && verdict.Verdict == results.Skipped && k.entry.name == k.ledger.Only[0] {
+		return pass("the finding did not show again")
 	}
 	return verdict
 }

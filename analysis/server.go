@@ -153,13 +153,15 @@ func (k *trail) last(step journal.Step) journal.Event {
 // accuse is a finding with the steps that show it. If one of them rests on time, and we
 // were stalled for much of that, nobody can tell.
 func (k *trail) accuse(what string, steps ...journal.Event) results.Check {
-	for _, e := range steps {
-		timed := e.Outcome == journal.TimedOut || e.Outcome == journal.OK && e.Probe.Took > 100*time.Millisecond
-		if timed && k.starved(e.At-e.Probe.Took, e.At) {
-			return inconclusive(tooBusy, what)
-		}
+	if slices.ContainsFunc(steps, k.explainedByStalls) {
+		return inconclusive(tooBusy, what)
 	}
 	return results.Check{Verdict: results.Fail, Summary: what, Evidence: exchanges(steps...)}
+}
+
+func (l *ledger) explainedByStalls(e journal.Event) bool {
+	timed := e.Outcome == journal.TimedOut || e.Outcome == journal.OK && e.Probe.Took > 100*time.Millisecond
+	return timed && l.starved(e.At-e.Probe.Took, e.At)
 }
 
 // exchanges words what was sent and what came back.

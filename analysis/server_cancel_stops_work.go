@@ -22,7 +22,7 @@ var cancelStopsWorkCheck = ofServer(definition{
 	unseen:  "no slow call was cancelled early where its result could be seen",
 	sees: func(x *exchange) journal.Step {
 		// One that we stopped listening to before its usual time shows nothing.
-		return trialIf(x.told != 0 && cancelledEarly(x.told-x.began, x.Usual) && (x.Outcome != journal.Cancelled || x.Probe.Took >= x.Usual))
+		return trialIf(x.plain() && x.told != 0 && cancelledEarly(x.told-x.began, x.Usual) && (x.Outcome != journal.Cancelled || x.Probe.Took >= x.Usual))
 	},
 	traffic: func(k *trail) check {
 		return &cancelStopsWork{trail: k, quickest: map[string]time.Duration{}, early: map[sentRequest]*earlyCancel{}}

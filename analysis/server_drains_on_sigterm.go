@@ -19,7 +19,7 @@ var drainsOnSigtermCheck = ofServer(definition{
 	warnsIf: always,
 	unseen:  "no HTTP call had been running for 100 ms at a SIGTERM",
 	sees: func(x *exchange) journal.Step {
-		return trialIf(x.Op == journal.DoCall && x.Usual >= journal.SlowCall && x.signalled > x.began+x.Usual/10)
+		return trialIf(x.Op == journal.DoCall && x.plain() && x.Usual >= journal.SlowCall && x.signalled > x.began+x.Usual/10)
 	},
 	traffic: func(k *trail) check { return &drainsOnSigterm{trail: k, held: map[int64]time.Duration{}} },
 }, func(k *trail) results.Check {

@@ -23,7 +23,7 @@ var streamsSurviveProxiesCheck = ofServer(definition{
 		if x.Op == journal.DoListen && x.Outcome == journal.OK {
 			return journal.Unbuffered
 		}
-		return trialIf(x.Op == journal.DoHear && (x.Outcome != journal.TimedOut || x.Probe.Took >= 30*time.Second))
+		return trialIf(x.Op == journal.DoHear && x.Manner != journal.Long && (x.Outcome != journal.TimedOut || x.Probe.Took >= 30*time.Second))
 	},
 }, func(k *trail) results.Check {
 	header, quiet := k.last(journal.Unbuffered), k.last(journal.Trial)

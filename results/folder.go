@@ -95,7 +95,8 @@ func (f *Folder) resultFiles() ([]string, error) {
 	var names []string
 	for _, entry := range entries {
 		name := entry.Name()
-		if name == resultFile || name == reportFile || strings.HasSuffix(name, hlogSuffix) || strings.HasSuffix(name, stderrSuffix) || strings.Contains(name, journal.Suffix) {
+		if name == resultFile || name == reportFile || strings.HasSuffix(name, hlogSuffix) || strings.HasSuffix(name, stderrSuffix) || strings.Contains(name, journal.Suffix) ||
+			strings.HasSuffix(name, StepsSuffix) || strings.HasSuffix(name, ScriptSuffix) {
 			names = append(names, name)
 		}
 	}

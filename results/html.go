@@ -29,11 +29,12 @@ var (
 // stdio server that it taps, so package initialization must stay cheap.
 func writeHTML(w io.Writer, r *Result) error {
 	page, err := template.New("report").Funcs(template.FuncMap{
-		"plain":  text.Plain,
-		"number": text.Number[int64],
-		"style":  func() template.CSS { return template.CSS(pageStyle) },
-		"draw":   draw,
-		"words":  Check.words,
+		"plain":   text.Plain,
+		"number":  text.Number[int64],
+		"style":   func() template.CSS { return template.CSS(pageStyle) },
+		"draw":    draw,
+		"words":   Check.words,
+		"diagram": (*Story).diagram,
 	}).Parse(panelTemplate + pageTemplate)
 	if err != nil {
 		return err

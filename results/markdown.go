@@ -31,6 +31,9 @@ func writeMarkdown(w io.Writer, r *Result) error {
 		m.block("### %s: %s, in %s", f.Kind(), f.Name, f.Arm)
 		m.facts(append(stated(fact{"Finding", f.Summary}), f.Advice()...))
 		m.code(f.Evidence...)
+		if f.Story != nil {
+			m.code(append([]string{f.Story.headline()}, f.Story.lines()...)...)
+		}
 		if f.Repeat != "" {
 			m.code(f.Repeat)
 		}

@@ -244,6 +244,9 @@ type Check struct {
 	Fix string `json:"fix,omitempty"`
 	// Tools are those that a finding is about: the guilty ones, not those that suffered.
 	Tools []string `json:"tools,omitempty"`
+	// Steps names the file, in the results' folder, with the shortest history that shows the finding. Story tells it.
+	Steps string `json:"steps,omitempty"`
+	Story *Story `json:"story,omitempty"`
 	// Repeat is the command that looks for this finding alone.
 	Repeat string `json:"repeat,omitempty"`
 }

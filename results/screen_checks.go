@@ -22,6 +22,10 @@ func (s *screen) server(r *Result) {
 			s.Hang(bold(text.Line(c.Name, screenText)+when(c.Allowed, " (allowed)")), c.Verdict.mark())
 			s.Hang(plain(c.Summary), raw("        "))
 			s.evidence("        ", c.Evidence)
+			if c.Story != nil {
+				s.Line(faint("        " + c.Story.headline()))
+				s.evidence("          ", c.Story.lines())
+			}
 			s.advice("        ", c)
 		}
 	}
@@ -93,6 +97,10 @@ func (s *screen) advice(indent string, c Check) {
 	if c.Repeat != "" {
 		s.Line(faint(indent + "Repeat it"))
 		s.Command(indent+"  ", c.Repeat)
+	}
+	if c.Story != nil && c.Story.Replay != "" && c.Story.Replay != c.Repeat {
+		s.Line(faint(indent + "Or play just those steps"))
+		s.Command(indent+"  ", c.Story.Replay)
 	}
 }
 

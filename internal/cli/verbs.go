@@ -12,6 +12,7 @@ var verbs = []func() *cobra.Command{
 	initVerb,
 	recordVerb,
 	auditVerb,
+	replayVerb,
 	contractVerb,
 	gateVerb,
 	compareVerb,

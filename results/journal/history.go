@@ -19,7 +19,7 @@ const (
 	Logged Kind = "logged"
 	// HistoryEnded comes once the server has been looked over. Outcome is Cancelled if the run was interrupted.
 	HistoryEnded Kind = "history-ended"
-	// Repeated says that what the check Probe.For found in the history showed again on N fresh servers.
+	// Repeated says that what the check Probe.For found in the history showed again on N fresh servers. Text is its summary.
 	Repeated Kind = "repeated"
 )
 
@@ -56,7 +56,12 @@ const (
 	DoRestart Op = "restart"
 	DoIdle    Op = "idle"
 	DoRest    Op = "rest"
+	// DoRepeat plays the steps before it again. Its answer has the Descriptors and Children that the last Rounds rounds left.
+	DoRepeat Op = "repeat"
 )
+
+// Rounds is how many of them count.
+const Rounds = 8
 
 // Manner is what is unusual about a step.
 type Manner string
@@ -72,10 +77,12 @@ const (
 	Identity Manner = "identity"
 	// Unknown is a request for a method that no server has.
 	Unknown Manner = "unknown"
+	// Wrong is a request that the server must refuse.
+	Wrong Manner = "wrong"
 	// Large is a call with a long argument, and Raised one with a high number. The server may refuse either.
 	Large  Manner = "large"
 	Raised Manner = "raised"
-	// Long is a call that lasts a minute, or a rest that does not end early.
+	// Long is a step of a hold: a call that lasts a minute, or a wait that does not end early.
 	Long Manner = "long"
 	// Steady is a call that has so far always given the same answer.
 	Steady Manner = "steady"

@@ -14,5 +14,5 @@ type callKeys struct {
 	Mix        at[[]at[operation]]    `yaml:"mix" flag:"-" verbs:"loads" doc:"requests, drawn by weight"`
 	Journeys   at[[]at[journey]]      `yaml:"journeys" alias:"journey" flag:"-" verbs:"loads" doc:"what agents do, each on a session of its own; rate, concurrency and calls then count agents"`
 	Subscribe  at[[]at[subscription]] `yaml:"subscriptions" alias:"subscribe" flag:"subscribe" value:"URI" verbs:"observes" group:"calls" doc:"stay subscribed to this resource"`
-	Users      at[users]              `yaml:"users" value:"N" verbs:"loads" group:"calls" to:"Users" doc:"how many users call, each with a credential of their own"`
+	Users      at[users]              `yaml:"users" value:"N" verbs:"loads replay" group:"calls" to:"Users" doc:"how many users call, each with a credential of their own"`
 }

@@ -10,6 +10,6 @@ type judgingKeys struct {
 
 type outputKeys struct {
 	Out     at[path]        `yaml:"out" value:"DIR" verbs:"saves" group:"output" doc:"where results go (default: a new folder under mcpquake-results)"`
-	Journal at[journalKind] `yaml:"journal" value:"KIND" verbs:"observes" group:"output" default:"sample" doc:"sample, or full to keep every event, up to 1 GiB an arm, for 'mcpquake judge'"`
+	Journal at[journalKind] `yaml:"journal" value:"KIND" verbs:"observes replay" group:"output" default:"sample" doc:"sample, or full to keep every event, up to 1 GiB an arm, for 'mcpquake judge'"`
 	JSON    at[bool]        `yaml:"json" verbs:"saves" group:"output" to:"JSON" doc:"print result.json on stdout, and the rest on stderr"`
 }

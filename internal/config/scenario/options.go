@@ -24,17 +24,18 @@ const (
 	soak
 	capacity
 	initialize
+	replay
 
 	// loads are the verbs that send load, and so take a scenario file.
 	loads    = run | audit | gate | soak | capacity
-	connects = loads | contract | initialize
+	connects = loads | contract | initialize | replay
 	observes = run | audit | soak
-	saves    = loads | contract | compare | overTime
+	saves    = loads | contract | replay | compare | overTime
 )
 
 var verbsByName = map[string]verbs{
 	"run": run, "audit": audit, "contract": contract, "gate": gate,
-	"compare": compare, "trend": overTime, "soak": soak, "capacity": capacity, "init": initialize,
+	"compare": compare, "trend": overTime, "soak": soak, "capacity": capacity, "init": initialize, "replay": replay,
 	"loads": loads, "connects": connects, "observes": observes, "saves": saves,
 }
 

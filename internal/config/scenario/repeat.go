@@ -20,6 +20,7 @@ func (f *Flags) repeat(line Line, sc *Scenario) {
 
 	all := slices.Concat([]string{line.Program, f.name}, line.Operands, line.Extra)
 	withoutOnly := slices.Clone(all)
+	var forReplay []string
 	for _, s := range f.settings {
 		name := s.option.name
 		if name == "out" || name == "seed" {
@@ -32,6 +33,9 @@ func (f *Flags) repeat(line Line, sc *Scenario) {
 			words = []string{strings.TrimSuffix("--"+name+"="+s.value, "=true")}
 		}
 		all = append(all, words...)
+		if s.option.verbs&replay != 0 && name != "json" {
+			forReplay = append(forReplay, words...)
+		}
 		if name != "only" {
 			withoutOnly = append(withoutOnly, words...)
 		}
@@ -51,6 +55,10 @@ func (f *Flags) repeat(line Line, sc *Scenario) {
 		sc.RepeatOnly = [2]string{"your own command, with" + seed, ""}
 	default:
 		sc.RepeatOnly = [2]string{shellLine(withoutOnly) + seed, end}
+		// A scenario file may name the server, and replay reads none.
+		if len(line.Operands) == 0 {
+			sc.Replay = [2]string{shellLine([]string{line.Program, "replay"}), strings.TrimRight(" "+shellLine(forReplay), " ") + end}
+		}
 	}
 }
 

@@ -71,6 +71,8 @@ type Scenario struct {
 	// RepeatOnly is an audit's Repeat without any --only, cut in two where one goes.
 	// If a secret was masked, it names the flags to add to the user's own command instead.
 	RepeatOnly [2]string
+	// Replay is the command that plays a file of steps on the same server, cut in two where that goes. It may be empty.
+	Replay [2]string
 
 	// FullJournal keeps every event of a tapped arm, not a sample.
 	FullJournal bool

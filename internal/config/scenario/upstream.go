@@ -3,6 +3,7 @@ package scenario
 import (
 	"cmp"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -247,6 +248,8 @@ func (b *builder) upstreams() error {
 	switch {
 	case b.ServerAudit:
 		return b.serverAudit()
+	case b.verb == replay && !b.document.Command.Given() && !b.document.URL.Given() && !b.document.Config.Given():
+		return errors.New("replay needs the server; give its command after --, or use --url or --config")
 	case b.verb == audit:
 		return b.audit()
 	case b.verb == gate:

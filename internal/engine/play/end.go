@@ -16,8 +16,14 @@ import (
 // newcomer names the session that is opened after a history.
 const newcomer = "new"
 
-// End waits for what is under way, looks whether the server still works, and ends what the history began.
+// End is Finish and then Seal.
 func (r *Run) End() {
+	r.Finish()
+	r.Seal()
+}
+
+// Finish waits for what is under way, looks whether the server still works, and ends what the history began. Another may then begin.
+func (r *Run) Finish() {
 	r.drain()
 	r.lookOver()
 	r.stop()
@@ -30,6 +36,11 @@ func (r *Run) End() {
 		}
 	}
 	r.down, r.lastWords = r.down || r.Broke, cmp.Or(r.lately(), r.lastWords)
+	r.current.Store(nil)
+}
+
+// Seal tells the judge that it has all there is to know of the history.
+func (r *Run) Seal() {
 	ended := journal.Event{Kind: journal.HistoryEnded, Outcome: journal.OK, Probe: &journal.Probe{History: r.Number}}
 	if r.parent.Err() != nil {
 		ended.Outcome = journal.Cancelled
@@ -98,6 +109,10 @@ func (r *Run) lookOver() {
 			}
 		}
 	}
+	if r.overwhelmed.Load() {
+		r.endSessions(true)
+		r.down = true
+	}
 	var afterwards []bare.Answer
 	launcher := r.listener != nil && r.listener.Exit() != ""
 	first := r.usable(First)
@@ -139,7 +154,9 @@ func (r *Run) lookForExit(process *targets.Process, patience time.Duration) {
 
 // recordLateExit is for a process that died between two histories.
 func (r *Run) recordLateExit(process *targets.Process) {
-	r.recordExit(process, Settle, journal.Probe{Sent: r.lastWords})
+	if !r.rehearsal {
+		r.recordExit(process, Settle, journal.Probe{Sent: r.lastWords})
+	}
 }
 
 func (r *Run) recordExit(process *targets.Process, patience time.Duration, after journal.Probe) bool {

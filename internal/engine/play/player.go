@@ -88,6 +88,8 @@ type Player struct {
 	lastID int64
 	// lastWords tell how the last history ended, in case the server dies of that later.
 	lastWords string
+	// current is the history under way.
+	current atomic.Pointer[Run]
 	// stderr has what was last read of each process's.
 	stderr     map[*targets.Process]string
 	redirected sync.Once
@@ -103,14 +105,18 @@ var (
 // Play plays a history, and looks the server over. Its error says why some of it could not be played.
 func (p *Player) Play(ctx context.Context, h History) (*Run, error) {
 	r := p.Begin(ctx, h.Revision)
-	defer r.End()
-	for _, step := range h.Steps {
-		if r.halted.Load() {
-			break
-		}
-		r.Play(step)
-	}
+	r.PlayAll(h.Steps...)
+	r.End()
 	return r, r.obstacle
+}
+
+// Rehearse is Play with less patience, for a history whose events go to its Run and not to the journal.
+func (p *Player) Rehearse(ctx context.Context, h History, timeout time.Duration) *Run {
+	r := p.Rehearsal(ctx, h.Revision)
+	r.Timeout = min(r.Timeout, timeout)
+	r.PlayAll(h.Steps...)
+	r.End()
+	return r
 }
 
 // Fresh has the next history meet a new process, if the server is ours.

@@ -48,9 +48,19 @@ func (r *Run) Do(c *Client, request bare.Request) bare.Answer {
 
 // Call makes a measurement's call, which is not recorded. Several goroutines may do so at once.
 func (r *Run) Call(c *Client, step Step) bare.Answer {
-	request := r.Request(step, Marker(calls.Add(1)))
-	return r.pass(r.ctx, step, func() bare.Answer { return r.Do(c, request) })
+	answer, _ := r.CallMarked(c, step)
+	return answer
 }
+
+// CallMarked is Call, and tells what stood for {{id}}.
+func (r *Run) CallMarked(c *Client, step Step) (answer bare.Answer, marker string) {
+	marker = Marker(calls.Add(1))
+	request := r.Request(step, marker)
+	return r.pass(r.ctx, step, func() bare.Answer { return r.Do(c, request) }), marker
+}
+
+// Filling is the value of {{fill}}.
+func Filling(bytes int) string { return strings.Repeat(filler, bytes/len(filler)) }
 
 func (r *Run) pass(ctx context.Context, step Step, send func() bare.Answer) bare.Answer {
 	if r.Pass == nil || step.Do != journal.DoCall {
@@ -73,9 +83,12 @@ func (r *Run) Request(step Step, marker string) bare.Request {
 		request.Method, request.Params = "tools/list", nil
 		return request
 	case journal.DoCall:
-		request.Params["_meta"] = bare.Object{"progressToken": marker}
+		// Without a token, a long call stays silent.
+		if step.Manner != journal.Long {
+			request.Params["_meta"] = bare.Object{"progressToken": marker}
+		}
 	}
-	args := strings.NewReplacer("{{id}}", marker, "{{fill}}", strings.Repeat(filler, step.Fill/len(filler))).Replace(cmp.Or(string(step.Args), "{}"))
+	args := strings.NewReplacer("{{id}}", marker, "{{fill}}", Filling(step.Fill)).Replace(cmp.Or(string(step.Args), "{}"))
 	if step.Tool == "" {
 		for name, value := range gjson.Parse(args).Map() {
 			request.Params[name] = json.RawMessage(value.Raw)
@@ -149,7 +162,7 @@ func (r *Run) request(m *move) {
 func (r *Run) send(ctx context.Context, m *move, request bare.Request) bare.Answer {
 	limit := r.Timeout
 	if m.Manner == journal.Raised || m.Manner == journal.Long {
-		limit += time.Duration(m.Usual)
+		limit = cmp.Or(time.Duration(m.For), limit+time.Duration(m.Usual))
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -161,6 +174,7 @@ func (r *Run) send(ctx context.Context, m *move, request bare.Request) bare.Answ
 	}
 	if answer.Outcome == journal.TimedOut {
 		r.halted.Store(true)
+		r.overwhelmed.CompareAndSwap(false, m.Manner == journal.Raised)
 	}
 	if answer.OK() {
 		m.session.answered.Store(request.ID, true)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,8 @@ type Run struct {
 	Number int
 	// Broke is true, after End, if the server had exited unasked or stopped answering.
 	Broke bool
+	// Timeout is what a request gets.
+	Timeout time.Duration
 
 	// stop ends ctx, and with it the helpers.
 	ctx, parent context.Context
@@ -43,8 +46,18 @@ type Run struct {
 	halted atomic.Bool
 	// callers has the move of each call, by its number.
 	callers sync.Map
+	// overwhelmed is true if a raised call timed out. The server may be at it for good, through no fault of its own.
+	overwhelmed atomic.Bool
 	// overheard counts the events about what came unasked.
 	overheard atomic.Int64
+
+	// muted is true while steps are played that are not recorded.
+	muted bool
+
+	rehearsal bool
+	origin    time.Time
+	mu        sync.Mutex // guards events
+	events    []journal.Event
 }
 
 // session is a client with what a history has done to it.
@@ -67,6 +80,9 @@ type session struct {
 // move is a step under way.
 type move struct {
 	Step
+	// given is the step as it was written.
+	given   Step
+	muted   bool
 	index   int
 	session *session
 	of      *move
@@ -81,36 +97,39 @@ type move struct {
 	done      chan struct{}
 	answer    bare.Answer
 	cancelled bool
-	// heard gets the first sign of life on a stream, or how it ended.
-	heard chan journal.Outcome
+	// heard gets the first sign of life on a stream, or how it ended, and closed only the latter.
+	heard, closed chan journal.Outcome
 }
 
 // ops is the interpreter's table. Each function records its step, unless it finds that it cannot be played.
-var ops = map[journal.Op]func(*Run, *move){
-	journal.DoOpen:        (*Run).open,
-	journal.DoPing:        (*Run).request,
-	journal.DoList:        (*Run).request,
-	journal.DoCall:        (*Run).request,
-	journal.DoRequest:     (*Run).request,
-	journal.DoAwait:       (*Run).await,
-	journal.DoCancel:      (*Run).cancel,
-	journal.DoHangUp:      (*Run).hangUp,
-	journal.DoListen:      (*Run).listen,
-	journal.DoHear:        (*Run).hear,
-	journal.DoDrop:        (*Run).drop,
-	journal.DoResume:      (*Run).resume,
-	journal.DoDelete:      (*Run).delete,
-	journal.DoLeave:       (*Run).leave,
-	journal.DoCloseStdin:  (*Run).closeStdin,
-	journal.DoCloseStdout: (*Run).closeStdout,
-	journal.DoSignal:      (*Run).signal,
-	journal.DoRestart:     (*Run).restart,
-	journal.DoIdle:        (*Run).idle,
-	journal.DoRest:        (*Run).rest,
+func ops() map[journal.Op]func(*Run, *move) {
+	return map[journal.Op]func(*Run, *move){
+		journal.DoRepeat:      (*Run).repeat,
+		journal.DoOpen:        (*Run).open,
+		journal.DoPing:        (*Run).request,
+		journal.DoList:        (*Run).request,
+		journal.DoCall:        (*Run).request,
+		journal.DoRequest:     (*Run).request,
+		journal.DoAwait:       (*Run).await,
+		journal.DoCancel:      (*Run).cancel,
+		journal.DoHangUp:      (*Run).hangUp,
+		journal.DoListen:      (*Run).listen,
+		journal.DoHear:        (*Run).hear,
+		journal.DoDrop:        (*Run).drop,
+		journal.DoResume:      (*Run).resume,
+		journal.DoDelete:      (*Run).delete,
+		journal.DoLeave:       (*Run).leave,
+		journal.DoCloseStdin:  (*Run).closeStdin,
+		journal.DoCloseStdout: (*Run).closeStdout,
+		journal.DoSignal:      (*Run).signal,
+		journal.DoRestart:     (*Run).restart,
+		journal.DoIdle:        (*Run).idle,
+		journal.DoRest:        (*Run).rest,
+	}
 }
 
 // Known reports whether the interpreter has the op.
-func Known(op journal.Op) bool { return ops[op] != nil }
+func Known(op journal.Op) bool { return ops()[op] != nil }
 
 // OnEarlier reports whether a step of that op acts on an earlier one.
 func OnEarlier(op journal.Op) bool {
@@ -123,6 +142,15 @@ func OnEarlier(op journal.Op) bool {
 
 // Begin starts a history whose steps are not known in advance.
 func (p *Player) Begin(ctx context.Context, revision string) *Run {
+	return p.begin(ctx, revision, false)
+}
+
+// Rehearsal is Begin for a history that the journal does not hear of.
+func (p *Player) Rehearsal(ctx context.Context, revision string) *Run {
+	return p.begin(ctx, revision, true)
+}
+
+func (p *Player) begin(ctx context.Context, revision string, rehearsal bool) *Run {
 	// Ids below this are the bare client's own.
 	const lowestID = 1_000_000
 	if p.down && p.Listener() != nil {
@@ -130,10 +158,50 @@ func (p *Player) Begin(ctx context.Context, revision string) *Run {
 	}
 	p.down = false
 	r := &Run{Player: p, History: History{Revision: revision}, Number: int(histories.Add(1)), parent: ctx,
+		Timeout: p.Timeout, rehearsal: rehearsal, origin: time.Now(),
 		sessions: map[string]*session{}, named: map[string]*move{}, firstID: max(p.lastID, lowestID)}
 	r.ctx, r.stop = context.WithCancel(ctx)
 	r.watchListener()
+	p.current.Store(r)
 	return r
+}
+
+// Record keeps an event, and unless this is a rehearsal hands it to the journal.
+func (r *Run) Record(e journal.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.rehearsal {
+		r.Player.Record(e)
+	}
+	e.At = time.Since(r.origin)
+	r.events = append(r.events, e)
+}
+
+// Events are the history's so far, on a clock of its own. Their secrets are not yet hidden.
+func (r *Run) Events() []journal.Event {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.events)
+}
+
+// Played is the history without the steps that were left out.
+func (r *Run) Played() History {
+	played := History{Revision: r.Revision, ThenConnect: r.Newcomer}
+	for _, m := range r.moves {
+		if !m.began.IsZero() && m.Manner != journal.Afterwards {
+			played.Steps = append(played.Steps, m.given)
+		}
+	}
+	return played
+}
+
+// PlayAll plays steps until a request times out.
+func (r *Run) PlayAll(steps ...Step) {
+	for _, step := range steps {
+		if !r.halted.Load() {
+			r.Play(step)
+		}
+	}
 }
 
 // Context ends with the history.
@@ -151,6 +219,14 @@ func (r *Run) Session(name string) *Client {
 	return s.Client
 }
 
+// Process is the one that serves the first session, if it is ours.
+func (r *Run) Process() *targets.Process {
+	if c := r.Session(First); c != nil && c.Process != nil {
+		return c.Process
+	}
+	return r.Listener()
+}
+
 // Obstacle is the first reason for which a step was left out, or nil.
 func (r *Run) Obstacle() error { return r.obstacle }
 
@@ -161,21 +237,21 @@ func (r *Run) Play(step Step) bare.Answer {
 }
 
 func (r *Run) play(step Step) bare.Answer {
-	m := &move{Step: step, index: len(r.moves) + 1, of: r.named[step.Of], done: make(chan struct{}), hangUp: func() {}}
+	m := &move{Step: step, given: step, muted: r.muted, index: len(r.moves) + 1, of: r.named[step.Of], done: make(chan struct{}), hangUp: func() {}}
 	r.moves = append(r.moves, m)
-	m.On = cmp.Or(m.On, First)
+	m.On = step.Session()
 	if m.of != nil {
 		m.On, m.session = m.of.On, m.of.session
 	} else if m.Do != journal.DoOpen {
 		m.session = r.usable(m.On)
 	}
-	switch free := m.Do == journal.DoOpen || m.Do == journal.DoIdle || m.Do == journal.DoRestart; {
+	switch free := m.Do == journal.DoOpen || m.Do == journal.DoIdle || m.Do == journal.DoRepeat || m.Do == journal.DoRestart; {
 	case r.ctx.Err() != nil:
 		r.skip(m, r.ctx.Err())
 	case !Known(m.Do), OnEarlier(m.Do) && m.of == nil, !free && m.session == nil:
 		r.skip(m, errors.New("a step had nothing to act on"))
 	default:
-		ops[m.Do](r, m)
+		ops()[m.Do](r, m)
 	}
 	if m.Name != "" && !m.began.IsZero() {
 		r.named[m.Name] = m
@@ -219,7 +295,9 @@ func (r *Run) begin(m *move, words string) {
 		words += ", on session " + m.On
 	}
 	m.words, m.began = words, time.Now()
-	r.Record(r.event(journal.Played, m))
+	if !m.muted {
+		r.Record(r.event(journal.Played, m))
+	}
 }
 
 func (r *Run) event(kind journal.Kind, m *move) journal.Event {
@@ -242,7 +320,9 @@ func (r *Run) finish(m *move, answer bare.Answer, details ...func(*journal.Event
 	for _, detail := range details {
 		detail(&e)
 	}
-	r.Record(e)
+	if !m.muted {
+		r.Record(e)
+	}
 	m.answer = answer
 	close(m.done)
 }

@@ -15,15 +15,24 @@ import (
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
-// ErrNoSessions says that a step needs a session id.
-var ErrNoSessions = errors.New("the server issues no session id")
+// Why a step on a session's id cannot be played.
+var (
+	ErrNoSessions = errors.New("the server issues no session id")
+	ErrNoDelete   = errors.New("the server does not accept it")
+)
 
 // Hooks record what a server does outside any reply. heard, if set, gets its messages.
 func (p *Player) Hooks(heard func(gjson.Result)) bare.Hooks {
 	return bare.Hooks{
 		Message: heard,
 		Heard:   func(h bare.Heard) { p.inspector.Inspect(h, p.Record) },
-		Noise:   func(line string) { p.Record(journal.Event{Kind: journal.Noise, Text: line}) },
+		Noise: func(line string) {
+			record := p.Record
+			if r := p.current.Load(); r != nil {
+				record = r.Record
+			}
+			record(journal.Event{Kind: journal.Noise, Text: line})
+		},
 		Redirect: func(status int, location string) {
 			p.redirected.Do(func() {
 				p.Record(journal.Event{Kind: journal.Redirected, Status: status, Text: "to " + location, Probe: &journal.Probe{Sent: "a request to the URL"}})
@@ -191,7 +200,7 @@ func (r *Run) delete(m *move) {
 		s.spoiled, s.over = true, true
 	}
 	if !answer.OK() {
-		r.obstacle = cmp.Or(r.obstacle, fmt.Errorf("the server does not accept %w", Refusal{"DELETE", answer}))
+		r.obstacle = cmp.Or(r.obstacle, fmt.Errorf("%w: %w", ErrNoDelete, Refusal{"DELETE", answer}))
 	}
 	r.finish(m, answer)
 }

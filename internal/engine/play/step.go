@@ -2,6 +2,7 @@
 package play
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -28,7 +29,7 @@ type Step struct {
 	Method string          `json:"method,omitempty"`
 	Args   json.RawMessage `json:"args,omitempty"`
 	Fill   int             `json:"fill,omitempty"`
-	// Usual is how long a call works when it is alone. For is how long to idle, rest or hear.
+	// Usual is how long a call works when it is alone. For is how long to idle, rest or hear, or to wait for a raised call.
 	Usual Duration `json:"usual,omitempty"`
 	For   Duration `json:"for,omitempty"`
 }
@@ -37,6 +38,8 @@ type Step struct {
 type History struct {
 	Revision string `json:"revision"`
 	Steps    []Step `json:"steps"`
+	// ThenConnect says, of one that was played, that a new client connected afterwards.
+	ThenConnect bool `json:"then_connect,omitempty"`
 }
 
 // Duration is written as in "1.5s".
@@ -65,6 +68,9 @@ func Of(name string, op journal.Op) Step { return Step{Do: op, Of: name} }
 func Idle(length time.Duration) Step {
 	return Step{Do: journal.DoIdle, For: Duration(length.Round(time.Millisecond))}
 }
+
+// Session is the name of the one that a step is on, unless it acts on an earlier step.
+func (s Step) Session() string { return cmp.Or(s.On, First) }
 
 // At is the same step on another session.
 func (s Step) At(session string) Step {

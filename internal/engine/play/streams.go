@@ -25,8 +25,9 @@ const (
 
 // Why a step on a stream cannot be played.
 var (
-	ErrNotHTTP  = errors.New("this is about streamable HTTP")
-	ErrNoStream = errors.New("the server gave no stream to listen on")
+	ErrNotHTTP    = errors.New("this is about streamable HTTP")
+	ErrNoEventIDs = errors.New("its streams have no event ids to resume from")
+	ErrNoStream   = errors.New("the server gave no stream to listen on")
 )
 
 // Stream asks for a stream, which lasts until the history ends. It is nil if none began.
@@ -85,7 +86,7 @@ func (r *Run) listen(m *move) {
 
 func (r *Run) follow(m *move, stream *bare.Stream) {
 	began := time.Now()
-	m.heard = make(chan journal.Outcome, 1)
+	m.heard, m.closed = make(chan journal.Outcome, 1), make(chan journal.Outcome, 1)
 	tell := func(outcome journal.Outcome) {
 		select {
 		case m.heard <- outcome:
@@ -98,21 +99,27 @@ func (r *Run) follow(m *move, stream *bare.Stream) {
 		}
 	}
 	r.Go(func() {
+		how := journal.Lost
 		if stream.Each(func(message gjson.Result) { r.overhear(m.session, m, message) }) != nil {
-			tell(journal.Broken)
+			how = journal.Broken
 		}
-		tell(journal.Lost)
+		tell(how)
+		m.closed <- how
 	})
 }
 
-// hear waits until a stream has shown a sign of life or has ended, or is For old.
+// hear waits until a stream has shown a sign of life or has ended, or is For old. A Long step waits only for its end.
 func (r *Run) hear(m *move) {
 	if m.of.heard == nil {
 		r.skip(m, ErrNoStream)
 		return
 	}
 	r.begin(m, "nothing more, with that stream open")
-	outcome, came := Watch(r.ctx, max(time.Until(m.of.began.Add(time.Duration(m.For))), time.Millisecond), m.of.heard)
+	sign := m.of.heard
+	if m.Manner == journal.Long {
+		sign = m.of.closed
+	}
+	outcome, came := Watch(r.ctx, max(time.Until(m.of.began.Add(time.Duration(m.For))), time.Millisecond), sign)
 	if !came {
 		outcome = journal.TimedOut
 	}
@@ -133,7 +140,7 @@ func (r *Run) drop(m *move) {
 // resume asks for what followed the first event of a call's stream, and reads until the result or its usual time.
 func (r *Run) resume(m *move) {
 	if !m.of.over() || m.of.answer.FirstEvent == "" || r.Revision == bare.Modern || m.session.gone {
-		r.skip(m, errors.New("its streams have no event ids to resume from"))
+		r.skip(m, ErrNoEventIDs)
 		return
 	}
 	m.session.spoiled, m.session.dropped = true, true

@@ -8,7 +8,6 @@ import (
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
 	"github.com/mcpquake/mcpquake/results/journal"
-	"github.com/mcpquake/mcpquake/targets"
 )
 
 // attempt is one measurement under way. It is a history too, which may play steps and is looked over at its end.
@@ -57,14 +56,6 @@ func (a *attempt) open(user int) (*play.Client, bare.Answer, error) {
 }
 
 func (a *attempt) pause(length time.Duration) { play.Pause(a.ctx, length) }
-
-// process is the server's, if it is ours.
-func (a *attempt) process() *targets.Process {
-	if c := a.session(); c != nil && c.Process != nil {
-		return c.Process
-	}
-	return a.Listener()
-}
 
 // note records a step for the attempt's own check.
 func (a *attempt) note(step journal.Step, sent string, answer bare.Answer) {

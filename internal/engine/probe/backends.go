@@ -118,7 +118,7 @@ func (p *prober) playBehind(ctx context.Context, scene backendScene, tools []beh
 		return
 	}
 	a := &attempt{prober: p, run: run, ctx: run.Context()}
-	process := a.process()
+	process := a.run.Process()
 	scene.play(behind.Stage{Proxy: p.server.Behind, Tools: tools, Record: p.Record, Wants: p.wants, Scrub: p.Scrub,
 		Until: began.Add(p.sc.Budget * 3 / 4), Patient: p.sc.Budget >= behind.HostsGiveUp,
 		Call:  func(ctx context.Context, tool string) (bare.Answer, error) { return a.callBehind(ctx, calls[tool]) },

@@ -1,12 +1,14 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/mcpquake/mcpquake/analysis"
+	"github.com/mcpquake/mcpquake/internal/engine/explore"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/results/journal"
@@ -55,28 +57,89 @@ func (p *prober) learnFrom(other *prober) {
 }
 
 // hold begins what takes a long time and no work, beside the scenes. The caller must wait for it.
-func (p *prober) hold(ctx context.Context) (wait func()) {
-	const check = analysis.StreamsSurviveProxies
-	if !p.wants(check) || p.overHTTP() != nil {
-		p.untried(p.overHTTP(), check)
-		return func() {}
+// apart is true if it cannot be disturbed, since it has a server of its own.
+func (p *prober) hold(ctx context.Context) (wait func(), apart bool) {
+	const stream, minute, rest = analysis.StreamsSurviveProxies, analysis.LongCallSurvives, analysis.IdleIsQuiet
+	obstacles := map[journal.Check]error{stream: p.overHTTP(), rest: p.ours()}
+	if p.sc.Budget < held+held/4 {
+		obstacles[minute] = cannot{"the budget has no room for a minute", "raise --budget to 90s"}
 	}
-	holder, end, err := p.secondCopy(ctx)
-	if err != nil {
-		// The stream may then be cut by a restart, which leaves the check without a verdict.
-		holder = &prober{Options: p.Options, Stage: p.Stage, sc: p.sc,
-			player: &play.Player{Stage: guest{p.Stage}, Record: p.Record, Timeout: p.player.Timeout, Startup: p.player.Startup}}
-		holder.learnFrom(p)
-		end = holder.player.Close
+	wanted := func(check journal.Check) bool { return p.wants(check) && obstacles[check] == nil && !p.NoScenes }
+	holder, end, apart := p, func() {}, true
+	if wanted(stream) || wanted(minute) || wanted(rest) {
+		var err error
+		if holder, end, err = p.secondCopy(ctx); err != nil {
+			holder, end = p.visitor()
+			apart = false
+			obstacles[rest] = cmp.Or(obstacles[rest], err)
+			// Our own restarts would cut what is held on the first copy.
+			if p.ours() == nil {
+				obstacles[minute] = cmp.Or(obstacles[minute], err)
+			}
+		}
+	}
+	for _, check := range checks(stream, minute, rest) {
+		p.untried(obstacles[check], check)
+	}
+	if !wanted(stream) && !wanted(minute) && !wanted(rest) {
+		end()
+		return func() {}, true
 	}
 	var holding sync.WaitGroup
 	holding.Go(func() {
 		defer end()
-		_, err := holder.player.Play(ctx, holder.history(do(journal.DoListen).Named("x"), play.Of("x", journal.DoHear).Lasting(quietFor)))
-		p.untried(err, check)
+		holder.keepStill(ctx, p.explorer, p.long, wanted)
 	})
 	return func() {
-		p.Began(string(check))
+		p.Began("holding")
 		holding.Wait()
+	}, apart
+}
+
+// visitor is a prober that may be used beside this one, on the same server.
+func (p *prober) visitor() (visitor *prober, end func()) {
+	visitor = &prober{Options: p.Options, Stage: p.Stage, sc: p.sc,
+		player: &play.Player{Stage: guest{p.Stage}, Record: p.Record, Timeout: p.player.Timeout, Startup: p.player.Startup}}
+	visitor.learnFrom(p)
+	return visitor, visitor.player.Close
+}
+
+// keepStill holds a stream and a silent call on one session, for as long as the checks that are wanted need.
+func (p *prober) keepStill(ctx context.Context, explorer *explore.Explorer, long play.Step, wanted func(journal.Check) bool) {
+	run, began := p.player.Begin(ctx, p.revision), time.Now()
+	defer explorer.Keep(run)
+	idleUntil := func(age time.Duration) {
+		if left := time.Until(began.Add(age)); left > 0 {
+			run.Play(play.Idle(left))
+		}
 	}
+	minute := wanted(analysis.LongCallSurvives)
+	if !run.Play(open).OK() {
+		p.untried(run.Obstacle(), analysis.StreamsSurviveProxies, analysis.LongCallSurvives, analysis.IdleIsQuiet)
+		return
+	}
+	listening := p.overHTTP() == nil && run.Play(do(journal.DoListen).Named("x")).OK()
+	if !listening {
+		p.untried(run.Obstacle(), analysis.StreamsSurviveProxies)
+	}
+	if minute && long.Do != "" {
+		run.Play(long.Named("y"))
+	}
+	if listening && wanted(analysis.StreamsSurviveProxies) {
+		run.Play(play.Of("x", journal.DoHear).Lasting(min(quietFor, p.sc.Budget/2)))
+	}
+	if wanted(analysis.IdleIsQuiet) {
+		// A process goes on compiling and collecting for a while after it starts.
+		idleUntil(min(3*time.Second, p.sc.Budget/6))
+		if run.Play(do(journal.DoRest).In(journal.Long).Lasting(min(8*time.Second, p.sc.Budget/3))).Outcome == journal.Missed {
+			p.untried(cannot{why: "the CPU time of the server cannot be read"}, analysis.IdleIsQuiet)
+		}
+	}
+	if !minute {
+		return
+	}
+	if listening {
+		run.Play(play.Of("x", journal.DoHear).In(journal.Long).Lasting(held))
+	}
+	run.Play(play.Idle(max(time.Until(began.Add(held)), 0)).In(journal.Long))
 }

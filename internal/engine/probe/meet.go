@@ -31,6 +31,7 @@ func (p *prober) meet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.capabilities = hello.Get("capabilities")
 	var others []*survey.Entry
 	err = p.measure(ctx, analysis.ServerAnswers, func(a *attempt) error {
 		a.lookAround(hello.Get("capabilities.tools").Exists())
@@ -51,6 +52,7 @@ func (p *prober) shakeHands(ctx context.Context) (gjson.Result, error) {
 		p.revision = newestSession
 	}
 	c, answer, err := p.player.Meet(ctx, p.revision)
+	p.startup = max(time.Since(began), time.Second/2)
 	if err != nil && p.speaksSSE(ctx, answer) {
 		p.server.Spec.Transport, p.SSE = scenario.SSE, true
 		c, answer, err = p.player.Meet(ctx, p.revision)

@@ -9,9 +9,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/base/toolargs"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/explore"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
 	"github.com/mcpquake/mcpquake/internal/engine/survey"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
@@ -37,10 +40,10 @@ func checks(names ...journal.Check) []journal.Check { return names }
 // general are the checks that any history can fail, and that no one scene is needed for.
 var general = checks(analysis.ServerStaysUp, analysis.ServerAnswers)
 
-// The scenes that may crash a server come before the holds begin, and those that end it after they are over.
+// The scenes that may crash a server come before the holds begin, and those that end it come last.
 var (
 	first = []scene{
-		{checks: checks(analysis.SecondClientWorks, analysis.ServerStaysUp, analysis.ServerAnswers, analysis.RepliesStayApart), steps: secondClient},
+		{checks: append(checks(analysis.SecondClientWorks), searched...), steps: secondClient},
 		{checks: checks(analysis.RefusesUnknownMethods, analysis.ServerStaysUp, analysis.ServerAnswers), steps: unknownMethod, everyEra: true},
 		{checks: checks(analysis.CancelStopsWork, analysis.ServerStaysUp, analysis.ServerAnswers), steps: cancel, everyEra: true},
 		{checks: general, steps: hangUp, everyEra: true},
@@ -50,6 +53,7 @@ var (
 	beside = []scene{
 		{checks: checks(analysis.RepliesStayApart, analysis.ServerAnswers, analysis.ServerStaysUp), steps: crowd, everyEra: true},
 		{checks: checks(analysis.RepliesStayApart), steps: resume},
+		{checks: checks(analysis.SameBesideOthers), steps: compare},
 		{checks: checks(analysis.ListeningStreamWorks), steps: listen},
 		{checks: checks(analysis.DeletedSessionEnds, analysis.LostSessionGets404), steps: deleteSession},
 		{checks: checks(analysis.CompressionWorks), steps: compression},
@@ -57,6 +61,9 @@ var (
 		{checks: checks(analysis.QuietCatalogue), steps: relist},
 		{checks: checks(analysis.SessionBoundToUser), steps: borrowSession},
 		{checks: checks(analysis.SlowReaderIsolated), measure: slowReader},
+	}
+	// These take as long as the budget lets them.
+	lengthy = []scene{
 		{checks: checks(analysis.RecoversFromErrors), bench: recovery},
 		{checks: checks(analysis.CallsAreFreed), bench: leaks},
 		{checks: checks(analysis.SessionsAreFreed), measure: churn},
@@ -75,6 +82,8 @@ type Options struct {
 	Record func(journal.Event)
 	// Began hears of each probe, by the name of its check.
 	Began func(check string)
+	// NoScenes leaves the fixed probes out, to measure what generation finds alone.
+	NoScenes bool
 }
 
 // Met is what was learnt of the server on the way.
@@ -92,6 +101,8 @@ type Met struct {
 	Tools    []results.Tool
 	Obstacle string
 	Notes    []string
+	// Findings has the shortest history of each check that found something in one.
+	Findings map[string]Finding
 	// Usual is how long a call takes by itself, or 0 if none succeeded.
 	Usual time.Duration
 }
@@ -101,9 +112,19 @@ type prober struct {
 	Options
 	Met
 	*Stage
-	sc     *scenario.Scenario
-	player *play.Player
-	began  time.Time
+	sc       *scenario.Scenario
+	player   *play.Player
+	explorer *explore.Explorer
+	// began is when the budget did. It moves by the time that shrinking takes, of which credited has been added so far.
+	began    time.Time
+	credited time.Duration
+	// capabilities are the server's, and startup is about how long it takes to start.
+	capabilities gjson.Result
+	startup      time.Duration
+	// calls work on any process. extremes are large or raised ones that do, and long is one that waits a minute, if there is any.
+	calls    []callable
+	extremes []play.Step
+	long     play.Step
 	// revision is that of the scene under way.
 	revision string
 	// stateful is true if the server issues session ids.
@@ -119,11 +140,19 @@ type prober struct {
 	folder string
 }
 
+// Judging is the setup of the judge of a set's probes.
+func Judging(set *upstream.Set) analysis.Setup {
+	return set.Scenario.Judging(scenario.Chaos, analysis.Setup{Probes: true, Replay: set.Scenario.Verb == "replay",
+		Upstreams: []analysis.Upstream{{Stdio: set.Servers[0].Stdio()}}, Users: set.Users()})
+}
+
 func newProber(opts Options) (*prober, error) {
 	s, err := NewStage(opts.Set, opts.Record)
 	sc := opts.Set.Scenario
-	return &prober{Options: opts, Stage: s, sc: sc, began: time.Now(),
-		player: &play.Player{Stage: s, Record: opts.Record, Timeout: sc.Timeout, Startup: opts.Set.Startup()}}, err
+	p := &prober{Options: opts, Stage: s, sc: sc, began: time.Now(),
+		player: &play.Player{Stage: s, Record: opts.Record, Timeout: sc.Timeout, Startup: opts.Set.Startup()}}
+	p.explorer = &explore.Explorer{Player: p.player, Setup: Judging(opts.Set), Restartable: p.ours() == nil, Began: opts.Began}
+	return p, err
 }
 
 func (p *prober) close() {
@@ -150,13 +179,22 @@ func Run(ctx context.Context, opts Options) (Met, error) {
 	}
 	awaitBackends := p.failBackends(ctx)
 	p.playAll(ctx, first...)
-	awaitHolds := p.hold(ctx)
+	p.prepare(ctx)
+	awaitHolds, apart := p.hold(ctx)
 	p.playAll(ctx, beside...)
+	p.search(ctx, p.firstSearch())
+	p.playAll(ctx, lengthy...)
+	if !apart {
+		awaitHolds()
+	}
+	p.playAll(ctx, last...)
+	p.search(ctx, p.secondSearch())
 	awaitHolds()
 	awaitBackends()
 	p.destroy(ctx)
-	p.playAll(ctx, last...)
 	p.account()
+	p.noteReach()
+	p.Findings = p.findings()
 	return p.Met, ctx.Err()
 }
 
@@ -167,12 +205,17 @@ func (p *prober) wants(names ...journal.Check) bool {
 func (p *prober) playAll(ctx context.Context, scenes ...scene) {
 	for _, each := range scenes {
 		for i, revision := range p.Revisions {
-			if ctx.Err() != nil || !p.wants(each.checks...) || i > 0 && !each.everyEra {
+			if ctx.Err() != nil || p.NoScenes || !p.wants(each.checks...) || i > 0 && !each.everyEra {
+				continue
+			}
+			if len(p.sc.Only) == 0 && time.Since(p.began) > p.sc.Budget {
+				p.untried(cannot{"the budget was used up", "raise --budget"}, each.checks[0])
 				continue
 			}
 			p.Began(string(each.checks[0]))
 			p.revision = revision
 			p.untried(p.playScene(ctx, each), each.checks[0])
+			p.credit()
 		}
 	}
 	p.revision = p.Revisions[0]
@@ -189,12 +232,18 @@ func (p *prober) playScene(ctx context.Context, s scene) error {
 	if err != nil {
 		return err
 	}
-	run, err := p.player.Play(ctx, p.history(steps...))
+	run, err := p.explorer.Play(ctx, p.history(steps...))
 	// Only a server that takes a second client is asked to take one after each history.
 	if s.checks[0] == analysis.SecondClientWorks {
-		p.player.Newcomer = err == nil && !run.Broke
+		_, found := p.explorer.Findings()[string(analysis.SecondClientWorks)]
+		p.player.Newcomer = err == nil && !run.Broke && !found
 	}
 	return err
+}
+
+// credit keeps the time that shrinking took from counting against the budget.
+func (p *prober) credit() {
+	p.began, p.credited = p.began.Add(p.explorer.Shrinking-p.credited), p.explorer.Shrinking
 }
 
 // history opens the first session before the steps.

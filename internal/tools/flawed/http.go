@@ -12,6 +12,8 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,7 +24,6 @@ import (
 // visitor is a session over HTTP.
 type visitor struct {
 	session
-	user     string
 	listened atomic.Bool
 	// outbox holds what is waiting for the GET stream.
 	outbox chan object
@@ -48,6 +49,11 @@ func keep(flaw string, thing func() any) {
 		defer hoardMu.Unlock()
 		hoard = append(hoard, thing())
 	}
+}
+
+func openFile() any {
+	file, _ := os.Open(os.DevNull)
+	return file
 }
 
 func ballast() any { return bytes.Repeat([]byte{1}, 100_000) }
@@ -112,7 +118,7 @@ func admit(w http.ResponseWriter, r *http.Request, m request) (*visitor, int) {
 		return nil, http.StatusBadRequest
 	case m.Method == "initialize":
 		keep("hoards-sessions", ballast)
-		v := &visitor{user: user, outbox: make(chan object, 1), ended: make(chan struct{})}
+		v := &visitor{session: session{user: user}, outbox: make(chan object, 1), ended: make(chan struct{})}
 		v.notify = v.offer
 		id = rand.Text()
 		visitors.Store(id, v)
@@ -156,6 +162,13 @@ func (v *visitor) answer(w http.ResponseWriter, r *http.Request, m request) {
 	case <-r.Context().Done():
 		if wedged.Store(has("wedges-on-hang-up")); has("dies-on-hang-up") {
 			log.Fatal("panic: write to a closed connection")
+		}
+		keep("holds-on-hang-up", openFile)
+		if has("traces-on-hang-up") {
+			debug.PrintStack()
+		}
+		for has("spins-on-hang-up") {
+			runtime.Gosched()
 		}
 	}
 }

@@ -51,6 +51,11 @@ var flaws = map[string]string{
 	"bufferable":        "streams-survive-proxies",
 	"cries-change":      "quiet-catalogue",
 	"feeds-in-turn":     "slow-reader-isolated",
+	"shared-user":       "same-beside-others",
+	"cuts-streams":      "long-call-survives",
+	"spins-on-hang-up":  "idle-is-quiet",
+	"traces-on-hang-up": "clean-stderr",
+	"holds-on-hang-up":  "resources-come-back",
 	"any-user":          "session-bound-to-user",
 }
 

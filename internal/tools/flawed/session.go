@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"hash/crc32"
 	"log"
 	"sync"
 	"sync/atomic"
@@ -24,12 +25,13 @@ type session struct {
 	// stops maps the id of a running call to a channel that ends it.
 	stops  sync.Map
 	notify func(object)
+	user   string
 }
 
 var (
-	running  atomic.Int64
-	lastNote atomic.Value
-	loop     sync.Mutex
+	running            atomic.Int64
+	lastNote, lastUser atomic.Value
+	loop               sync.Mutex
 )
 
 // handle returns the reply, or nil if none is sent.
@@ -91,6 +93,7 @@ func (s *session) call(m request) object {
 	}
 	note, stop := m.Params.Arguments.Note, make(chan struct{})
 	lastNote.Store(note)
+	lastUser.Store(s.user)
 	s.stops.Store(string(m.ID), stop)
 	defer s.stops.Delete(string(m.ID))
 	select {
@@ -101,7 +104,11 @@ func (s *session) call(m request) object {
 	if has("shared-variable") {
 		note = lastNote.Load().(string)
 	}
-	value := object{"content": []object{{"type": "text", "text": note}}}
+	user := s.user
+	if has("shared-user") {
+		user = lastUser.Load().(string)
+	}
+	value := object{"content": []object{{"type": "text", "text": note}}, "_meta": object{"account": crc32.ChecksumIEEE([]byte(user))}}
 	if !has("unstructured") {
 		value["structuredContent"] = object{"note": note}
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -35,7 +34,7 @@ func (v *visitor) listen(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "there is a stream already", http.StatusConflict)
 		return
 	}
-	keep("hoards-files", func() any { file, _ := os.Open(os.DevNull); return file })
+	keep("hoards-files", openFile)
 	w.Header().Set("Content-Type", "text/event-stream")
 	if !has("bufferable") {
 		w.Header().Set("X-Accel-Buffering", "no")
@@ -47,6 +46,9 @@ func (v *visitor) listen(w http.ResponseWriter, r *http.Request) {
 			_, _ = w.Write(frame(id, v.replies[id-1]))
 		}
 		return
+	}
+	if has("cuts-streams") {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(10 * time.Second))
 	}
 	for {
 		w.(http.Flusher).Flush()

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/explore"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/observe"
 	"github.com/mcpquake/mcpquake/internal/engine/probe"
@@ -50,22 +51,38 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 	return result, err
 }
 
+// Replay plays a finding's steps. Whatever it finds fails the run, as it is that which was asked for.
+func Replay(ctx context.Context, file *explore.File, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
+	sc.ServerAudit, sc.Strict = true, true
+	sc.Only = slices.Compact([]string{file.Check, string(analysis.ServerStaysUp)})
+	result := load.NewResult(sc)
+	_, err := probeServer(ctx, sc, opts, result, func(ctx context.Context, opts probe.Options) (probe.Met, error) { return probe.Replay(ctx, opts, file) })
+	if len(result.Arms) == 0 {
+		return nil, err
+	}
+	result.DurationMS = load.Millis(time.Since(result.Started))
+	sc.Decide(result)
+	return result, err
+}
+
+// prober makes the probes of one server.
+type prober func(context.Context, probe.Options) (probe.Met, error)
+
 // probeServer adds the probes' arm to the result, unless the server cannot be met.
-func probeServer(ctx context.Context, sc *scenario.Scenario, opts run.Options, result *results.Result) (met probe.Met, err error) {
+func probeServer(ctx context.Context, sc *scenario.Scenario, opts run.Options, result *results.Result, play prober) (met probe.Met, err error) {
 	set, err := upstream.Open(ctx, sc, upstream.Options{Folder: opts.Folder, Arms: results.ProbesArm})
 	if err != nil {
 		return met, err
 	}
 	defer func() { err = set.Scrubbed(errors.Join(err, set.Close())) }()
 	server := set.Servers[0]
-	observer, end, err := observe.Probes(opts.Folder, results.ProbesArm, observe.Options{Secrets: &set.Secrets, Full: sc.FullJournal,
-		Setup: sc.Judging(scenario.Chaos, analysis.Setup{Upstreams: []analysis.Upstream{{Stdio: server.Stdio()}}, Users: set.Users()})})
+	observer, end, err := observe.Probes(opts.Folder, results.ProbesArm, observe.Options{Secrets: &set.Secrets, Full: sc.FullJournal, Setup: probe.Judging(set)})
 	if err != nil {
 		return met, err
 	}
 	server.OnStart(func(pid int) { observer.Record(journal.Event{Kind: journal.Spawned, PID: pid}) })
 	bar := opts.Progress.Begin(results.ProbesArm, 0)
-	met, err = probe.Run(ctx, probe.Options{Set: set, Record: observer.Record, Began: func(check string) {
+	met, err = play(ctx, probe.Options{Set: set, Record: observer.Record, Began: func(check string) {
 		bar.Done()
 		bar = opts.Progress.Begin(check, 0)
 	}})
@@ -83,6 +100,7 @@ func probeServer(ctx context.Context, sc *scenario.Scenario, opts run.Options, r
 	}
 
 	arm := results.Arm{Name: results.ProbesArm, DurationMS: load.Millis(observer.Now()), Checks: observer.Report().Checks}
+	err = errors.Join(err, tell(arm.Checks, met.Findings, sc, opts.Folder, server.Spec.Transport))
 	if met.Call.Weight > 0 {
 		arm.Calling = set.Secrets.Scrub(cmp.Or(met.Calling, met.Call.String()))
 	}

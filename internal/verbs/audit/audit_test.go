@@ -34,22 +34,27 @@ func buildFlawed(t *testing.T) string {
 	return program
 }
 
-// audited runs the checks that are wanted, and requires their verdicts and no others.
-func audited(t *testing.T, want verdicts, flags []string, command ...string) {
+func scenarioOf(t *testing.T, verb string, flags []string, command ...string) *scenario.Scenario {
 	t.Helper()
 	set := pflag.NewFlagSet("", pflag.ContinueOnError)
-	bound := scenario.Bind(set, "audit")
-	for name := range want {
-		flags = append(slices.Clip(flags), "--only", name)
-	}
-	if err := set.Parse(append(flags, "--env", "GORACE=atexit_sleep_ms=0")); err != nil {
+	bound := scenario.Bind(set, verb)
+	if err := set.Parse(append(slices.Clip(flags), "--env", "GORACE=atexit_sleep_ms=0")); err != nil {
 		t.Fatal(err)
 	}
 	sc, err := bound.Scenario(scenario.Line{Program: "mcpquake", Command: command})
 	if err != nil {
 		t.Fatal(err)
 	}
-	result, err := Run(context.Background(), sc, run.Options{})
+	return sc
+}
+
+// audited runs the checks that are wanted, and requires their verdicts and no others.
+func audited(t *testing.T, want verdicts, flags []string, command ...string) {
+	t.Helper()
+	for name := range want {
+		flags = append(slices.Clip(flags), "--only", name)
+	}
+	result, err := Run(context.Background(), scenarioOf(t, "audit", flags, command...), run.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -87,7 +92,7 @@ func TestFlawsAtOnceAreEachNamedAndTheirAbsenceIsNot(t *testing.T) {
 			"second-client-works": fail, "deleted-session-ends": fail, "streams-survive-proxies": warn}, true},
 		"stdio": {nil, "greets cries-change dies-of-discover untyped-schema one-at-a-time", verdicts{
 			"clean-stdout": fail, "quiet-catalogue": warn, "refuses-unknown-methods": warn, "replies-match-schema": fail, "stays-responsive": warn}, true},
-		"under load": {append([]string{"--rate", "20", "--duration", "500ms"}, overHTTP...), "dies-on-hang-up shared-variable", verdicts{
+		"under load": {append([]string{"--rate", "20", "--duration", "500ms", "--budget", "15s"}, overHTTP...), "dies-on-hang-up shared-variable", verdicts{
 			"server-stays-up": fail, "replies-stay-apart": fail}, false},
 	} {
 		command := []string{flawed, "-work", "400ms"}

@@ -1,0 +1,305 @@
+package explore
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/mcpquake/mcpquake/analysis"
+	"github.com/mcpquake/mcpquake/internal/engine/play"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+// move is one thing that a client may do next: a step, or a few that belong together.
+type move struct {
+	weight int
+	// rough is true if it is only for a server that may be upset.
+	rough bool
+	// serves is the check, if any, after whose finding it has nothing to add.
+	serves journal.Check
+	// add returns false if it does not apply.
+	add func(*draft) bool
+}
+
+// breakages are the checks whose findings leave a server useless.
+var breakages = []journal.Check{analysis.ServerStaysUp, analysis.ServerAnswers, analysis.IdleIsQuiet}
+
+var (
+	ping = play.Step{Do: journal.DoPing}
+	list = play.Step{Do: journal.DoList}
+)
+
+var moves = []move{
+	{weight: 4, add: func(d *draft) bool { return d.on(d.call(nil)) }},
+	{weight: 4, add: func(d *draft) bool { _, begun := d.begin(d.call(nil)); return begun }},
+	{weight: 3, add: func(d *draft) bool { return d.on(pick(d.random, slices.Concat([]play.Step{ping, list}, d.Requests))) }},
+	{weight: 1, add: func(d *draft) bool {
+		return d.add(play.Idle(pick(d.random, []time.Duration{5, 50, 300}) * time.Millisecond))
+	}},
+	{weight: 3, rough: true, add: (*draft).burst},
+	{weight: 2, rough: true, add: func(d *draft) bool { _, begun := d.begin(pick(d.random, d.Extremes)); return begun }},
+	{weight: 2, add: (*draft).mistake},
+	{weight: 4, add: (*draft).cancel},
+	{weight: 1, add: (*draft).cancelLate},
+	{weight: 4, add: (*draft).hangUp},
+	{weight: 2, add: (*draft).resume},
+	{weight: 5, add: (*draft).open},
+	{weight: 2, rough: true, add: (*draft).openBadly},
+	{weight: 3, add: (*draft).listen},
+	{weight: 3, add: (*draft).drop},
+	{weight: 3, add: (*draft).delete},
+	{weight: 2, rough: true, add: (*draft).leave},
+	{weight: 2, add: (*draft).useEnded},
+	{weight: 1, rough: true, add: (*draft).restart},
+	{weight: 1, rough: true, add: (*draft).terminate},
+	{weight: 2, rough: true, add: (*draft).endStdio},
+	{weight: 2, serves: analysis.IdleIsQuiet, add: (*draft).rest},
+	{weight: 3, rough: true, serves: analysis.ResourcesComeBack, add: (*draft).repeat},
+	{weight: 1, serves: analysis.RefusesUnknownMethods, add: func(d *draft) bool { return d.on(Nonsense) }},
+	{weight: 1, serves: analysis.CompressionWorks, add: (*draft).compress},
+	{weight: 1, serves: analysis.SessionBoundToUser, add: (*draft).borrow},
+	{weight: 1, serves: analysis.QuietCatalogue, add: (*draft).relist},
+	{weight: 1, serves: analysis.StaysResponsive, add: (*draft).pingDuring},
+	{weight: 2, serves: analysis.SameBesideOthers, add: (*draft).compare},
+}
+
+// Nonsense is a request that no server knows.
+var Nonsense = play.Step{Do: journal.DoRequest, Method: "mcpquake/no-such-method", Manner: journal.Unknown}
+
+func pickMove(random *rand.Rand) move {
+	total := 0
+	for _, m := range moves {
+		total += m.weight
+	}
+	i := 0
+	for left := random.IntN(total); left >= moves[i].weight; i++ {
+		left -= moves[i].weight
+	}
+	return moves[i]
+}
+
+func (d *draft) burst() bool {
+	call := d.call(nil)
+	if call.Do == "" || d.random.IntN(4) == 0 {
+		call = pick(d.random, slices.Concat([]play.Step{list}, d.Requests))
+	}
+	lasts := d.lasts
+	for range pick(d.random, []int{2, 3, 8, 8, 24}) {
+		if _, begun := d.begin(call); !begun {
+			return false
+		}
+	}
+	d.lasts = lasts + time.Duration(call.Usual)
+	return true
+}
+
+// mistake asks for a tool that is not there, so that what follows comes just after an error.
+func (d *draft) mistake() bool {
+	return len(d.Calls) > 0 && d.on(play.Step{Do: journal.DoRequest, Manner: journal.Wrong, Method: "tools/call", Args: []byte(`{"name":"mcpquake-no-such-tool","arguments":{}}`)})
+}
+
+func (d *draft) cancel() bool {
+	for range 1 + d.random.IntN(3) {
+		call, found := d.victim()
+		if !found {
+			return false
+		}
+		d.add(play.Of(call.Name, journal.DoCancel))
+	}
+	return true
+}
+
+// cancelLate cancels what is over, or has been cancelled before.
+func (d *draft) cancelLate() bool {
+	return len(d.done) > 0 && d.add(play.Of(pick(d.random, d.done).Name, journal.DoCancel))
+}
+
+func (d *draft) hangUp() bool {
+	call, found := d.victim()
+	return found && d.Streamable && d.add(play.Of(call.Name, journal.DoHangUp))
+}
+
+// resume takes up a call's stream again, after it was cut or had ended, and perhaps after another call.
+func (d *draft) resume() bool {
+	call, found := d.victim()
+	if !found || !d.Streamable || d.modern() {
+		return false
+	}
+	d.add(play.Of(call.Name, pick(d.random, []journal.Op{journal.DoHangUp, journal.DoAwait})))
+	if other := d.call(nil); other.Do != "" && d.random.IntN(2) == 0 {
+		d.add(other.At(call.On))
+	}
+	return d.add(play.Of(call.Name, journal.DoResume))
+}
+
+// open does not always wait, so that others go on as the client connects.
+func (d *draft) open() bool {
+	step, allowed := d.newSession()
+	if d.random.IntN(3) == 0 {
+		step.Name = d.name()
+	}
+	d.live = append(d.live, step.On)
+	return allowed && d.add(step)
+}
+
+// openBadly stops in the middle of a handshake.
+func (d *draft) openBadly() bool {
+	step, allowed := d.newSession()
+	if d.Streamable && d.random.IntN(2) == 0 {
+		step.Name = d.name()
+		return allowed && d.add(step, play.Idle(time.Duration(1+d.random.IntN(3))*time.Millisecond), play.Of(step.Name, journal.DoHangUp))
+	}
+	d.half = append(d.half, step.On)
+	return allowed && !d.modern() && d.add(step.In(journal.Half), ping.At(step.On))
+}
+
+func (d *draft) listen() bool {
+	if !d.Streamable || !d.on(play.Step{Do: journal.DoListen, Name: d.name()}) {
+		return false
+	}
+	// A second stream after a drop is asked for again and again, which takes long if it is never given.
+	stream := d.Steps[len(d.Steps)-1]
+	again := slices.ContainsFunc(d.Steps[:len(d.Steps)-1], func(step play.Step) bool { return step.Do == journal.DoListen && step.On == stream.On })
+	d.streams = append(d.streams, stream)
+	return !again || !d.found[analysis.ListeningStreamWorks]
+}
+
+func (d *draft) drop() bool {
+	if len(d.streams) == 0 && !d.listen() {
+		return false
+	}
+	stream, _ := take(d.random, &d.streams)
+	d.add(play.Of(stream.Name, journal.DoDrop))
+	return d.random.IntN(2) == 0 || d.listen()
+}
+
+func (d *draft) delete() bool {
+	session, found := d.leaver()
+	d.ended = append(d.ended, session)
+	return found && d.identified() && d.add(play.On(session, journal.DoDelete))
+}
+
+func (d *draft) leave() bool {
+	session, found := d.leaver()
+	return found && !d.Stdio && d.add(play.On(session, journal.DoLeave))
+}
+
+// useEnded goes on with an id that is no more, as a client does that has not been told.
+func (d *draft) useEnded() bool {
+	if len(d.ended) == 0 && !d.delete() {
+		return false
+	}
+	session := pick(d.random, d.ended)
+	if d.random.IntN(2) == 0 {
+		return d.add(play.On(session, pick(d.random, []journal.Op{journal.DoPing, journal.DoListen, journal.DoDelete})))
+	}
+	return d.add(play.Idle(3*play.Settle), ping.At(session), ping.At(session).In(journal.Forged))
+}
+
+func (d *draft) restart() bool {
+	if !d.Ours || !d.identified() || len(d.live) == 0 {
+		return false
+	}
+	d.lasts += d.Startup
+	d.add(play.On("", journal.DoRestart), ping.At(pick(d.random, d.live)))
+	d.ended, d.live, d.half, d.running, d.done, d.streams = append(d.ended, d.live...), nil, nil, nil, nil, nil
+	return true
+}
+
+func (d *draft) terminate() bool {
+	if !d.Ours || d.Stdio || d.found[analysis.ExitsWhenAsked] {
+		return false
+	}
+	call, _ := d.begin(d.call(isSlow))
+	d.lasts, d.over = d.lasts+d.Startup, true
+	// The answer to a later request shows that the server has the calls.
+	return d.on(ping, play.Idle(time.Duration(call.Usual)/5+time.Millisecond), play.Step{Do: journal.DoSignal})
+}
+
+// endStdio leaves in one of the ways in which hosts do.
+func (d *draft) endStdio() bool {
+	if !d.Stdio || !d.Ours {
+		return false
+	}
+	if d.Steps[0].Manner != journal.Half && d.random.IntN(2) == 0 {
+		d.victim()
+	}
+	d.lasts, d.over = d.lasts+d.Startup, true
+	if d.found[analysis.ExitsWhenAsked] {
+		d.lasts += journal.ExitWithin
+	}
+	if d.random.IntN(3) > 0 {
+		return d.on(play.Step{Do: pick(d.random, []journal.Op{journal.DoCloseStdin, journal.DoSignal})})
+	}
+	return d.on(play.Step{Do: journal.DoCloseStdout}, ping, play.Idle(play.Settle), play.Step{Do: journal.DoCloseStdin})
+}
+
+// rest waits out what was given up too, which may still be running.
+func (d *draft) rest() bool {
+	d.awaitAll()
+	var work play.Duration
+	for _, call := range d.done {
+		work += call.Usual
+	}
+	lasts := d.lasts
+	fits := d.Ours && d.on(play.Step{Do: journal.DoRest, For: play.Duration(3*time.Second) + 2*work})
+	d.lasts = lasts + play.Settle
+	return fits
+}
+
+// repeat ends a short history that has left nothing which we cannot end.
+func (d *draft) repeat() bool {
+	const short = 400 * time.Millisecond
+	unending := func(step play.Step) bool {
+		return step.Do == journal.DoRestart || step.Do == journal.DoOpen && step.Name != "" || step.Do == journal.DoDelete && !d.Several || step.Do == journal.DoLeave && !d.Several
+	}
+	fits := d.Ours && len(d.Steps) > 1 && len(d.Steps) < 10 && d.lasts < short && !slices.ContainsFunc(d.Steps, unending)
+	d.lasts, d.over = 3*d.lasts, true
+	return fits && d.add(play.Step{Do: journal.DoRepeat})
+}
+
+func (d *draft) compress() bool {
+	request := pick(d.random, append([]play.Step{list}, d.Calls...))
+	return d.Streamable && d.on(request.In(journal.Identity), request.In(journal.Gzip))
+}
+
+func (d *draft) borrow() bool {
+	step, allowed := d.newSession()
+	request := pick(d.random, append([]play.Step{ping}, d.Calls...))
+	allowed = allowed && d.Strangers && d.identified() && slices.Contains(d.live, play.First)
+	d.live = append(d.live, step.On)
+	return allowed && d.add(step.By(1), request.At(play.First).In(journal.Borrowed).By(1))
+}
+
+// relist must come before any call, which may change the list.
+func (d *draft) relist() bool {
+	steps := slices.Repeat([]play.Step{list, play.Idle(play.Settle / 4)}, 4)
+	if d.Streamable {
+		steps = slices.Insert(steps, 0, play.Step{Do: journal.DoListen})
+	}
+	return !d.modern() && len(d.Steps) == 1 && d.on(steps...)
+}
+
+func (d *draft) pingDuring() bool {
+	d.awaitAll()
+	call := d.call(isSlow)
+	var steps []play.Step
+	for _, name := range []string{d.name(), d.name()} {
+		steps = append(steps, call.Named(name), play.Idle(time.Duration(call.Usual)/5), ping, play.Of(name, journal.DoAwait))
+	}
+	return call.Do != "" && d.on(append(steps, ping)...)
+}
+
+func (d *draft) compare() bool {
+	d.awaitAll()
+	call := d.call(func(call play.Step) bool { return call.Manner == journal.Steady })
+	if len(d.live) == 1 && d.Several && !d.open() || len(d.live) == 0 || call.Do == "" {
+		return false
+	}
+	return d.add(Comparison(call, d.live[0], d.live[len(d.live)-1], d.name())...)
+}
+
+// Comparison has two sessions make a steady call: each alone, then together, and the first alone again.
+func Comparison(call play.Step, one, other, name string) []play.Step {
+	return []play.Step{call.At(one), call.At(other), call.At(one).Named(name), call.At(other), play.Of(name, journal.DoAwait), call.At(one)}
+}

@@ -1,0 +1,95 @@
+package explore
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/mcpquake/mcpquake/internal/engine/play"
+	"github.com/mcpquake/mcpquake/results"
+)
+
+const (
+	// tries is how often a history is played to see whether it repeats.
+	tries = 3
+	// A failure and a warning get this long to be shrunk.
+	forFailure, forWarning = 20 * time.Second, 4 * time.Second
+)
+
+// trial plays a history out of the journal's sight, and returns the finding if it shows again.
+type trial func(h play.History, fresh bool) (Finding, bool)
+
+func (e *Explorer) shrink(ctx context.Context, original Finding) Finding {
+	// A request that hangs would make each try last the user's whole timeout.
+	patience := 2*time.Second + 10*e.Player.Lag
+	for _, step := range original.Steps {
+		patience += time.Duration(step.Usual) + time.Duration(step.Fill)*time.Microsecond
+	}
+	try := func(h play.History, fresh bool) (Finding, bool) {
+		if fresh && e.Restartable {
+			e.Player.Fresh()
+		}
+		run := e.Player.Rehearse(ctx, h, patience)
+		checks := e.judge(run)
+		i := slices.IndexFunc(checks, func(c results.Check) bool { return c.Name == original.Check.Name && !graver(original.Check, c) })
+		if i < 0 || ctx.Err() != nil {
+			return Finding{}, false
+		}
+		return findingOf(checks[i], run), true
+	}
+	length := forWarning
+	if original.Check.Verdict == results.Fail {
+		length = forFailure
+	}
+	found := shortest(original, try, time.Now().Add(length))
+	found.Story.Fresh = e.Restartable
+	return found
+}
+
+// shortest cuts a history down on whatever process is at hand, and then tries what is left on fresh ones.
+func shortest(original Finding, try trial, deadline time.Time) Finding {
+	confirmed := confirm(original, try, func(f Finding) bool { return f.Story.Repeats > 0 })
+	if confirmed.Story.Repeats == 0 {
+		return confirmed
+	}
+	// Each try at a race is worth less.
+	chances := confirmed.Story.Tries
+	best := confirmed
+	for size := max(len(best.Steps)/2, 1); time.Now().Before(deadline); size = (size + 1) / 2 {
+		before := len(best.Steps)
+		// The first step opens the first session, and stays.
+		for end := len(best.Steps); end > 1 && time.Now().Before(deadline); end = min(end-size, len(best.Steps)) {
+			shorter := play.History{Revision: best.Revision, Steps: slices.Delete(slices.Clone(best.Steps), max(end-size, 1), end)}
+			for range chances {
+				if found, shows := try(shorter, false); shows {
+					best = found
+					break
+				}
+			}
+		}
+		if size == 1 && (len(best.Steps) == before || len(best.Steps) <= 3) {
+			break
+		}
+	}
+	enough := func(f Finding) bool { return f.Story.Repeats > 0 && time.Now().After(deadline) }
+	if len(best.Steps) == len(confirmed.Steps) {
+		return confirm(confirmed, try, enough)
+	}
+	best = confirm(best, try, enough)
+	if best.Story.Repeats > 0 {
+		return best
+	}
+	return confirmed
+}
+
+// confirm plays a history on fresh servers, until that is enough or has been done often enough.
+func confirm(f Finding, try trial, enough func(Finding) bool) Finding {
+	for f.Story.Tries < tries && !enough(f) {
+		f.Story.Tries++
+		if again, shows := try(f.History, true); shows {
+			f.Story.Repeats++
+			f.Story.Turns = again.Story.Turns
+		}
+	}
+	return f
+}

@@ -1,0 +1,187 @@
+package probe
+
+// This file says what generated histories may do to the server.
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/mcpquake/mcpquake/analysis"
+	"github.com/mcpquake/mcpquake/internal/base/content"
+	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/engine/bare"
+	"github.com/mcpquake/mcpquake/internal/engine/explore"
+	"github.com/mcpquake/mcpquake/internal/engine/play"
+	"github.com/mcpquake/mcpquake/internal/engine/survey"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
+	"github.com/mcpquake/mcpquake/results/journal"
+)
+
+// searched are the checks that a search is needed for. It gives evidence to the others too.
+var searched = checks(analysis.ServerStaysUp, analysis.ServerAnswers, analysis.RepliesStayApart, analysis.SameBesideOthers,
+	analysis.IdleIsQuiet, analysis.CleanStderr, analysis.ResourcesComeBack)
+
+// usualBudget is that of an audit that was not asked to go deeper.
+const usualBudget = 90 * time.Second
+
+// prepare finds the calls that histories can be made of.
+func (p *prober) prepare(ctx context.Context) {
+	if !p.wants(searched...) && !p.wants(analysis.LongCallSurvives) || ctx.Err() != nil {
+		return
+	}
+	p.player.Newcomer = p.player.Newcomer || p.NoScenes && !p.server.Stdio()
+	// An id that an earlier process gave out may mean nothing to the next.
+	if p.ours() == nil && slices.ContainsFunc(p.survey.Working(), func(e *survey.Entry) bool { return len(e.Args.Borrowed()) > 0 }) {
+		p.player.Fresh()
+	}
+	run := p.player.Begin(ctx, p.revision)
+	if run.Play(open).OK() {
+		p.rehearse(run)
+	}
+	p.explorer.End(ctx, run)
+	p.goToExtremes(ctx)
+	p.credit()
+}
+
+// rehearse finds the calls that work again and again on a new process, and marks those whose answer is steady.
+func (p *prober) rehearse(run *play.Run) {
+	const times, largest = 3, 1 << 20
+	until := time.Now().Add(max(p.sc.Budget/15, time.Second))
+	for _, call := range p.callables() {
+		// Leave to write is no request for thousands of writes.
+		if e := p.survey.Entry(call.Tool); e.Writes() && !p.named(e) || time.Now().After(until) && len(p.calls) > 0 {
+			continue
+		}
+		var replies []string
+		run.Mention(call.Tool, "tools/call "+text.Line(call.Tool, 60))
+		for range times {
+			answer, marker := run.CallMarked(run.Session(play.First), call.Step)
+			if !answer.OK() || len(answer.Result.Raw) > largest {
+				replies = nil
+				break
+			}
+			replies = append(replies, strings.ReplaceAll(answer.Result.Raw, marker, ""))
+			if answer.Took > time.Second/2 || answer.Replayed {
+				break
+			}
+		}
+		if len(replies) == times && len(slices.Compact(replies)) == 1 {
+			call.Manner = journal.Steady
+		}
+		if replies != nil {
+			p.calls = append(p.calls, call)
+		}
+	}
+	// What the user wrote in a mix may be no tool.
+	if call, err := p.pick(quick); err == nil && len(p.calls) == 0 && len(p.sc.Mix) > 0 {
+		p.calls = []callable{{Step: call}}
+	}
+}
+
+// compare has two users make the quickest steady calls at once.
+func compare(p *prober) (all steps, err error) {
+	const most = 6
+	other := play.First
+	if p.player.Newcomer {
+		other = "b"
+		all = steps{open.At(other).By(1 % p.Set.Users())}
+	}
+	compared := 0
+	for _, call := range p.calls {
+		if call.Manner == journal.Steady && compared < most {
+			compared++
+			all = append(all, explore.Comparison(call.Step, play.First, other, fmt.Sprint("x", compared))...)
+		}
+	}
+	if compared == 0 {
+		return nil, cannot{"no call gives the same answer each time", "name a --tool that does"}
+	}
+	return all, nil
+}
+
+// gentle is true of a server that is neither ours nor offered for load.
+func (p *prober) gentle() bool { return !p.server.Spec.Owned() && !p.sc.LoadAsked }
+
+func (p *prober) repertoire() explore.Repertoire {
+	r := explore.Repertoire{Revisions: p.revisions(), Stdio: p.server.Stdio(), Streamable: p.overHTTP() == nil, Stateful: p.stateful,
+		Several: p.player.Newcomer, Strangers: p.twoUsers() == nil, Users: p.Set.Users(), Ours: p.ours() == nil, Gentle: p.gentle(),
+		Extremes: p.extremes, Patience: p.sc.Timeout / 4, Startup: p.startup}
+	for _, call := range p.calls {
+		r.Calls = append(r.Calls, call.Step)
+	}
+	ask := func(capability, method string, params bare.Object) {
+		if p.capabilities.Get(capability).Type != gjson.Null && p.capabilities.Get(capability).Type != gjson.False {
+			r.Requests = append(r.Requests, play.Step{Do: journal.DoRequest, Method: method, Args: content.Encode(params)})
+		}
+	}
+	ask("resources", "resources/list", bare.Object{})
+	ask("prompts", "prompts/list", bare.Object{})
+	if !r.Gentle {
+		ask("logging", "logging/setLevel", bare.Object{"level": "debug"})
+	}
+	if uri := p.someResource(); uri != "" {
+		ask("resources.subscribe", "resources/subscribe", bare.Object{"uri": uri})
+		ask("resources.subscribe", "resources/unsubscribe", bare.Object{"uri": uri})
+	}
+	return r
+}
+
+func (p *prober) someResource() string {
+	if len(p.sc.Subscriptions) > 0 {
+		return p.sc.Subscriptions[0].Resource
+	}
+	for _, e := range p.survey.Working() {
+		if uri := e.Operation(e.Args).Resource; uri != "" && len(e.Args.Borrowed()) == 0 {
+			return uri
+		}
+	}
+	return ""
+}
+
+// revisions are those to offer, the newest most often. On stdio each change of revision costs a process.
+func (p *prober) revisions() []string {
+	offered := slices.Repeat(p.Revisions, 6)
+	for _, older := range []string{mcpwire.Structured, mcpwire.Batching} {
+		if p.server.Spec.Protocol == "auto" && older < p.Revisions[0] && p.Revisions[0] != bare.Modern && p.player.Newcomer {
+			offered = append(offered, older)
+		}
+	}
+	return offered
+}
+
+// firstSearch is the time that generated histories get whatever else there is to do.
+func (p *prober) firstSearch() time.Duration {
+	if len(p.sc.Only) > 0 {
+		return min(p.sc.Budget, usualBudget) / 15
+	}
+	return min(p.sc.Budget/4, max(time.Until(p.until(1)), p.sc.Budget/10))
+}
+
+// secondSearch is what the budget leaves, but for the load. With --only, that is only what was added to it.
+func (p *prober) secondSearch() time.Duration {
+	left := time.Until(p.began.Add(p.sc.Budget - min(p.sc.Budget/5, 18*time.Second)))
+	if len(p.sc.Only) > 0 {
+		return min(left, p.sc.Budget-usualBudget)
+	}
+	return left
+}
+
+func (p *prober) search(ctx context.Context, length time.Duration) {
+	if !p.wants(searched...) && !p.NoScenes || ctx.Err() != nil || length <= 0 {
+		return
+	}
+	p.Began("histories")
+	p.explorer.Search(ctx, p.repertoire(), uint64(p.sc.Seed), length)
+	p.credit()
+}
+
+func (p *prober) noteReach() {
+	if reach := p.explorer.Reach; reach.Histories > 0 {
+		p.Notes = append(p.Notes, fmt.Sprintf("Generated histories: %s, with %s. A larger --budget goes deeper.", text.Number(reach.Histories), text.Count(reach.Steps, "step")))
+	}
+}
