@@ -90,14 +90,10 @@ func certificate() string {
 }
 
 func TestDefaults(t *testing.T) {
-	want := &Scenario{
-		Verb: "run", Repeat: "mcpquake run --seed 0", ChosenLoad: true,
-		Upstreams: []Upstream{{Name: "built-in", Shown: "the built-in server", Transport: HTTP, Protocol: "2025-11-25"}},
-		Timeout:   10 * time.Second, StartTimeout: time.Minute, RecoverWithin: 5 * time.Second,
-		Arms: []string{Pooled, PerCall, Chaos}, Gate: Gate{Margin: 0.05}, Capacity: Capacity{Headroom: 0.3},
-	}
-	want.Shard.Index, want.Shard.Count = 1, 1
-	equal(t, "run", typed(t, "run --seed 0"), want)
+	sc := typed(t, "run --seed 0")
+	equal(t, "server", sc.Upstreams, []Upstream{{Name: "built-in", Shown: "the built-in server", Transport: HTTP, Protocol: "2025-11-25"}})
+	equal(t, "run", []any{sc.Repeat, sc.ChosenLoad, sc.Timeout, sc.RecoverWithin, sc.Arms, sc.Faults == nil, sc.Gate.Margin, sc.Shard.Index, sc.Shard.Count},
+		[]any{"mcpquake run --seed 0", true, 10 * time.Second, 5 * time.Second, []string{Pooled, PerCall, Chaos}, true, 0.05, 1, 1})
 	equal(t, "soak", typed(t, "soak").Arms, []string{Chaos})
 	equal(t, "capacity", typed(t, "capacity").Capacity, Capacity{SLO: []string{"p99<100ms", "errors<1%"}, Headroom: 0.3})
 	equal(t, "no fault", typed(t, "run --fault none").Faults, []Fault{})

@@ -125,6 +125,9 @@ func TestWhatASessionBecomes(t *testing.T) {
 		"secrets inside other values, and one that a name gives away later": {
 			ask(1, "a", `{"note":"it is a b c d","url":"https://x.test/?api_key=q1&v=2","env":{"db_pass":"p"},"form":[{"name":"Password","value":"a b c d"}]}`),
 			`steps: - tool: a args: {note: "it is [redacted]", url: "https://x.test/?api_key=[redacted]&v=2", env: {db_pass: "[redacted]"}, form: [{name: Password, value: "[redacted]"}]}`},
+		"a secret that a reply has repeated": {
+			ask(1, "a", `{"password":"horse battery99"}`) + prose(1, "got horse battery99") + ask(2, "b", `{"note":"it is horse battery99"}`),
+			`steps: - tool: a args: {password: "[redacted]"} - tool: b args: {note: "it is [redacted]"}`},
 		"what only looks secret": {
 			ask(1, "a", `{"cookie_count":3,"secret_name":"orders-db","auth":{"type":"basic"},"q":"basic orders-db","branch":"sk-learn-upgrade-to-version-2"}`),
 			`steps: - tool: a args: {cookie_count: 3, secret_name: orders-db, auth: {type: basic}, q: "basic orders-db", branch: sk-learn-upgrade-to-version-2}`},

@@ -111,7 +111,7 @@ func (s *session) learn(c *call, said content.Content) {
 				continue
 			}
 			o := origin{call: c, path: below(path, "@after:\"\""), key: "id"}
-			if m := lead().FindStringSubmatch(prose[max(0, at[0]-40):at[0]]); m != nil {
+			if m := lead().FindStringSubmatch(prose[max(0, at[0]-40):at[0]]); m != nil && s.secrets.Scrub(m[1]) == m[1] {
 				o.path, o.key = below(path, "@after:"+string(content.Encode(m[0]))), m[1]+" id"
 			}
 			if content.CheckPath(o.path) != nil || content.After(prose, gjson.Parse(o.path[strings.LastIndex(o.path, "@after:")+len("@after:"):]).Str) != value {
@@ -211,6 +211,14 @@ func (s *session) leaf(c *call, v gjson.Result, key string, hidden bool) *yaml.N
 	}
 	var written strings.Builder
 	s.learnSecrets(secret.In(value))
+	// A reply may have repeated a secret of several words, and a save would then quote some of them.
+	value = s.secrets.Replace(value, func(found string) string {
+		if len(content.Words(found)) > 1 {
+			s.warn(secretLeftOut)
+			return secret.Mask
+		}
+		return found
+	})
 	from := 0
 	for _, at := range content.Words(value) {
 		part := value[at[0]:at[1]]
