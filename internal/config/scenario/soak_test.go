@@ -20,6 +20,7 @@ func TestWhichSoaksChurn(t *testing.T) {
 		"soak -- node server.js":                 {},
 		"soak":                                   {},
 	} {
+		want.FollowUp = 4 * time.Minute
 		equal(t, line, typed(t, line).Soak, want)
 	}
 	refused(t, "soak --churn 5 -- node server.js", "--churn: a stdio server")
