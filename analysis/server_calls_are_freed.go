@@ -27,6 +27,9 @@ var callsAreFreedCheck = ofServer(definition{
 				continue
 			case results.Skipped:
 				judged.Fix = "raise --budget"
+				if m.Shape() == leak.TooFew {
+					judged.Summary = ""
+				}
 			case results.Fail, results.Warn:
 				judged.Evidence = []string{sentTimes(m.last), "got   " + m.Evidence()}
 			}
@@ -34,7 +37,7 @@ var callsAreFreedCheck = ofServer(definition{
 			case worst.Verdict == "":
 				worst = judged
 			// One kind of call that could not be told keeps the tool from a pass.
-			case worst.Verdict == results.Pass && verdict == results.Skipped:
+			case verdict == results.Skipped && (worst.Verdict == results.Pass || worst.Summary == ""):
 				worst = judged
 			case worst.Verdict != results.Skipped || verdict != results.Pass:
 				worst = results.Worse(worst, judged)

@@ -14,13 +14,13 @@ import (
 // StaysResponsive is a check of a server.
 const StaysResponsive journal.Check = "stays-responsive"
 
-// Noticeable is the least wait behind another's call that is a finding.
-const Noticeable = 100 * time.Millisecond
+// Noticeable is the least wait behind a call of that length that is a finding. The longer the call, the likelier a hiccup during it.
+func Noticeable(call time.Duration) time.Duration { return max(100*time.Millisecond, call/10) }
 
 var staysResponsiveCheck = ofServer(definition{
 	name:    string(StaysResponsive),
 	rule:    "No tool's call holds up a ping, and ten slow calls do not hold up a quick tool.",
-	note:    "A wait counts if it is 0.1 s or more, in every try.",
+	note:    "A wait counts if it is 0.1 s or more, and a tenth of the call, in every try.",
 	harm:    "Every client waits behind each slow call, and those that ping take the server for dead.",
 	clause:  "Ping: the receiver MUST respond promptly.",
 	fix:     "Do not block the event loop: await the slow part, or move it to a thread or a worker. Give slow tools a pool of their own.",
@@ -40,13 +40,13 @@ var staysResponsiveCheck = ofServer(definition{
 	return k.eachTool(func(t toolSteps) results.Check {
 		blocks, trials := t.blocks()
 		queued := t.all(journal.Queued)
-		prompt := func(e journal.Event) bool { return e.Probe.Took-time.Duration(e.N) < Noticeable }
+		prompt := func(e journal.Event) bool { return e.Probe.Took-time.Duration(e.N) < Noticeable(0) }
 		switch {
 		case len(trials) == 0:
 			return results.Check{}
-		case blocks >= Noticeable && len(trials) == 1:
+		case blocks >= Noticeable(time.Duration(trials[0].N)) && len(trials) == 1:
 			return skipped("%s held up a ping once, and could not be called again", t.title())
-		case blocks >= Noticeable:
+		case blocks >= Noticeable(time.Duration(trials[0].N)):
 			return k.accuse(fmt.Sprintf("%s blocks everyone for %s", t.title(), text.Duration(blocks)), trials[0])
 		case len(queued) > 1 && !slices.ContainsFunc(queued, prompt):
 			e := slices.MinFunc(queued, byTook)

@@ -41,7 +41,8 @@ func (t toolSteps) all(step journal.Step) []journal.Event {
 func (t toolSteps) title() string { return text.Line(t.name, 60) }
 
 // eachTool judges the tools one by one. A finding names all the guilty ones, the worst first. With none, passed
-// words how many passed, and the summary goes on to those that could not be judged. A blank verdict is of one that the check is not about.
+// words how many passed, and the summary goes on to those that could not be judged. A blank verdict is of one
+// that the check is not about, and a skip with no summary of one that had too few calls.
 func (k *trail) eachTool(judge func(toolSteps) results.Check, passed func(tools string) string) results.Check {
 	var whole results.Check
 	said := map[results.Verdict][]string{}
@@ -59,6 +60,13 @@ func (k *trail) eachTool(judge func(toolSteps) results.Check, passed func(tools 
 		if verdict.Verdict == results.Fail || verdict.Verdict == results.Warn {
 			evidence, guilty = append(evidence, verdict.Evidence...), append(guilty, t.name)
 		}
+	}
+	if n := len(said[results.Skipped]); n > 0 {
+		explained := slices.DeleteFunc(said[results.Skipped], func(why string) bool { return why == "" })
+		if len(explained) < n {
+			explained = append(explained, "too few calls of "+text.Count(n-len(explained), "tool"))
+		}
+		said[results.Skipped] = explained
 	}
 	switch {
 	case whole.Verdict == "":

@@ -41,6 +41,10 @@ func measure(root int, itself bool) (u Usage, err error) {
 	if err != nil {
 		return u, err
 	}
+	return t.measure(root, itself)
+}
+
+func (t table) measure(root int, itself bool) (u Usage, err error) {
 	if !Alive(root) {
 		return u, os.ErrProcessDone
 	}

@@ -108,6 +108,11 @@ func (s *Search) Next(refusal string) (Args, bool) {
 	return Args{}, false
 }
 
+// Blames reports whether a refusal names one of the arguments.
+func (s *Search) Blames(refusal string) bool {
+	return s.schema != nil && slices.ContainsFunc(slices.Collect(maps.Keys(Properties(s.schema))), func(name string) bool { return mention(refusal, name) >= 0 })
+}
+
 // variations starts with the arguments that the refusal names.
 func (s *Search) variations(least Args, refusal string) (all []Args) {
 	known := Properties(s.schema)

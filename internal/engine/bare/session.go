@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -193,7 +194,7 @@ func (s *Session) List(ctx context.Context, kind string) (items []gjson.Result, 
 		if !a.OK() {
 			return items, a
 		}
-		items = append(items, a.Result.Get(kind).Array()...)
+		items = append(items, a.Result.Get(strings.Replace(kind, "s/templates", "Templates", 1)).Array()...)
 		cursor, more, err := pages.Next(s.Revision, a.Result)
 		if err != nil {
 			a.Outcome, a.Text = journal.Lost, err.Error()

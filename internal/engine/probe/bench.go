@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -24,10 +25,13 @@ import (
 // One goroutine owns it, and may lend call to others while it leaves the session alone.
 type bench struct {
 	*prober
-	ctx context.Context
-	run *play.Run
+	ctx   context.Context
+	run   *play.Run
+	meter targets.Meter
 	// erred is true once this process has refused a call of the survey's.
 	erred bool
+	// opener got the first call, and so paid for whatever the server starts lazily.
+	opener *survey.Entry
 	// unanswered is the survey's last call, if that timed out.
 	unanswered *request
 }
@@ -100,7 +104,7 @@ func (b *bench) usage() (targets.Usage, error) {
 		return reading.Usage, err
 	}
 	if process := b.process(); process != nil {
-		return targets.Measure(process.PID())
+		return b.meter.Measure(process.PID())
 	}
 	return targets.Usage{}, play.ErrNotOurs
 }
@@ -198,12 +202,13 @@ func (b *bench) forSurvey(_ context.Context, e *survey.Entry, args toolargs.Args
 	}
 	b.about(r)
 	answer := b.send(r)
-	b.unanswered = nil
+	b.unanswered, b.opener = nil, cmp.Or(b.opener, e)
 	if answer.Outcome == journal.TimedOut {
 		b.unanswered = &r
 	}
 	b.erred = b.erred || answer.Outcome == journal.Errored
-	if b.ctx.Err() == nil && !e.Works && (answer.OK() || e.Given && !outcomeOf(answer).Errored) {
+	_, dressed := survey.DressedError(e.Content(answer.Result))
+	if !e.Works && (answer.OK() && !dressed || e.Given && !outcomeOf(answer).Errored) {
 		b.note(analysis.ServerAnswers, journal.Called, r, answer)
 	}
 	reply := survey.Reply{Outcome: outcomeOf(answer), Result: answer.Result, Took: answer.Took}
@@ -230,7 +235,7 @@ func (b *bench) afterSilence() (again bool) {
 		b.close()
 		return false
 	}
-	if b.erred && b.ours() == nil {
+	if b.erred && b.ours() == nil && (b.unanswered.Tries > 0 || !b.servesOthers()) {
 		b.anew()
 		return true
 	}
@@ -241,6 +246,12 @@ func (b *bench) afterSilence() (again bool) {
 		b.anew()
 	}
 	return false
+}
+
+// servesOthers makes a quick call that has worked, if there is one.
+func (b *bench) servesOthers() bool {
+	e := b.survey.Best(func(e *survey.Entry) bool { return !e.Writes() && b.survey.Gate.Free(e.Name) })
+	return e != nil && b.works(e).OK()
 }
 
 // event is a step about a tool.
@@ -268,8 +279,10 @@ func (b *bench) readers() []*survey.Entry {
 
 // inTurn gives each item an equal part of the time that is left, and tells the check of those that got none.
 func inTurn[T any](b *bench, check journal.Check, items []T, until time.Time, f func(item T, until time.Time)) {
+	began := b.began
 	for i, item := range items {
-		left := time.Until(until)
+		// The time that it takes to confirm a finding is not charged.
+		left := time.Until(until) + b.began.Sub(began)
 		if b.ctx.Err() != nil {
 			return
 		}

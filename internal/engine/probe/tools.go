@@ -58,7 +58,7 @@ func (p *prober) findCalls(ctx context.Context, others []*survey.Entry) error {
 	b := p.bench(ctx)
 	defer b.close()
 	// Some tool must have had its turn, however long the server took to start.
-	until := time.Now().Add(max(time.Until(p.until(0.25)), time.Second))
+	until := time.Now().Add(max(time.Until(p.until(0.4)), time.Second))
 	p.survey.Run(ctx, func(e *survey.Entry) bool { return !destroys(e) || p.named(e) }, func() bool { return time.Now().After(until) })
 	b.profile(p.until(0.1))
 	p.settle(b)
@@ -159,7 +159,7 @@ func (p *prober) choose() {
 	}
 	p.Call, p.Usual = e.Operation(p.marked(e)), e.Took
 	// Leave to call is no request for thousands of writes, and the load's own process has other ids and no such folder.
-	p.Unloaded = !p.sc.LoadAsked && (e.Writes() || len(e.Args.Borrowed()) > 0 || e.Args.Temporary())
+	p.Unloaded = !p.sc.LoadAsked && (e.Writes() || e.Took > tooSlow || len(e.Args.Borrowed()) > 0 || e.Args.Temporary())
 	p.Calling = e.Shown(p.marked(e))
 }
 

@@ -184,6 +184,7 @@ func (b *bench) confirm(p provocation, victim *survey.Entry, first bare.Answer) 
 			return
 		}
 	}
+	defer func(since time.Time) { b.began = b.began.Add(time.Since(since)) }(time.Now())
 	defer b.anew()
 	if journal.Refusal(first.Status, first.Text) == journal.Throttled {
 		return

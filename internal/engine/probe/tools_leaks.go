@@ -11,6 +11,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/engine/leftover"
 	"github.com/mcpquake/mcpquake/results/journal"
+	"github.com/mcpquake/mcpquake/targets"
 )
 
 // firstLook is a little more than the calls that it takes to rule a leak out.
@@ -24,12 +25,13 @@ type repetition struct {
 	suspicion float64
 }
 
-// leaks gives every reader a short look, and spends the rest of its time on those that grew, each on a new process.
+// leaks gives every reader a short look, and spends the rest of its time on those that grew.
 func leaks(b *bench) error {
 	if b.ours() != nil && b.server.Watcher == nil {
 		return cannot{errNotOurs.why, "give its command after --, or add --pid or --metrics-url"}
 	}
-	if _, err := b.usage(); err != nil {
+	start, err := b.usage()
+	if err != nil {
 		return err
 	}
 	var all []*repetition
@@ -48,34 +50,44 @@ func leaks(b *bench) error {
 	}
 	// Large replies leave a heap with room in which the growth of others would hide.
 	slices.SortStableFunc(all, func(a, b *repetition) int { return cmp.Compare(len(a.First.Raw)>>16, len(b.First.Raw)>>16) })
-	until := b.until(0.25)
-	inTurn(b, analysis.CallsAreFreed, all, time.Now().Add(time.Until(until)/2), func(r *repetition, until time.Time) {
+	inTurn(b, analysis.CallsAreFreed, all, b.until(0.12), func(r *repetition, until time.Time) {
 		r.suspicion = b.repeat(r, leftover.Measurement{For: max(time.Until(until), 100*time.Millisecond), Most: firstLook})
 	})
 	suspects := slices.DeleteFunc(all, func(r *repetition) bool { return r.suspicion == 0 })
 	slices.SortStableFunc(suspects, func(a, b *repetition) int { return cmp.Compare(b.suspicion, a.suspicion) })
+	soon, late := b.until(0.1), b.until(0.35)
 	for i, r := range suspects {
-		if b.leaking[r.Name] || time.Until(until) < time.Second || b.ctx.Err() != nil {
+		longer := time.Until(soon)
+		if r.suspicion >= grave {
+			longer = time.Until(late)
+		}
+		if b.leaking[r.Name] || longer < time.Second || b.ctx.Err() != nil {
 			b.leaking[r.Name] = b.leaking[r.Name] || r.suspicion == certain
 			continue
 		}
-		if b.ours() == nil {
-			b.anew()
-		}
-		longer := time.Until(until)
 		if i < len(suspects)-1 {
-			longer = longer * 2 / 3
+			longer = longer * 3 / 4
 		}
+		b.deflate(start)
 		b.leaking[r.Name] = b.repeat(r, leftover.Measurement{For: min(time.Second, longer), Longer: longer}) == certain
 	}
+	b.deflate(start)
 	if len(b.sc.Mix) == 0 && b.leaking[b.Call.Tool] {
 		b.choose()
 	}
 	return nil
 }
 
-// certain is the suspicion of a leak that was seen.
-const certain = 1e12
+// deflate starts a server again that has grown so much that a leak could hide in what it has to spare, or that is short of descriptors.
+func (b *bench) deflate(start targets.Usage) {
+	now, err := b.usage()
+	if err == nil && b.ours() == nil && (now.RSS-start.RSS > 100<<20 || now.Descriptors-start.Descriptors > 200 || now.Children-start.Children > 20) {
+		b.anew()
+	}
+}
+
+// certain is the suspicion of a leak that was seen, and grave that of one that would be a failure.
+const certain, grave = 1e12, 25
 
 // repeat takes a measurement, and returns the suspicion that is left.
 func (b *bench) repeat(r *repetition, m leftover.Measurement) float64 {

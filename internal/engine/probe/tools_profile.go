@@ -20,8 +20,11 @@ func (b *bench) profile(until time.Time) {
 	for i, e := range working {
 		var cpu time.Duration
 		left := time.Until(until)
-		if b.survey.Gate.Free(e.Name) && (left > e.Took && e.Took < tooSlow || b.named(e)) {
+		free := b.survey.Gate.Free(e.Name)
+		if free && (left > e.Took && e.Took < tooSlow || b.named(e)) || e == b.opener && !e.Writes() {
 			cpu = b.time(e, time.Now().Add(left/time.Duration(len(working)-i)))
+		}
+		if free && time.Now().Before(until) || free && e == b.opener {
 			b.lookForEcho(e)
 		}
 		b.noteProfile(e, cpu)

@@ -70,14 +70,14 @@ func (b *bench) blocks(e *survey.Entry) bool {
 		}
 		trial := b.event(analysis.StaysResponsive, journal.Blocked, r, slowest)
 		trial.Probe.Sent += "; then, while it ran, " + b.run.Light().Method
-		trial.Probe.Bytes = int64(len(answer.Result.Raw))
+		trial.N, trial.Probe.Bytes = int64(answer.Took), int64(len(answer.Result.Raw))
 		b.keep(trial)
-		if slowest.Took < analysis.Noticeable {
+		if slowest.Took < analysis.Noticeable(answer.Took) {
 			return false
 		}
 		if try == 0 {
 			idle := make(chan struct{})
-			time.AfterFunc(min(e.Took, 300*time.Millisecond), func() { close(idle) })
+			time.AfterFunc(min(e.Took, time.Second), func() { close(idle) })
 			b.note(analysis.StaysResponsive, journal.Unblocked, r, b.slowestPing(idle))
 			<-idle
 		}

@@ -64,10 +64,16 @@ func lostWrites(b *bench) error {
 			b.note(analysis.WritesSurvive, journal.Control, usual(writer), bare.Answer{Outcome: journal.OK})
 		}
 	})
-	if b.server.Stdio() && len(seen) > 0 {
+	if len(seen) == 0 {
+		return nil
+	}
+	if time.Until(b.until(0.1)) <= 0 {
+		return cannot{"there was no time for a second process or a kill", "raise --budget"}
+	}
+	if b.server.Stdio() {
 		b.besideAnother(seen)
 	}
-	if b.ours() == nil && len(seen) > 0 {
+	if b.ours() == nil {
 		b.acrossKill(seen)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/leave"
 	"github.com/mcpquake/mcpquake/internal/base/shell"
 	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/base/toolschema"
 )
 
 // Quick is how soon a call must be answered for nothing to be gained by looking for a quicker one.
@@ -46,7 +47,33 @@ func (s *Survey) ToolsFlag() string {
 	if names == nil {
 		return ""
 	}
+	// A longer list would be broken in the middle on the screen, and could not be copied.
+	if len(strings.Join(names, ",")) > 68 {
+		names = s.abridge(names)
+	}
 	return shell.Join("--tools", strings.Join(names, ","))
+}
+
+// abridge puts a pattern in place of the names that begin with the same words, if it allows no other tool.
+func (s *Survey) abridge(names []string) (patterns []string) {
+	allowsMore := func(pattern string) bool {
+		return slices.ContainsFunc(s.Entries, func(e *Entry) bool {
+			return e.Refusal != nil && e.Refusal.Kind == leave.Unmarked && leave.Matches(pattern, e.Name) && !slices.Contains(names, e.Name)
+		})
+	}
+	for _, name := range names {
+		shortest := name
+		for i, letter := range name {
+			if strings.ContainsRune("_-.", letter) && leave.LooksLikeRead(toolschema.Tool{Name: name[:i]}) && !allowsMore(name[:i+1]+"*") {
+				shortest = name[:i+1] + "*"
+				break
+			}
+		}
+		if !slices.Contains(patterns, shortest) {
+			patterns = append(patterns, shortest)
+		}
+	}
+	return patterns
 }
 
 // Obstacle says why no tool has had a successful call, and what would help.

@@ -40,6 +40,8 @@ type Entry struct {
 	template *uritemplate.Template
 	search   *toolargs.Search
 	done     bool
+	// stopped is why the gate ended its tries.
+	stopped *leave.Refusal
 }
 
 const (

@@ -123,7 +123,7 @@ func (s *Survey) try(ctx context.Context, e *Entry) bool {
 		reply, refusal = s.Call(ctx, e, args)
 	}
 	if refusal != nil {
-		e.done = true
+		e.done, e.stopped = true, refusal
 		if e.Tries == 0 {
 			e.Refusal = refusal
 		}
@@ -146,7 +146,8 @@ func (s *Survey) next(e *Entry) (toolargs.Args, bool) {
 		return e.search.Given(given), e.Tries == 0
 	}
 	refusal := ""
-	if e.Tries > 0 {
+	// Calls that reach another machine are too few to spend on guesses.
+	if e.Tries > 0 && (!s.Gate.Reaches(e.Name) || e.search.Blames(e.Words)) {
 		refusal = cmp.Or(e.Words, "no reason")
 	}
 	args, ok := e.search.Next(refusal)
@@ -260,6 +261,8 @@ func (s *Survey) Untried(e *Entry) string {
 		return "no answer: " + text.Line(e.Words, 160)
 	case e.Given, e.Tries > 0 && len(e.Optional()) == 0 && string(e.Args.JSON()) == "{}":
 		return "it answered: " + text.Line(e.Words, 200)
+	case e.stopped != nil:
+		return "it answered: " + text.Line(e.Words, 160) + "; and " + e.stopped.Error()
 	case e.Tries > 0:
 		return "it answered: " + strings.TrimRight(text.Line(e.Words, 200), ".") + "; if our arguments are at fault, " + help
 	case unmade != nil:
