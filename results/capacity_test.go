@@ -1,6 +1,7 @@
 package results
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -17,6 +18,13 @@ func TestACapacityInAgentsHasItsSLOAndPlanOnThePage(t *testing.T) {
 		if !strings.Contains(page.String(), want) {
 			t.Errorf("the page lacks %q", want)
 		}
+	}
+	if !strings.Contains(page.String(), "One instance of the server holds 290 agents at once within p99&lt;80ms; for 5,000 agents at once, run 26 instances.") {
+		t.Errorf("the page opens with %q", r.lead())
+	}
+	r.Capacity.Confirmed = false
+	if words := fmt.Sprint(r.lead(), r.tiles(), r.Capacity.facts()); !strings.Contains(r.lead(), "290 to 305 agents") || strings.Contains(words, "instances") {
+		t.Errorf("unconfirmed, it says %s", words)
 	}
 	if strings.Contains(page.String(), "or more") {
 		t.Error("a limit that was reached is shown as a lower bound")

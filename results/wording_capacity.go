@@ -22,7 +22,7 @@ func (r *Result) lead() string {
 	server := cmp.Or(r.Workload.Server, "the server")
 	switch {
 	case c.MaxRatePerS <= 0:
-		return fmt.Sprintf("No load that was tried on %s held %s.", server, c.SLO)
+		return fmt.Sprintf("No load that was tried on %s was seen to hold %s.", server, c.SLO)
 	case !c.Confirmed:
 		return fmt.Sprintf("The capacity of %s within %s was not confirmed: short trials suggest %s, which is not enough to plan with.", server, c.SLO, c.span())
 	}

@@ -1,8 +1,10 @@
 package capacity
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -24,6 +26,9 @@ type hall struct {
 	// children caps the agents as the driver does on stdio.
 	children int
 	open     atomic.Int64
+	// calls replaces the three, and door, if set, makes an agent wait for a seat.
+	calls int
+	door  chan struct{}
 }
 
 func (h *hall) Usage() load.Usages {
@@ -33,6 +38,9 @@ func (h *hall) Usage() load.Usages {
 type handshake struct{ *hall }
 
 func (h handshake) Call(context.Context, int64) error {
+	if h.door != nil {
+		h.door <- struct{}{}
+	}
 	if h.open.Add(1) > h.seats {
 		h.open.Add(-1)
 		return errors.New("full")
@@ -44,8 +52,11 @@ func (h *hall) play(a *loadgen.Agent) (_ int, err error) {
 	if err := a.Call(0, handshake{h}); err != nil {
 		return 0, err
 	}
+	if h.door != nil {
+		defer func() { <-h.door }()
+	}
 	defer h.open.Add(-1)
-	for i := 0; i < 3 && err == nil; i++ {
+	for i := 0; i < cmp.Or(h.calls, 3) && err == nil; i++ {
 		err = a.Call(1, &h.queue)
 		a.Pause(h.think)
 	}
@@ -79,7 +90,7 @@ func TestAgentsAtOnce(t *testing.T) {
 		"each one is a child": {&hall{seats: many, think: 300 * ms, children: 32}, 0, 30, 32, 0, "generator"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			step := scenario.Step{Think: scenario.Range[time.Duration]{Min: c.think, Max: c.think}, Repeat: scenario.Range[int]{Min: 3, Max: 3}}
+			step := scenario.Step{Operation: scenario.Operation{Tool: "call"}, Think: scenario.Range[time.Duration]{Min: c.think, Max: c.think}, Repeat: scenario.Range[int]{Min: 3, Max: 3}}
 			sc := &scenario.Scenario{Arms: []string{scenario.Pooled}, Upstreams: []scenario.Upstream{{URL: "simulated"}}, Concurrency: c.first, Duration: c.budget,
 				Journeys: scenario.Journeys{{Weight: 1, Steps: []scenario.Step{step}}}, Capacity: scenario.Capacity{SLO: []string{"call.p99<200ms"}, PlanAgents: 1000}}
 			synctest.Test(t, func(t *testing.T) {
@@ -103,6 +114,49 @@ func TestAgentsAtOnce(t *testing.T) {
 				}
 				if b := a.BytesPerSession; c.seats == 300 && (b == nil || *b < 190e3 || *b > 210e3) {
 					t.Errorf("a session takes %v bytes: %+v", b, a)
+				}
+			})
+		})
+	}
+}
+
+func TestEachPointIsWhatTheServerServed(t *testing.T) {
+	const many = 1 << 20
+	for name, c := range map[string]struct {
+		*hall
+		workers     int
+		slo         string
+		least, most int
+		gaveOut     string
+	}{
+		"no pauses, on a queue of 50 a second": {&hall{calls: 12, seats: many}, 1, "p90<5s", 4, 250, ""},
+		"pauses, on a queue of 100 a second":   {&hall{calls: 4, think: 300 * ms, seats: many}, 2, "p90<200ms", 40, 50, "p90<200ms"},
+		"agents that queue for 100 seats":      {&hall{calls: 4, think: 300 * ms, seats: 100}, 50, "call.p90<200ms", 90, 106, "to connect"},
+		"an SLO that bounds no latency":        {&hall{calls: 4, think: 300 * ms, seats: many}, 2, "errors<1%", 40, 64, "a journey took"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			step := scenario.Step{Operation: scenario.Operation{Tool: "call"},
+				Think: scenario.Range[time.Duration]{Min: c.think, Max: c.think}, Repeat: scenario.Range[int]{Min: c.calls, Max: c.calls}}
+			sc := &scenario.Scenario{Arms: []string{scenario.Pooled}, Upstreams: []scenario.Upstream{{URL: "simulated"}},
+				Journeys: scenario.Journeys{{Weight: 1, Steps: []scenario.Step{step}}}, Capacity: scenario.Capacity{SLO: []string{c.slo}}}
+			synctest.Test(t, func(t *testing.T) {
+				c.queue, c.children = queue{workers: c.workers, service: 20 * ms, hiccup: -1, sc: sc, busy: make(chan struct{}, c.workers)}, many
+				if c.seats < many {
+					c.door = make(chan struct{}, c.seats)
+				}
+				got, err := Search(t.Context(), sc, run.Options{}, Generators{Open: func(context.Context, *scenario.Scenario, string) (Rig, error) { return c.hall, nil }})
+				if err != nil {
+					t.Fatal(err)
+				}
+				a := got.Capacity
+				if got.Verdict != results.Pass || a.MaxAgents < c.least || a.MaxAgents > c.most || !strings.Contains(a.GaveOut, c.gaveOut) {
+					t.Errorf("%s (%s) after %v ms: %+v", got.Verdict, got.Reason, got.DurationMS, a)
+				}
+				for _, point := range a.Curve {
+					served := min(float64(min(int64(point.Agents), c.seats))/(c.think+c.service).Seconds(), 50*float64(c.workers))
+					if share := point.ThroughputPerS / served; share < 0.9 || share > 1.1 {
+						t.Errorf("%d agents get %.1f calls/s, not %.1f", point.Agents, served, point.ThroughputPerS)
+					}
 				}
 			})
 		})

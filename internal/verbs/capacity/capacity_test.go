@@ -103,4 +103,8 @@ func TestAFullMachineIsBlamedOnlyWhenCPUWasNeeded(t *testing.T) {
 	if !strings.Contains(crowded(working, before, full), "95% busy") || crowded(working, before, half) != "" || crowded(waiting, before, full) != "" {
 		t.Error("the wrong trials were put down to the machine")
 	}
+	waiting.Stalled = time.Second / 2
+	if crowded(waiting, before, full) == "" {
+		t.Error("a trial that was kept from running was put down to the server")
+	}
 }

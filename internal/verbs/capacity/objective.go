@@ -102,7 +102,7 @@ func (o objective) broken(arm results.Arm) string {
 	for _, a := range slices.Concat(o.implied, o.each) {
 		check := a.Judge(arm)
 		if check.Verdict == results.Fail {
-			return check.Summary
+			return strings.TrimPrefix(check.Summary, "in "+arm.Name+", ") + ", against " + a.String()
 		}
 		// A trial too short for a percentile is held to its slowest call.
 		if a.Judge(withSamplesEnough(arm)).Verdict == results.Fail {

@@ -221,9 +221,10 @@ func (s *search) capped(slice load.Slice) string {
 	return ""
 }
 
-// crowded notices a trial that needed CPU while other programs left none.
+// crowded notices a trial that needed CPU, or was kept waiting for it, while other programs left none.
 func crowded(slice load.Slice, before, after []cpu.TimesStat) string {
-	if len(before) == 0 || len(after) == 0 || slice.DriverCPU+slice.UpstreamCPU < slice.Wall/4 {
+	waited := slice.Stalled > 0 || slice.Lag != nil && hist.Millis(slice.Lag, 90) > 5
+	if len(before) == 0 || len(after) == 0 || !waited && slice.DriverCPU+slice.UpstreamCPU < slice.Wall/4 {
 		return ""
 	}
 	b, a := before[0], after[0]
@@ -270,6 +271,10 @@ func (s *search) conclude(rig Rig) {
 
 	if s.inAgents() {
 		countAgents(a)
+	}
+	if s.breaks.unsettled {
+		// The server was not seen to fail there.
+		a.FailsAtPerS, a.FailsAtAgents = 0, 0
 	}
 	if s.vanishes() {
 		s.note("Some agents leave without closing their sessions. The server must also hold those until it expires them, which may be long after a trial's end.")

@@ -45,6 +45,9 @@ func serveLeaks() {
 		held = append(held, file, bytes.Repeat([]byte{1}, 400_000))
 		return mcp.NewToolResultText("kept"), err
 	})
+	s.AddTool(mcp.NewTool("sound"), func(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return mcp.NewToolResultText("done"), nil
+	})
 	_ = server.ServeStdio(s, server.WithQueueSize(1000))
 }
 
