@@ -47,7 +47,7 @@ var sessionsAreFreedCheck = ofServer(definition{
 	case said[results.Warn] != nil:
 		verdict.Verdict = results.Warn
 	case said[results.Skipped] != nil || said[results.Pass] == nil:
-		verdict.Verdict, verdict.Fix = results.Skipped, "a soak goes on for as long as it takes"
+		verdict.Verdict, verdict.Fix = results.Skipped, "a larger --budget goes on for longer"
 		verdict.Summary = strings.Join(append(said[results.Skipped], "too few were made to tell a leak from garbage"), "; ")
 	default:
 		verdict.Verdict, verdict.Summary = results.Pass, "no steady growth: "+strings.Join(said[results.Pass], ", ")
@@ -66,5 +66,3 @@ func heldIn(events []journal.Event) (readings []leak.Held) {
 func sentTimes(last journal.Event) string {
 	return fmt.Sprintf("sent  %s× %s", text.Number(last.N), last.Probe.Sent)
 }
-
-func size(bytes float64) string { return leak.Size(bytes) }

@@ -27,6 +27,7 @@ var (
 	wait      = flag.Duration("wait", 0, "how long each call waits, as for a database")
 	lock      = flag.Bool("lock", false, "serve one call at a time")
 	keep      = flag.Int("keep", 0, "the bytes that each call leaks")
+	keepIn    = flag.String("keep-in", "", "the one tool that leaks them (default: all)")
 	openEvery = flag.Int("open-every", 0, "leak a descriptor once in so many calls")
 )
 
@@ -62,7 +63,7 @@ func call(_ context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult, 
 	time.Sleep(*wait)
 	leaks.Lock()
 	defer leaks.Unlock()
-	if *keep > 0 {
+	if *keep > 0 && cmp.Or(*keepIn, request.Params.Name) == request.Params.Name {
 		leaks.held = append(leaks.held, slices.Repeat([]byte{sum[0] | 1}, *keep))
 	}
 	if leaks.calls++; *openEvery > 0 && leaks.calls%*openEvery == 0 {

@@ -18,10 +18,8 @@ const (
 	churners = leftover.AtOnce
 	// mostStreams keeps the machine's ports from running out.
 	mostStreams = 12_000
-	// followUp is how much longer than its share one kind may take, to tell a leak from warm-up.
-	followUp = 20 * time.Second
-	// churnBy is how long after the first probe the churn ends, so that an audit takes under a minute.
-	churnBy = 36 * time.Second
+	// churnShare is of the budget. Growth that was seen is followed up, within followShare of it.
+	churnShare, followShare = 0.25, 0.6
 )
 
 // churn does one thing thousands of times, reading what the server's processes hold as it goes.
@@ -54,23 +52,23 @@ func churn(a *attempt) error {
 		return a.run.Do(c, r).Status != 0
 	}
 	// Each kind gets its share of the time that those before it have left.
-	deadline := a.began.Add(churnBy)
-	if len(a.sc.Only) > 0 {
-		deadline = a.began.Add(3 * churnBy)
+	usual, latest := a.until(churnShare), a.until(followShare)
+	share := func(part float64) leftover.Measurement {
+		length := max(time.Duration(part*float64(time.Until(usual))), a.sc.Budget/45, time.Second/2)
+		return leftover.Measurement{For: length, Longer: time.Duration(max(part, 0.5) * float64(time.Until(latest)))}
 	}
-	share := func(of time.Duration) time.Duration { return max(time.Until(deadline)/of, 2*time.Second) }
-	a.repeat(journal.StrayRequests, a.run.Light().Method+" with no session id", share(3), stray, nil)
+	a.repeat(journal.StrayRequests, a.run.Light().Method+" with no session id", share(1.0/3), stray, nil)
 	if c.ID != "" {
-		a.repeat(journal.DeletedSessions, "initialize, then DELETE", share(3)*2, session(true), nil)
+		a.repeat(journal.DeletedSessions, "initialize, then DELETE", share(2.0/3), session(true), nil)
 	}
 	a.dropStreams(share(1))
 	if c.ID != "" {
-		a.repeat(journal.AbandonedSessions, "initialize, and no DELETE", 2*time.Second, session(false), nil)
+		a.repeat(journal.AbandonedSessions, "initialize, and no DELETE", leftover.Measurement{For: share(0).For}, session(false), nil)
 	}
 	return nil
 }
 
-func (a *attempt) dropStreams(length time.Duration) {
+func (a *attempt) dropStreams(m leftover.Measurement) {
 	var clients []*play.Client
 	for len(clients) < churners && a.revision != bare.Modern {
 		c, _, err := a.open(0)
@@ -90,7 +88,7 @@ func (a *attempt) dropStreams(length time.Duration) {
 		return
 	}
 	var dropped atomic.Int64
-	a.repeat(journal.DroppedStreams, "GET, then a drop of the stream", length, func(worker int) bool {
+	a.repeat(journal.DroppedStreams, "GET, then a drop of the stream", m, func(worker int) bool {
 		// The server may need a moment to notice the last drop.
 		for wait := time.Millisecond; wait < time.Second; wait *= 2 {
 			stream, answer := a.run.Stream(clients[worker], "")
@@ -115,12 +113,9 @@ func (a *attempt) usage() (targets.Usage, error) {
 	return targets.Measure(a.Listener().PID())
 }
 
-// repeat stops at the first failure. It goes on past length while something is seen to grow.
-func (a *attempt) repeat(step journal.Step, sent string, length time.Duration, once func(worker int) bool, end func()) {
-	m := leftover.Measurement{Do: leftover.Each(once), Read: a.usage, For: length}
-	if step != journal.AbandonedSessions {
-		m.Longer = length + followUp
-	}
+// repeat takes the measurement, in the time that it gives. It stops at the first failure.
+func (a *attempt) repeat(step journal.Step, sent string, m leftover.Measurement, once func(worker int) bool, end func()) {
+	m.Do, m.Read = leftover.Each(once), a.usage
 	m.End = func() {
 		if end != nil {
 			end()
@@ -129,7 +124,7 @@ func (a *attempt) repeat(step journal.Step, sent string, length time.Duration, o
 	}
 	m.Record = func(h leak.Held) {
 		e := a.event(a.check, step, sent, bare.Answer{Outcome: journal.OK})
-		e.N, e.Probe.Bytes, e.Probe.Descriptors = h.N, h.Bytes, h.Descriptors
+		e.N, e.Probe.Bytes, e.Probe.Descriptors, e.Probe.Children = h.N, h.Bytes, h.Descriptors, h.Children
 		a.Record(e)
 	}
 	m.Take(a.ctx)

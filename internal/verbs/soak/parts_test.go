@@ -102,10 +102,13 @@ func TestMetrics(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer e.close()
-	e.update(Judged(leaking("upstream")))
+	soaked := leaking("upstream")
+	soaked.Arms[0].Operations = []results.Operation{{Name: `get "order"`, Calls: results.Calls{Scheduled: 7, OK: 7}}}
+	e.update(Judged(soaked))
 	page := scrape(t, "http://"+e.address.String()+"/metrics")
 	for _, want := range []string{
 		`mcpquake_calls_total{arm="chaos",outcome="ok"} 7`,
+		`mcpquake_operation_calls_total{arm="chaos",operation="get \"order\"",outcome="ok"} 7`,
 		`mcpquake_descriptors{arm="chaos",who="upstream"} 1485`,
 		`mcpquake_check_failing{arm="chaos",check="no-fd-leak"} 1`,
 		`mcpquake_check_failing{arm="chaos",check="no-memory-growth"} 0`,
