@@ -13,6 +13,8 @@ const (
 	PartOperation Part = "operation"
 	PartSessions  Part = "sessions"
 	PartRest      Part = "rest"
+	// PartOther is something in the soak that cannot be run apart, and so may be why it grew.
+	PartOther Part = "other"
 )
 
 // Apart is one part of a soak's load, run alone once something had grown.

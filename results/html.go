@@ -103,7 +103,7 @@ func (r *Result) document() document {
 			Faults:  faultLines(a.Faults, pageFaults),
 			Checks:  worstFirst(a.Checks),
 			Errors:  commonest(a.Errors, pageErrors),
-			Figures: slices.Concat(a.timelineFigures(), a.resourceFigures(), a.apartFigures()),
+			Figures: slices.Concat(a.apartFigures(), a.timelineFigures(), a.resourceFigures()),
 		})
 	}
 	// The arms that were judged matter most.

@@ -46,12 +46,15 @@ func (p part) noun() string {
 }
 
 func (p part) line() string {
+	if p.Part == results.PartOther {
+		return p.Name + " cannot be run apart"
+	}
 	_, words := p.left.Judge(p.noun())
 	if words == "" {
 		words = "no " + p.noun() + " could be measured"
 	}
 	if p.left.Shape() == leak.Leaks {
-		words += " (" + p.left.Evidence() + ")"
+		words = fmt.Sprintf("%s, over %s: %s", words, text.Number(p.left.N), p.left.Evidence())
 	}
 	if p.Error != "" {
 		words += "; it ended with: " + p.Error

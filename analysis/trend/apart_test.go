@@ -44,6 +44,7 @@ func TestPartsRunApartTellALeakFromWarmUp(t *testing.T) {
 		"a timer":                        {1, parts{warms, resting(1e6)}, results.Inconclusive, "with no call at all, it adds 1.0 MB a second", nil},
 		"too little time":                {1, parts{warms, cutShort}, results.Inconclusive, "search leaves 100 kB so far", nil},
 		"a part that failed":             {1, parts{warms, {Part: results.PartOperation, Name: "pay"}}, results.Inconclusive, "run longer", nil},
+		"faults may be why":              {1, parts{warms, {Part: results.PartOther, Name: "the faults"}}, results.Inconclusive, "run longer", nil},
 		"held only for a while":          {0, parts{warms, leaks}, results.Pass, "steady", nil},
 		"a failure that no part repeats": {9, parts{warms, resting(0)}, results.Fail, "no part of the load does that alone", nil},
 	} {

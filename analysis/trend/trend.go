@@ -128,6 +128,8 @@ type finding struct {
 	// figures is what was seen, and words adds what to make of it.
 	figures, words  string
 	evidence, tools []string
+	// ofServer is false of the client's resources, and of latency.
+	ofServer bool
 	// minor findings are left out of the summary of a pass.
 	minor bool
 }
@@ -138,12 +140,16 @@ func judgeSeries(name, rule string, series []results.Series, apart []results.Apa
 		before := len(findings)
 		for _, g := range gauges {
 			growth := g.over(s)
+			if growth.Shape == leak.Unsure && !growth.Rising && strings.HasPrefix(s.Who, "driver") {
+				// The calls that pile up in an outage leave our own client with a step.
+				growth.Shape = leak.Level
+			}
 			subject := fmt.Sprintf("the %s's %s", plainly.Replace(s.Who), g.name)
 			switch {
 			case growth.Shape != leak.TooFew:
 				f := g.word(subject, growth)
+				f.minor, f.ofServer = len(findings) > before, isServer(s)
 				// The heap is part of the RSS, which speaks for both unless the heap is in doubt by itself.
-				f.minor = len(findings) > before
 				spokenFor := f.minor && (f.verdict == results.Pass || findings[before].verdict == results.Fail)
 				if isServer(s) && g.each != nil && len(apart) > 0 && !spokenFor {
 					f = g.follow(f, growth, apart)
@@ -202,14 +208,19 @@ func conclude(name, rule string, findings []finding) results.Check {
 	for _, f := range findings {
 		check.Verdict = results.Worse(check, results.Check{Verdict: f.verdict}).Verdict
 	}
-	var words []string
+	var words, others []string
 	for _, f := range findings {
 		switch {
 		case f.verdict == check.Verdict && (f.verdict != results.Pass || !f.minor):
 			words = append(words, f.words)
 			check.Tools = append(check.Tools, f.tools...)
+			if f.ofServer && f.verdict == results.Fail {
+				check.Judges = results.Server
+				check.Harm = "The process grows with its load until it is killed, or can open nothing more."
+				check.Fix = "Look for what is added to a table, a cache or a list of listeners, or is opened, and is never removed or closed."
+			}
 		case check.Verdict != results.Pass:
-			check.Evidence = append(check.Evidence, f.words)
+			others = append(others, f.words)
 		}
 		for _, line := range f.evidence {
 			if !slices.Contains(check.Evidence, line) {
@@ -217,6 +228,7 @@ func conclude(name, rule string, findings []finding) results.Check {
 			}
 		}
 	}
+	check.Evidence = append(check.Evidence, others...)
 	if len(words) > 0 {
 		check.Summary = strings.Join(words, "; ")
 	}

@@ -83,7 +83,7 @@ func TestFailureNamesWhoAndHowFast(t *testing.T) {
 	driver := sampled(random, 7200, 1e9, func(float64) float64 { return 30 })
 	driver[0].Who = "driver"
 	got := Memory(append(driver, sampled(random, 7200, 1e9, func(t float64) float64 { return 80 + t*41/3600 })...))
-	if !strings.HasPrefix(got.Summary, "the server's RSS grows 41.") || !strings.Contains(got.Summary, "MB an hour, ± ") || strings.Contains(got.Summary, "client") {
+	if !strings.HasPrefix(got.Summary, "the server's RSS grows 41.") || !strings.Contains(got.Summary, "MB an hour, ± ") || strings.Contains(got.Summary, "client") || got.Judges != results.Server {
 		t.Errorf("got %q", got.Summary)
 	}
 	if got := Memory(nil); got.Verdict != results.Skipped {
@@ -162,5 +162,16 @@ func TestLatency(t *testing.T) {
 	}
 	if got := Latency(results.Arm{}); got.Verdict != results.Inconclusive {
 		t.Errorf("no timeline gave %s", got.Verdict)
+	}
+}
+
+func TestALateStepIsInDoubtOnlyInTheServer(t *testing.T) {
+	series := sampled(rand.New(rand.NewPCG(1, 0)), 60, 1e9, func(t float64) float64 { return 40 + 30*math.Floor(t/50) })
+	if got := Memory(series); got.Verdict != results.Inconclusive {
+		t.Errorf("in the server: %+v", got)
+	}
+	series[0].Who = "driver"
+	if got := Memory(series); got.Verdict != results.Pass {
+		t.Errorf("in the client: %+v", got)
 	}
 }

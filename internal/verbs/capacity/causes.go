@@ -28,7 +28,7 @@ func (s *search) gaveOut(rig Rig) string {
 	commonest := rig.Arm(b.Slice).Errors
 	switch {
 	case b.limit != "":
-		return fmt.Sprintf("The test machine, before the server: %s. %s.", b.limit, at)
+		return fmt.Sprintf("Perhaps not the server: %s. %s.", b.limit, at)
 	case b.Failed*100 > b.OK && len(commonest) > 0:
 		return fmt.Sprintf("Calls failed, most often with %q. %s.", text.Line(commonest[0].Text, 160), at)
 	case b.UpstreamCPU < leastCPU && b.UpstreamRSS == 0:

@@ -223,7 +223,10 @@ func (s *search) capped(slice load.Slice) string {
 
 // crowded notices a trial that needed CPU, or was kept waiting for it, while other programs left none.
 func crowded(slice load.Slice, before, after []cpu.TimesStat) string {
-	waited := slice.Stalled > 0 || slice.Lag != nil && hist.Millis(slice.Lag, 90) > 5
+	waited := slice.Stalled > slice.Wall/20
+	if slice.Lag != nil && slice.Latency != nil {
+		waited = waited || hist.Millis(slice.Lag, 90) > max(5, hist.Millis(slice.Latency, 90)/4)
+	}
 	if len(before) == 0 || len(after) == 0 || !waited && slice.DriverCPU+slice.UpstreamCPU < slice.Wall/4 {
 		return ""
 	}
@@ -254,9 +257,9 @@ func (s *search) conclude(rig Rig) {
 	switch {
 	case a.FailsAtPerS > 0 && s.breaks.limit == "":
 		a.LimitedBy = "upstream"
-	case a.FailsAtPerS > 0:
+	case s.breaks.unsettled:
 		s.note("At %s in the %s arm, %s.", s.word(s.breaks), s.arm, s.breaks.limit)
-	case a.MaxRatePerS > 0:
+	case a.FailsAtPerS == 0 && a.MaxRatePerS > 0:
 		s.note("No load that was tried in the %s arm broke the SLO; raise --duration to go higher.", s.arm)
 	}
 	if highest.RatePerS > a.MaxRatePerS {

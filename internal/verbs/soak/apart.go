@@ -62,7 +62,25 @@ func follow(ctx context.Context, sc *scenario.Scenario, arm results.Arm, display
 			return done, err
 		}
 	}
-	return done, nil
+	return append(done, f.others()...), nil
+}
+
+// others are what the soak did besides, which keeps its growth from being put down to warm-up.
+func (f followUp) others() (parts []results.Apart) {
+	add := func(name string) {
+		parts = append(parts, results.Apart{Part: results.PartOther, Name: name, Readings: []results.Held{}})
+	}
+	if f.arm.Sessions != nil && f.arm.Sessions.Abandons {
+		add("abandoned sessions")
+	}
+	if len(f.sc.Subscriptions) > 0 {
+		add("subscriptions")
+	}
+	// The default ones are too rare to make a steady rise.
+	if len(f.sc.Faults) > 0 {
+		add("the faults")
+	}
+	return parts
 }
 
 func leaksAlone(parts []results.Apart) bool {
@@ -108,7 +126,7 @@ func (f followUp) toolOf(label string) string {
 
 // measure keeps what went wrong in the part, since the soak's own result stands whatever becomes of this.
 func (f followUp) measure(ctx context.Context, part *results.Apart, m leftover.Measurement) (err error) {
-	bar, began := f.progress.Begin("apart: "+cmp.Or(part.Name, string(part.Part)), 0), time.Now()
+	bar := f.progress.Begin("apart: "+cmp.Or(part.Name, string(part.Part)), 0)
 	defer bar.Done()
 	servers, err := upstream.Open(ctx, f.sc, upstream.Options{})
 	if err != nil {
@@ -124,7 +142,7 @@ func (f followUp) measure(ctx context.Context, part *results.Apart, m leftover.M
 	}
 	defer func() { err = errors.Join(err, g.Close()) }()
 
-	life := g.Usage().Life
+	life, began := g.Usage().Life, time.Now()
 	m.Read = func() (targets.Usage, error) {
 		u := g.Usage()
 		if u.Life != life {

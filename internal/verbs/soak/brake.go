@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -19,14 +20,15 @@ import (
 type brake struct {
 	servers *upstream.Set
 	// on is written while a watch lasts, and is for reading between watches.
-	on    bool
-	began time.Time
+	on bool
+	// began is the first watch, and looked the latest look.
+	began, looked time.Time
 }
 
 func newBrake(sc *scenario.Scenario, servers *upstream.Set) *brake {
 	foreign := slices.ContainsFunc(servers.Servers, func(u *upstream.Server) bool { return !u.Spec.Owned() })
 	// Behind our proxy, the server's own sockets all end on this machine.
-	return &brake{servers: servers, on: foreign || sc.Backends == "live", began: time.Now()}
+	return &brake{servers: servers, on: foreign || sc.Backends == "live"}
 }
 
 // heed takes a tool at its word. One whose word cannot be had counts as reaching out.
@@ -44,17 +46,21 @@ func (b *brake) heed(g *load.Generator, tool string) {
 
 // watch looks at the server's sockets until stop is called: closely at first, and later now and then.
 func (b *brake) watch() (stop func()) {
+	b.began = cmp.Or(b.began, time.Now())
 	done := make(chan struct{})
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
-		for over := false; !over && !b.on; {
-			select {
-			case <-done:
-				over = true
-			case <-time.After(max(2*time.Millisecond, time.Since(b.began)/10)):
+		for !b.on {
+			due := b.looked.Add(max(2*time.Millisecond, time.Since(b.began)/10))
+			if wait := time.Until(due); wait > 0 {
+				select {
+				case <-done:
+					return
+				case <-time.After(wait):
+				}
 			}
 			remote, err := b.servers.Keeper.RemoteSockets()
-			b.on = err != nil || len(remote) > 0
+			b.on, b.looked = err != nil || len(remote) > 0, time.Now()
 		}
 	})
 	return func() {

@@ -37,7 +37,8 @@ func TestGrowthIsJudgedPastTheSessionTTL(t *testing.T) {
 		"no TTL, level":      {0, 0, results.Sessions{Abandons: true}, results.Pass, "steady"},
 		"no TTL, the driver": {120, 120, results.Sessions{Abandons: true}, results.Fail, "the client's RSS grows"},
 		"they expire":        {95, 0, results.Sessions{Abandons: true, TTLMS: 95_000}, results.Pass, "follows the --session-ttl"},
-		"they never do":      {120, 0, results.Sessions{Abandons: true, TTLMS: 60_000}, results.Fail, "follows the --session-ttl"},
+		"they never do":      {120, 0, results.Sessions{Abandons: true, TTLMS: 40_000}, results.Fail, "follows the --session-ttl"},
+		"it has not doubled": {120, 0, results.Sessions{Abandons: true, TTLMS: 60_000}, results.Inconclusive, "run longer"},
 		"too soon to tell":   {120, 0, results.Sessions{Abandons: true, TTLMS: 600_000}, results.Inconclusive, "outlived"},
 	} {
 		got := trends(results.Arm{DurationMS: 120_000, Sessions: &c.sessions, Resources: []results.Series{growing("driver", c.driver), growing("upstream", c.server)}})[2]
