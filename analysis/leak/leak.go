@@ -74,10 +74,11 @@ func OverTime(gauge Gauge, readings []Reading) Growth {
 	noise, settling := gauge.Tolerance(g)
 	// Either the whole stretch or its second half must rule out more than settling.
 	most := min((g.Rate+g.Reach)*g.Span, (g.late.rate+g.late.reach)*g.Span/2)
+	lateRise := g.Lately*g.Span > max(4*noise, 0.02*g.Level)
 	switch {
 	case g.exceeds(settling):
 		g.Shape = Leaks
-	case g.Rising && g.Added() > noise, most > settling, g.Lately*g.Span > max(4*noise, 0.02*g.Level):
+	case g.Added() > noise && (g.Rising || lateRise), most > settling:
 		g.Shape = Unsure
 	default:
 		g.Shape = Level

@@ -19,8 +19,8 @@ func Grew(series []results.Series) bool {
 		for _, g := range []gauge{rss, heap, descriptors, processes} {
 			growth := g.over(s)
 			noise, _ := g.Tolerance(growth)
-			// Warm-up that is dying away may hide a leak that goes on.
-			hides := growth.Span <= warmingUp && max(growth.Added(), growth.Lately*growth.Span) > noise/4
+			// In a short life, a leak in a rare operation hides behind warm-up, or fills the room that this left.
+			hides := growth.Span <= warmingUp && (growth.Added() > noise/8 || growth.Net > noise)
 			if isServer(s) && (growth.Shape >= leak.Unsure || growth.Shape == leak.Level && hides) {
 				return true
 			}

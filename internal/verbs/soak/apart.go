@@ -157,8 +157,7 @@ func (f followUp) measure(ctx context.Context, part *results.Apart, m leftover.M
 	m.Record = func(h leak.Held) {
 		bar.Update(progress.Status{Elapsed: time.Since(began), RatePerS: float64(h.N) / time.Since(began).Seconds(), RSSBytes: h.Bytes})
 	}
-	// A rise that has all but ended is enough here: a soak's growth is far more.
-	m.Enough = func(l leak.Leftover) bool { return l.Settled() || l.Shape() == leak.Level && l.N >= 2000 }
+	m.Enough = enough
 	switch part.Part {
 	case results.PartOperation:
 		part.Readings = f.calls(ctx, g, servers, part, m, fail)
@@ -170,14 +169,19 @@ func (f followUp) measure(ctx context.Context, part *results.Apart, m leftover.M
 	return ctx.Err()
 }
 
+// enough settles for a rise that has all but ended, and sooner for none at all.
+func enough(l leak.Leftover) bool {
+	return l.Settled() || l.Shape() == leak.Level && (l.N >= 2000 || l.N >= 1000 && l.Bytes.Net < 1e6)
+}
+
 func (f followUp) calls(ctx context.Context, g *load.Generator, servers *upstream.Set, part *results.Apart, m leftover.Measurement, fail func(string)) []results.Held {
 	// A call that waits must have company, or thousands of them take too long.
 	latency := f.arm.Operations[slices.IndexFunc(f.arm.Operations, func(op results.Operation) bool { return op.Name == part.Name })].Latency.P50
 	stage := loadgen.Stage{Concurrency: int(min(max(latency/4, leftover.AtOnce), mostAtOnce))}
-	m.Most, m.Least = mostApart, 8*int64(stage.Concurrency)
+	m.Most, m.Least = mostApart, max(100, 8*int64(stage.Concurrency))
 	if len(f.sc.Journeys) > 0 {
 		// Each agent first takes the steps that lead here, which must be few beside these calls.
-		m.Least *= 4
+		m.Least *= 2
 	}
 	var paced int64
 	brake := newBrake(f.sc, servers)
@@ -236,7 +240,7 @@ func (f followUp) sessions(ctx context.Context, servers *upstream.Set, part *res
 		}
 		return churns[worker%len(churns)].Once(ctx, worker)
 	})
-	m.Most = mostApart
+	m.Most, m.Least = mostApart, 32
 	m.Do = func(n int64) (int64, bool) {
 		paced = brake.on
 		defer brake.watch()()
