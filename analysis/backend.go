@@ -77,7 +77,7 @@ func backendEvidence(e journal.Event, b *journal.Behind) []string {
 	const shown = 6
 	lines := []string{"sent  " + text.Line(e.Probe.Sent, 300), "then  " + conductOf(b)}
 	if e.Probe.Step == journal.Aftermath {
-		return append(lines, fmt.Sprintf("then  it worked again, and was asked %s in %s", text.Count(b.Count, "time"), text.Count(e.N, "call")), "got   "+got(e))
+		return append(lines, fmt.Sprintf("then  the backend was back, and was asked %s in %s", text.Count(b.Count, "time"), text.Count(e.N, "call")), "got   "+got(e))
 	}
 	for _, asked := range b.Requests[:min(len(b.Requests), shown)] {
 		what := asked.Method

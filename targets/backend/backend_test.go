@@ -445,9 +445,10 @@ func TestNodesClientsComeThrough(t *testing.T) {
 	node := exec.CommandContext(t.Context(), "node", "-e", `
 		const https = require("https");
 		const get = (path, agent) => new Promise((ok) => https.get("`+api+`" + path, { agent }, (r) => r.on("data", ok)));
-		(async () => console.log([await (await fetch("`+api+`/fetch")).text(), await get("/global"), await get("/own", new https.Agent())].join()))()`)
+		(async () => console.log([await (await fetch("`+api+`/fetch")).text(), await get("/global"), await get("/own", new https.Agent()),
+			await get("/ca", new https.Agent({ ca: require("fs").readFileSync(process.env.NODE_EXTRA_CA_CERTS) }))].join()))()`)
 	node.Env = append(os.Environ(), w.Env()...)
 	printed, err := node.Output()
 	want(t, err, nil)
-	want(t, string(printed), "/fetch,/global,/own\n")
+	want(t, string(printed), "/fetch,/global,/own,/ca\n")
 }

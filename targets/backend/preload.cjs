@@ -62,8 +62,29 @@ function leadFetch(proxy) {
   globals[key] = new Agent({ connect });
 }
 
+/**
+ * Some programs answer NODE_EXTRA_CA_CERTS by passing all their authorities with each connection.
+ * Parsing those anew takes a tenth of a second, which would be of our making.
+ * @returns {void}
+ */
+function shareAuthorities() {
+  const create = tls.createSecureContext;
+  /** @type {{settings?: string, context?: import("node:tls").SecureContext}} */
+  let last = {};
+  /** @param {any} options */
+  const shared = (options) => {
+    const { ca, host, key, pfx, crl, ciphers, minVersion, maxVersion, secureOptions, secureProtocol, ecdhCurve, sigalgs } = options ?? {};
+    if (!ca || !host || key || pfx || crl) return create(options);
+    const settings = [ca, ciphers, minVersion, maxVersion, secureOptions, secureProtocol, ecdhCurve, sigalgs].join("|");
+    if (last.settings !== settings) last = { settings, context: create(options) };
+    return last.context;
+  };
+  Object.assign(tls, { createSecureContext: shared });
+}
+
 if (process.env.HTTPS_PROXY?.startsWith("http://mcpquake:")) {
   const proxy = new URL(process.env.HTTPS_PROXY);
+  shareAuthorities();
   leadAgents(proxy, http.Agent.prototype);
   leadAgents(proxy, https.Agent.prototype);
   if (typeof Headers === "function") leadFetch(proxy);

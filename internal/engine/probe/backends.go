@@ -119,8 +119,9 @@ func (p *prober) playBehind(ctx context.Context, scene backendScene, tools []beh
 	}
 	a := &attempt{prober: p, run: run, ctx: run.Context()}
 	process := a.run.Process()
+	// However long the server took to start, some trials get their turn.
 	scene.play(behind.Stage{Proxy: p.server.Behind, Tools: tools, Record: p.Record, Wants: p.wants, Scrub: p.Scrub,
-		Until: began.Add(p.sc.Budget * 3 / 4), Patient: p.sc.Budget >= behind.HostsGiveUp,
+		Until: time.Now().Add(max(time.Until(began.Add(p.sc.Budget*3/4)), p.sc.Budget/6)), Patient: p.sc.Budget >= behind.HostsGiveUp,
 		Call:  func(ctx context.Context, tool string) (bare.Answer, error) { return a.callBehind(ctx, calls[tool]) },
 		Ended: process.Exit,
 	}, ctx)
