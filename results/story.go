@@ -19,8 +19,8 @@ type Story struct {
 	Repeats int `json:"repeats"`
 	// Fresh is true if the server was started again for each try.
 	Fresh bool `json:"fresh,omitempty"`
-	// Generated is true if no fixed probe found it.
-	Generated bool `json:"generated,omitempty"`
+	// Incidental is true if it was generated, or played for another check, so that --only may not find it.
+	Incidental bool `json:"incidental,omitempty"`
 	// Script names the file, in the results' folder, that plays it with curl.
 	Script string `json:"script,omitempty"`
 	// Replay is the command that plays it.

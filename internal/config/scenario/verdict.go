@@ -36,8 +36,7 @@ func (sc *Scenario) Decide(r *results.Result) {
 			if found := c.Verdict == results.Fail || c.Verdict == results.Warn; found && c.Judges != "" && sc.RepeatOnly[0] != "" {
 				c.Repeat = sc.RepeatOnly[0] + " --only " + c.Name + sc.RepeatOnly[1]
 			}
-			// A search for one check takes another path, and may not find it.
-			if c.Story != nil && c.Story.Generated && c.Story.Replay != "" {
+			if c.Story != nil && c.Story.Incidental && c.Story.Replay != "" {
 				c.Repeat = c.Story.Replay
 			}
 		}

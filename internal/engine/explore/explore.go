@@ -31,6 +31,8 @@ type Explorer struct {
 	Setup analysis.Setup
 	// Restartable is true if the server can be started afresh.
 	Restartable bool
+	// Aims are the checks that the next histories would be played for, if they alone were asked for.
+	Aims []journal.Check
 	// Began, if set, hears of each finding that is being shrunk.
 	Began func(what string)
 	// Shrinking is the time that has gone into that.
@@ -38,11 +40,9 @@ type Explorer struct {
 
 	Reach Reach
 
-	search *search
-	// searching is true while the histories are generated ones.
-	searching bool
-	mu        sync.Mutex // guards findings
-	findings  map[string]Finding
+	search   *search
+	mu       sync.Mutex // guards findings
+	findings map[string]Finding
 }
 
 // Findings has the findings so far, by the name of their check.
@@ -80,7 +80,7 @@ func (e *Explorer) End(ctx context.Context, run *play.Run) {
 		began := time.Now()
 		found := e.shrink(ctx, findingOf(check, run))
 		e.Shrinking += time.Since(began)
-		found.Story.Generated = e.searching
+		found.Story.Incidental = !slices.Contains(e.Aims, journal.Check(check.Name))
 		if ctx.Err() == nil {
 			run.Record(repeated(run, check, found.Story.Repeats))
 		}

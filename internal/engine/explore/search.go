@@ -46,8 +46,7 @@ func (e *Explorer) Search(ctx context.Context, r Repertoire, seed uint64, length
 		e.search = newSearch(r, seed)
 	}
 	s, reach := e.search, &e.Reach
-	e.searching = true
-	defer func() { e.searching = false }()
+	e.Aims = nil
 	deadline := time.Now().Add(length - e.Shrinking)
 	for ctx.Err() == nil && !s.spent && time.Until(deadline)+e.Shrinking > 0 && (!r.Gentle || reach.Histories < gentleHistories) {
 		s.heed(e.Findings())

@@ -40,13 +40,16 @@ func checks(names ...journal.Check) []journal.Check { return names }
 // general are the checks that any history can fail, and that no one scene is needed for.
 var general = checks(analysis.ServerStaysUp, analysis.ServerAnswers)
 
+// upset are those that a client can fail a server on by giving up.
+var upset = checks(analysis.ServerStaysUp, analysis.ServerAnswers, analysis.IdleIsQuiet, analysis.CleanStderr)
+
 // The scenes that may crash a server come before the holds begin, and those that end it come last.
 var (
 	first = []scene{
 		{checks: append(checks(analysis.SecondClientWorks), searched...), steps: secondClient},
 		{checks: checks(analysis.RefusesUnknownMethods, analysis.ServerStaysUp, analysis.ServerAnswers), steps: unknownMethod, everyEra: true},
-		{checks: checks(analysis.CancelStopsWork, analysis.ServerStaysUp, analysis.ServerAnswers), steps: cancel, everyEra: true},
-		{checks: general, steps: hangUp, everyEra: true},
+		{checks: append(checks(analysis.CancelStopsWork), upset...), steps: cancel, everyEra: true},
+		{checks: upset, steps: hangUp, everyEra: true},
 		{checks: checks(analysis.StaysResponsive), bench: responsiveness},
 		{checks: checks(analysis.WritesSurvive), bench: lostWrites},
 	}
@@ -60,6 +63,7 @@ var (
 		{checks: checks(analysis.RepliesMatchSchema), measure: outputSchemas},
 		{checks: checks(analysis.QuietCatalogue), steps: relist},
 		{checks: checks(analysis.SessionBoundToUser), steps: borrowSession},
+		{checks: checks(analysis.ResourcesComeBack), steps: abandon},
 		{checks: checks(analysis.SlowReaderIsolated), measure: slowReader},
 	}
 	// These take as long as the budget lets them.
@@ -70,8 +74,8 @@ var (
 	}
 	last = []scene{
 		{checks: checks(analysis.LostSessionGets404), steps: loseSession},
-		{checks: checks(analysis.ExitsWhenAsked), steps: endStdin},
-		{checks: checks(analysis.DrainsOnSigterm, analysis.ExitsWhenAsked), steps: terminate},
+		{checks: checks(analysis.ExitsWhenAsked, analysis.CleanStderr), steps: endStdin},
+		{checks: checks(analysis.DrainsOnSigterm, analysis.ExitsWhenAsked, analysis.CleanStderr), steps: terminate},
 	}
 )
 
@@ -232,6 +236,7 @@ func (p *prober) playScene(ctx context.Context, s scene) error {
 	if err != nil {
 		return err
 	}
+	p.explorer.Aims = s.checks
 	run, err := p.explorer.Play(ctx, p.history(steps...))
 	// Only a server that takes a second client is asked to take one after each history.
 	if s.checks[0] == analysis.SecondClientWorks {

@@ -102,16 +102,24 @@ func cancel(p *prober) (steps, error) {
 	} else if _, quick := p.pick(slow); err == nil {
 		p.untried(quick, analysis.CancelStopsWork)
 	}
-	return trials(call, func(name string) steps {
+	return p.thenRest(call, trials(call, func(name string) steps {
 		return steps{call.Named(name), into(call, 4), play.Of(name, journal.DoCancel), await(name)}
-	}), err
+	})), err
 }
 
 func hangUp(p *prober) (steps, error) {
 	call, err := p.slowest()
-	return trials(call, func(name string) steps {
+	return p.thenRest(call, trials(call, func(name string) steps {
 		return steps{call.Named(name), into(call, 4), play.Of(name, journal.DoHangUp)}
-	}), cmp.Or(p.overHTTP(), err)
+	})), cmp.Or(p.overHTTP(), err)
+}
+
+// thenRest looks whether the server comes to rest, once the calls that were given up have had their time.
+func (p *prober) thenRest(call play.Step, all steps) steps {
+	if p.ours() != nil || !p.wants(analysis.IdleIsQuiet) {
+		return all
+	}
+	return append(all, do(journal.DoRest).Lasting(3*time.Second+6*time.Duration(call.Usual)))
 }
 
 // crowd has several sessions call at once, each holding a stream.
@@ -196,6 +204,18 @@ func (p *prober) twoUsers() error {
 // borrowSession has the second user send a request on the first user's session.
 func borrowSession(p *prober) (steps, error) {
 	return steps{open.At("b").By(1), p.request().In(journal.Borrowed).By(1)}, cmp.Or(p.withSessions(), p.twoUsers())
+}
+
+// abandon gives up on a call in each way, and on a stream, again and again.
+func abandon(p *prober) (all steps, err error) {
+	call := p.request()
+	moment := play.Idle(min(time.Duration(call.Usual)/4, play.Settle/4))
+	if p.overHTTP() == nil {
+		all = steps{call.Named("x"), moment, play.Of("x", journal.DoHangUp), do(journal.DoListen).Named("y"), play.Of("y", journal.DoDrop)}
+	}
+	// Hanging up as well saves waiting out the call's usual time.
+	all = append(all, call.Named("z"), moment, play.Of("z", journal.DoCancel), play.Of("z", journal.DoHangUp))
+	return append(all, do(journal.DoRepeat)), p.ours()
 }
 
 // loseSession restarts the server under a session, and goes on using its id.

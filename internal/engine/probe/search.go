@@ -3,6 +3,7 @@ package probe
 // This file says what generated histories may do to the server.
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -39,6 +40,7 @@ func (p *prober) prepare(ctx context.Context) {
 	if p.ours() == nil && slices.ContainsFunc(p.survey.Working(), func(e *survey.Entry) bool { return len(e.Args.Borrowed()) > 0 }) {
 		p.player.Fresh()
 	}
+	p.explorer.Aims = general
 	run := p.player.Begin(ctx, p.revision)
 	if run.Play(open).OK() {
 		p.rehearse(run)
@@ -50,11 +52,12 @@ func (p *prober) prepare(ctx context.Context) {
 
 // rehearse finds the calls that work again and again on a new process, and marks those whose answer is steady.
 func (p *prober) rehearse(run *play.Run) {
-	const times, largest = 3, 1 << 20
+	const times, largest, atLeast = 3, 1 << 20, 4
+	quickestFirst := slices.SortedStableFunc(slices.Values(p.callables()), func(a, b callable) int { return cmp.Compare(a.Usual, b.Usual) })
 	until := time.Now().Add(max(p.sc.Budget/15, time.Second))
-	for _, call := range p.callables() {
+	for _, call := range quickestFirst {
 		// Leave to write is no request for thousands of writes.
-		if e := p.survey.Entry(call.Tool); e.Writes() && !p.named(e) || time.Now().After(until) && len(p.calls) > 0 {
+		if e := p.survey.Entry(call.Tool); e.Writes() && !p.named(e) || time.Now().After(until) && len(p.calls) >= atLeast {
 			continue
 		}
 		var replies []string
