@@ -58,6 +58,8 @@ type exchange struct {
 	owed, excused bool
 	// told and signalled are when the server got its cancellation, or SIGTERM, while it ran.
 	told, signalled time.Duration
+	// cancelledAt is when the first cancellation left.
+	cancelledAt time.Duration
 	// beside is true if another request ran at some time during it, and crowded if one of its own session did.
 	beside, crowded bool
 	// firstBeside is the earliest call among them and itself. behind is the usual length of one that had just begun.
@@ -65,7 +67,7 @@ type exchange struct {
 	behind      time.Duration
 	// relisted is true of a list that no call, and nothing in the list, tells from the session's last.
 	relisted bool
-	// blame is the check that names the cause if it breaks, and provocation the latest before it ended.
+	// blame is the check that names the cause if it breaks, and provocation the step that excused it, or else the latest.
 	blame       journal.Check
 	provoked    bool
 	provocation string
@@ -126,12 +128,17 @@ func (m *model) begin(x *exchange, s *visit) {
 				x.behind = max(x.behind, other.Usual)
 			}
 		case journal.DoCancel, journal.DoHangUp:
-			other.excused = other.excused || other.Index == x.Of
+			if other.Index == x.Of && !other.excused {
+				other.cancelledAt = x.began
+				other.excuse(x)
+			}
 		case journal.DoSignal, journal.DoRestart, journal.DoDelete, journal.DoLeave, journal.DoCloseStdin, journal.DoCloseStdout:
 			if x.Op == journal.DoSignal && x.On == "" && other.state == live && !other.excused {
 				other.signalled = x.began
 			}
-			other.excused = other.excused || own
+			if own && !other.excused {
+				other.excuse(x)
+			}
 		}
 	}
 	m.underWay[x.Index] = x
@@ -153,6 +160,8 @@ func (m *model) begin(x *exchange, s *visit) {
 		}
 	}
 }
+
+func (x *exchange) excuse(by *exchange) { x.excused, x.provocation = true, by.Probe.Sent }
 
 func (x *exchange) meet(other *exchange) {
 	x.beside, x.crowded = true, x.crowded || other.On == x.On
@@ -196,7 +205,7 @@ func (m *model) provoke(x *exchange, s *visit) {
 func (m *model) end(x *exchange, s *visit) {
 	ours := x.Manner != journal.Forged && x.Manner != journal.Borrowed
 	x.owed = !x.excused && x.Outcome != journal.Missed && ours && (x.state == live || x.Op == journal.DoOpen)
-	x.blame, x.provocation = ServerAnswers, m.lastProvocation
+	x.blame, x.provocation = ServerAnswers, cmp.Or(x.provocation, m.lastProvocation)
 	x.provoked = slices.ContainsFunc(m.provoked, func(cause journal.Check) bool { return cause != SecondClientWorks })
 	if len(m.provoked) == 1 && (len(m.only) == 0 || slices.Contains(m.only, string(m.provoked[0]))) && !x.crowded {
 		x.blame = m.provoked[0]

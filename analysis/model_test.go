@@ -98,6 +98,15 @@ func TestEachViolationBelongsToTheCheckThatNamesItsCause(t *testing.T) {
 	}
 	second := func(s *tale) { s.ok(open, "b") }
 	unknown := func(s *tale) { s.begin(journal.DoRequest, "a", in(journal.Unknown))(journal.Errored, 200, 0) }
+	runsOn := func(after time.Duration) func(*tale) {
+		return func(s *tale) {
+			end := s.begin(call, "a", func(m *journal.Move) { m.Usual = time.Second })
+			s.now += after
+			s.ok(journal.DoCancel, "a", of(s.steps))
+			s.now += time.Second - after
+			end(journal.OK, 200, 1)
+		}
+	}
 	type parts = []func(*tale)
 	for story, c := range map[string]struct {
 		parts parts
@@ -132,6 +141,8 @@ func TestEachViolationBelongsToTheCheckThatNamesItsCause(t *testing.T) {
 		"a long call that is answered":           {parts{held(journal.OK, 200)}, ""},
 		"a long call that is cut":                {parts{held(journal.Broken, 200)}, "warn long-call-survives"},
 		"a session that expires within a minute": {parts{held(journal.OK, 404)}, "warn long-call-survives"},
+		"cancellations that are ignored":         {parts{runsOn(250 * time.Millisecond), runsOn(250 * time.Millisecond)}, "warn cancel-stops-work"},
+		"or that overtake their calls":           {parts{runsOn(0), runsOn(0)}, ""},
 		"at rest":                                {parts{rests(30 * time.Millisecond)}, ""},
 		"spinning":                               {parts{hangUp, rests(2 * time.Second)}, "warn idle-is-quiet"},
 		"a trace after a hang-up":                {parts{hangUp, traces}, "warn clean-stderr"},

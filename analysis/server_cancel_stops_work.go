@@ -21,8 +21,8 @@ var cancelStopsWorkCheck = ofServer(definition{
 	warnsIf: always,
 	unseen:  "no slow call was cancelled early where its result could be seen",
 	sees: func(x *exchange) journal.Step {
-		// One that we stopped listening to before its usual time shows nothing.
-		return trialIf(x.plain() && x.told != 0 && cancelledEarly(x.told-x.began, x.Usual) && (x.Outcome != journal.Cancelled || x.Probe.Took >= x.Usual))
+		// A cancellation that follows at once may overtake its call, and a call that we stopped listening to shows nothing.
+		return trialIf(x.plain() && x.cancelledAt > x.began+x.Usual/8 && x.told != 0 && cancelledEarly(x.told-x.began, x.Usual) && (x.Outcome != journal.Cancelled || x.Probe.Took >= x.Usual))
 	},
 	traffic: func(k *trail) check {
 		return &cancelStopsWork{trail: k, quickest: map[string]time.Duration{}, early: map[sentRequest]*earlyCancel{}}
