@@ -77,6 +77,9 @@ func TestAContainersPidIsBelievedOnlyInItsCgroup(t *testing.T) {
 	if u, err := Measure(client.PID()); err != nil || u.Children != 1 || u.Descriptors == 0 || u.RSS > 100<<20 {
 		t.Errorf("on this kernel: %+v, %v", u, err)
 	}
+	if _, err := k.RemoteSockets(); err == nil {
+		t.Error("its sockets count as seen")
+	}
 	must(t, k.End("server"))
 	if _, err := os.Stat(docker + ".removed"); err != nil {
 		t.Errorf("End left the container: %v", err)

@@ -50,7 +50,7 @@ func (f *family) ownerOf(t table, pid int) (owner int, ours bool) {
 		return int(b & (1<<ownerBits - 1)), true
 	}
 	prefix := f.markerPrefix()
-	for _, entry := range environOf(pid) {
+	for _, entry := range environOf(t, pid) {
 		if value, ok := strings.CutPrefix(entry, prefix); ok {
 			owner, err := strconv.Atoi(value)
 			return owner, err == nil

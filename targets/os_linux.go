@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/shirou/gopsutil/v4/net"
 	"golang.org/x/sys/unix"
 )
 
@@ -40,6 +41,9 @@ func roomForFiles(pid int) (slots uint64) {
 	_, _ = fmt.Sscan(string(rest), &slots) // a process that has ended has none
 	return slots
 }
+
+// socketsOf spares the reading of each socket's owner, which only Linux can.
+var socketsOf = net.ConnectionsPidWithoutUids
 
 // hasDeadChild looks without reaping.
 func hasDeadChild() bool {

@@ -2,6 +2,10 @@
 
 package targets
 
+import "github.com/shirou/gopsutil/v4/net"
+
+var socketsOf = net.ConnectionsPid
+
 // Outside Linux an orphan does not come to us, and no limit is free to carry a brand.
 
 func adoptOrphans() error           { return nil }

@@ -54,7 +54,7 @@ func endGroup(int)               {}
 // reap collects pid if it is a dead child of ours, and otherwise does nothing.
 func reap(pid int) { _, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) }
 
-func environOf(pid int) []string {
+func environOf(_ table, pid int) []string {
 	env, _ := handle(pid).Environ() // another user's, or gone: not ours
 	return env
 }

@@ -138,8 +138,14 @@ func memory(pid int) (int64, error) {
 
 func reap(int) {}
 
-// environOf does not look: jobs tell enough, and reading other processes' memory alarms security software.
-func environOf(int) []string { return nil }
+// environOf looks only at our own children, such as a pool's servers. Jobs and ancestry
+// tell the rest, and reading strangers' memory alarms security software.
+func environOf(t table, pid int) (env []string) {
+	if slices.Contains(t.children[ownPID], pid) {
+		env, _ = handle(pid).Environ() // one that has ended is nobody's
+	}
+	return env
+}
 
 // handDown relies on os.Pipe, whose handles can be inherited.
 func handDown(cmd *exec.Cmd, files []*os.File) {

@@ -112,6 +112,20 @@ func TestATreeIsMeasuredPausedAndKilledOnEverySystem(t *testing.T) {
 	}
 }
 
+func TestAMarkedChildIsWatchedOnEverySystem(t *testing.T) {
+	t.Parallel()
+	k := keeper(t)
+	child := exec.Command(os.Args[0], "__sleeper")
+	child.Env = append(os.Environ(), k.Marker("pool"))
+	must(t, child.Start())
+	eventually(t, "it is seen", func() bool { return len(leftovers(t, k, "pool")) == 1 })
+	if remote, err := k.RemoteSockets(); remote != nil || err != nil {
+		t.Errorf("it has no socket, and we saw %q: %v", remote, err)
+	}
+	must(t, k.End("pool"))
+	_ = child.Wait() // End may have reaped it
+}
+
 func TestExtraFilesReachTheProcess(t *testing.T) {
 	t.Parallel()
 	theirIn, in, err := os.Pipe()

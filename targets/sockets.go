@@ -12,6 +12,9 @@ import (
 // RemoteSockets names the connections that the Keeper's processes have made to other machines.
 // It fails if there is no process, or if the work is done where we cannot see.
 func (k *Keeper) RemoteSockets() ([]string, error) {
+	if len(engines.of(k)) > 0 {
+		return nil, errors.New("the sockets of a container cannot be seen")
+	}
 	t, err := snapshot()
 	if err != nil {
 		return nil, err
@@ -40,7 +43,7 @@ func remoteSockets(pids []int) (remote []string, err error) {
 		if name := programName(pid); slices.Contains(relays, baseName(name)) {
 			return nil, fmt.Errorf("the sockets of what %s runs cannot be seen", name)
 		}
-		sockets, err := net.ConnectionsPidWithoutUids("inet", int32(pid))
+		sockets, err := socketsOf("inet", int32(pid))
 		if err != nil && Alive(pid) {
 			return nil, fmt.Errorf("read the sockets of process %d: %w", pid, err)
 		}

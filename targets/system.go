@@ -5,7 +5,7 @@ package targets
 //	snapshot()                  the process table, with each process's parent and group
 //	stateOf(pid)                gone, zombie, halted or running
 //	CPUTime, reapedCPU, memory  what a process takes
-//	environOf(pid)              the environment that may hold a Keeper's marker
+//	environOf(t, pid)           the environment that may hold a Keeper's marker
 //	send(pid, kind)             a signal; noSIGTERM says why one of them is missing
 //	startGroup(cmd)             starts a command so that its descendants can be told
 //	startTied(cmd, brand)       starts one that ends with us, until it is let go

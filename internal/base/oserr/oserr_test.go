@@ -20,9 +20,6 @@ func TestRealErrorsAreRecognised(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// A close with a byte unread is a reset.
-	_, _ = client.Write([]byte{1, 2})
-	_, _ = server.Read(make([]byte, 1))
 	_, _, _ = server.(*net.TCPConn).SetLinger(0), server.Close(), listener.Close()
 	if _, err := client.Read(make([]byte, 1)); !Reset(err) || Refused(err) {
 		t.Errorf("a reset: %v", err)

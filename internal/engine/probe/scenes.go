@@ -13,6 +13,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
 	"github.com/mcpquake/mcpquake/results/journal"
+	"github.com/mcpquake/mcpquake/targets"
 )
 
 type steps = []play.Step
@@ -238,6 +239,12 @@ func terminate(p *prober) (all steps, err error) {
 	if p.server.Stdio() {
 		p.untried(cannot{why: "this is about HTTP"}, analysis.DrainsOnSigterm)
 		return steps{do(journal.DoSignal)}, nil
+	}
+	if process := p.Listener(); process != nil {
+		if err := targets.CanTerminate(process.PID()); err != nil {
+			p.untried(err, analysis.ExitsWhenAsked)
+			return nil, err
+		}
 	}
 	if p.overHTTP() == nil {
 		all = steps{do(journal.DoListen)}
