@@ -431,6 +431,17 @@ func TestEvidenceShowsTheDecidingEvents(t *testing.T) {
 	}
 }
 
+func TestAFrontIsNotJudgedByItsTools(t *testing.T) {
+	h := newHistory(func(s *Setup) { s.Probes, s.Front, s.Upstreams[0].BuiltIn = true, true, false })
+	var names []journal.Check
+	for _, check := range h.Report().Checks {
+		names = append(names, journal.Check(check.Name))
+	}
+	if !slices.Equal(slices.Sorted(slices.Values(names)), slices.Sorted(slices.Values(frontChecks))) {
+		t.Errorf("a front has the checks %q", names)
+	}
+}
+
 func TestCasesOfKeepsSessionState(t *testing.T) {
 	on := func(sessions ...int64) func(*behindGateway) {
 		return func(g *behindGateway) {

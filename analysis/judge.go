@@ -49,6 +49,9 @@ func newJudge(setup Setup, table []definition) *Judge {
 func (j *Judge) begin(setup Setup, table []definition) {
 	*j = Judge{ledger: newLedger(setup)}
 	for _, entry := range table {
+		if setup.Front && !JudgesFront(entry.name) {
+			continue
+		}
 		if setup.Contract || setup.Probes && entry.judges != results.Server || entry.applies != nil && !entry.applies(setup) {
 			continue
 		}

@@ -132,7 +132,7 @@ func (m *model) begin(x *exchange, s *visit) {
 				other.cancelledAt = x.began
 				other.excuse(x)
 			}
-		case journal.DoSignal, journal.DoRestart, journal.DoDelete, journal.DoLeave, journal.DoCloseStdin, journal.DoCloseStdout:
+		case journal.DoSignal, journal.DoRestart, journal.DoUpset, journal.DoDelete, journal.DoLeave, journal.DoCloseStdin, journal.DoCloseStdout:
 			if x.Op == journal.DoSignal && x.On == "" && other.state == live && !other.excused {
 				other.signalled = x.began
 			}
@@ -152,7 +152,7 @@ func (m *model) begin(x *exchange, s *visit) {
 		s.listening, s.dropped = false, true
 	case journal.DoResume:
 		s.listening = true
-	case journal.DoSignal, journal.DoRestart, journal.DoDelete, journal.DoLeave, journal.DoCloseStdin, journal.DoCloseStdout:
+	case journal.DoSignal, journal.DoRestart, journal.DoUpset, journal.DoDelete, journal.DoLeave, journal.DoCloseStdin, journal.DoCloseStdout:
 		for name, each := range m.sessions {
 			if name == x.On || x.On == "" {
 				each.state = unsure
@@ -210,7 +210,7 @@ func (m *model) end(x *exchange, s *visit) {
 	if len(m.provoked) == 1 && (len(m.only) == 0 || slices.Contains(m.only, string(m.provoked[0]))) && !x.crowded {
 		x.blame = m.provoked[0]
 	}
-	m.refused = m.refused || !ours || x.Manner == journal.Unknown || x.Manner == journal.Wrong || x.Manner == journal.Large || x.Outcome == journal.Errored && !x.excused || x.Outcome == journal.Rejected && x.Status != 405
+	m.refused = m.refused || !ours || x.Op == journal.DoUpset || x.Manner == journal.Unknown || x.Manner == journal.Wrong || x.Manner == journal.Large || x.Outcome == journal.Errored && !x.excused || x.Outcome == journal.Rejected && x.Status != 405
 	switch ok := x.Outcome == journal.OK; {
 	case x.Op == journal.DoOpen && x.Manner != journal.Half && ok && !x.excused:
 		s.state, s.since, s.stateful = live, x.At, x.Stateful

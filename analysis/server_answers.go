@@ -49,6 +49,8 @@ func (k *serverAnswers) observe(e *journal.Event, _ *call) {
 		k.untried = cmp.Or(k.untried, new(*e))
 	case e.Probe.Step == journal.Aftermath:
 		k.stopped = cmp.Or(k.stopped, new(*e))
+	// A gateway may pass on the error of what is behind it, or want a list before a call. Its load shows if it fails needlessly.
+	case k.Front && e.Outcome != journal.OK && !unanswered(*e):
 	default:
 		k.bookProbe(e)
 	}

@@ -23,10 +23,18 @@ var streamsSurviveProxiesCheck = ofServer(definition{
 		if x.Op == journal.DoListen && x.Outcome == journal.OK {
 			return journal.Unbuffered
 		}
+		if x.Op == journal.DoListen {
+			return trialIf(x.owed && x.Probe.Took >= 30*time.Second)
+		}
 		return trialIf(x.Op == journal.DoHear && x.Manner != journal.Long && (x.Outcome != journal.TimedOut || x.Probe.Took >= 30*time.Second))
 	},
 }, func(k *trail) results.Check {
 	header, quiet := k.last(journal.Unbuffered), k.last(journal.Trial)
+	if moveOf(quiet).Op == journal.DoListen {
+		verdict := k.accuse("its stream was held back for 30 s, headers and all", quiet)
+		verdict.Fix = "Pass a stream's headers on at once, and then each event as it comes."
+		return verdict
+	}
 	verdict := results.Check{Verdict: results.Fail}
 	var faults []string
 	if quiet.Outcome == journal.TimedOut {

@@ -17,6 +17,8 @@ type Setup struct {
 	Contract bool `json:"contract,omitempty"`
 	// Replay marks such an arm that plays a saved history, in which to find nothing is to pass.
 	Replay bool `json:"replay,omitempty"`
+	// Front marks such an arm whose server is the front of a gateway.
+	Front bool `json:"front,omitempty"`
 	// Agents is true if the load is journeys, in which each agent is a client of its own.
 	Agents bool `json:"agents,omitempty"`
 	// Foreign marks a client that is not our pool. It is held only to what any sound program must do.

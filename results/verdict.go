@@ -129,7 +129,10 @@ func (r *Result) checks() []Check {
 }
 
 // judgesServer reports whether the run is about the user's server, and so only incidentally about our client.
-func (r *Result) judgesServer() bool { return len(about(r.checks(), Server)) > 0 }
+// In a gateway's audit the client is the user's too.
+func (r *Result) judgesServer() bool {
+	return r.Workload.Subject == "" && len(about(r.checks(), Server)) > 0
+}
 
 func about(checks []Check, whom Party) []Check {
 	return slices.DeleteFunc(slices.Clone(checks), func(c Check) bool { return c.Judges != whom })

@@ -114,3 +114,14 @@ func TestAFaultThatMissedKeepsAServerFromPassing(t *testing.T) {
 		}
 	}
 }
+
+func TestAGatewaysFrontDoesNotSettleADoubtAboutItsLoad(t *testing.T) {
+	r := &Result{Workload: Workload{Subject: "gateway"}, Arms: []Arm{
+		{Name: "chaos", Calls: Calls{Scheduled: 1, OK: 1}, Checks: []Check{{Name: "recovers", Judges: Client, Verdict: Inconclusive}}},
+		{Name: ProbesArm, Checks: []Check{{Name: "server-answers", Judges: Server, Verdict: Pass}}},
+	}}
+	r.Decide()
+	if r.Verdict != Inconclusive || !strings.Contains(r.Reason, "recovers") {
+		t.Errorf("got %s: %s", r.Verdict, r.Reason)
+	}
+}

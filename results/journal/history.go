@@ -54,8 +54,10 @@ const (
 const (
 	DoSignal  Op = "signal"
 	DoRestart Op = "restart"
-	DoIdle    Op = "idle"
-	DoRest    Op = "rest"
+	// DoUpset is a fault behind a gateway, which Method names.
+	DoUpset Op = "upset"
+	DoIdle  Op = "idle"
+	DoRest  Op = "rest"
 	// DoRepeat plays the steps before it again. Its answer has the Descriptors and Children that the last Rounds rounds left.
 	DoRepeat Op = "repeat"
 )

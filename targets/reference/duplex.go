@@ -40,6 +40,30 @@ func (o *outlet) send(message any) {
 	}
 }
 
+// keepAlive sends a comment now and then, so that a gateway that only relays is not blamed for a quiet stream. stop closes the outlet.
+func (o *outlet) keepAlive() (stop func()) {
+	const every = 15 * time.Second
+	var timer *time.Timer
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	timer = time.AfterFunc(every, func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		if o.out == nil {
+			return
+		}
+		_, _ = o.out.WriteString(":\n\n")
+		if o.out.Flush() == nil {
+			o.flushed()
+			timer.Reset(every)
+		}
+	})
+	return func() {
+		o.close()
+		timer.Stop()
+	}
+}
+
 func (o *outlet) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()

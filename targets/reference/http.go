@@ -137,6 +137,7 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, bool) {
 func openEvents(w http.ResponseWriter, preamble string) *outlet {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-cache")
+	w.Header().Set("X-Accel-Buffering", "no")
 	_, _ = io.WriteString(w, preamble)
 	flush := w.(http.Flusher).Flush
 	flush()

@@ -144,7 +144,9 @@ func (t *streamable) get(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithCancel(r.Context())
 		defer cancel()
 		defer context.AfterFunc(t.stopping, cancel)()
-		s.publish(ctx, nil, openEvents(w, "").send)
+		events := openEvents(w, "")
+		defer events.keepAlive()()
+		s.publish(ctx, nil, events.send)
 	}
 }
 

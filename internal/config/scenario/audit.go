@@ -41,6 +41,17 @@ func (b *builder) audit() error {
 	return cmp.Or(b.checkTemplate(b.Audit.Subject), b.behind())
 }
 
+// AtFront is the audit of a gateway's front as a server. front is the gateway, pointed at the servers behind it.
+func (sc *Scenario) AtFront(front Upstream) *Scenario {
+	at := *sc
+	at.Audit, at.ServerAudit, at.Front, at.Upstreams = nil, true, true, []Upstream{front}
+	at.Mix, at.Journeys, at.Subscriptions, at.Faults = nil, nil, nil, []Fault{}
+	if front.TokenCmd == "" {
+		at.Users = 1
+	}
+	return &at
+}
+
 func (b *builder) checkTemplate(subject Upstream) error {
 	d := b.document
 	switch handed := (&builder{template: b.Audit.SetupCmd}).uses(subject, "{config}"); {

@@ -164,10 +164,13 @@ func (f *Flags) apply(d *document, commandWords []string) error {
 		}
 		d.Command = at[command]{Value: command{words: commandWords, written: shellLine(commandWords)}, Node: node}
 	}
-	if f.verb == audit && d.auditsServer() {
-		d.preferFlags(run)
-	} else {
+	switch {
+	case f.verb&(audit|replay) == 0:
 		d.preferFlags(f.verb)
+	case d.auditsServer():
+		d.preferFlags(run)
+	default:
+		d.preferFlags(audit)
 	}
 	return nil
 }

@@ -29,9 +29,9 @@ func (b *builder) leave() error {
 		b.LoadAsked = !b.ChosenLoad || b.Duration > 0 || b.Calls > 0
 	}
 	switch {
-	case b.Audit != nil && d.Budget.Given():
-		return d.Budget.Errorf("this is for the audit of a server; for a gateway's, use --duration")
-	case b.ServerAudit && b.Budget < leastBudget:
+	case b.Audit != nil && b.Audit.NoProbes && d.Budget.Given():
+		return d.Budget.Errorf("this is for the probes of the front, which --no-probes leaves out; for the load, use --duration")
+	case (b.ServerAudit || b.Audit != nil) && b.Budget < leastBudget:
 		return d.Budget.Errorf("this is too short for an audit; give %s or more, or pick checks with --only", leastBudget)
 	}
 	chosen := len(b.Mix) > 0 || len(b.Journeys) > 0

@@ -20,6 +20,8 @@ type Scenario struct {
 	Audit *Audit
 	// ServerAudit is set for the audit of a server. Arms is then empty if it gets the probes alone.
 	ServerAudit bool
+	// Front is set too if that server is the front of a gateway.
+	Front bool `json:",omitempty"`
 	// LoadAsked says that the user asked for load, and ChosenLoad that no user said how heavy.
 	LoadAsked, ChosenLoad bool
 	// Tools has the patterns of --tools. ListsWillDo says that with no tool to call, the load is lists.

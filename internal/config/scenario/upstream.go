@@ -202,7 +202,7 @@ func (b *builder) checkPort(s server, u Upstream) error {
 		return s.URL.Errorf("{port} is a free port for a server that mcpquake starts; give its command after --, or write the real port")
 	case inURL && !inCommand:
 		b.note(s.URL, "nothing tells the server its port; put {port} in its command, or add --env PORT={port}")
-	case inCommand && !inURL && (b.verb != audit || b.ServerAudit):
+	case inCommand && !inURL && b.Audit == nil:
 		return refuse("{port} is used, but no URL has it; add --url 'http://127.0.0.1:{port}/mcp'", s.Command, s.Env)
 	}
 	return nil
@@ -250,7 +250,7 @@ func (b *builder) upstreams() error {
 		return b.serverAudit()
 	case b.verb == replay && !b.document.Command.Given() && !b.document.URL.Given() && !b.document.Config.Given():
 		return errors.New("replay needs the server; give its command after --, or use --url or --config")
-	case b.verb == audit:
+	case b.verb == audit || b.verb == replay && !b.document.auditsServer():
 		return b.audit()
 	case b.verb == gate:
 		return b.gate()

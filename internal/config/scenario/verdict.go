@@ -23,7 +23,10 @@ func (v *checkName) UnmarshalText(s []byte) error {
 
 // Wants reports whether any of these checks is to be reported, so that what they need must run.
 func (sc *Scenario) Wants(checks ...string) bool {
-	return len(sc.Only) == 0 || slices.ContainsFunc(checks, func(name string) bool { return slices.Contains(sc.Only, name) })
+	if sc.Front {
+		checks = slices.DeleteFunc(slices.Clone(checks), func(name string) bool { return !analysis.JudgesFront(name) })
+	}
+	return len(sc.Only) == 0 && (!sc.Front || len(checks) > 0) || slices.ContainsFunc(checks, func(name string) bool { return slices.Contains(sc.Only, name) })
 }
 
 // Decide has the result decided on the user's terms, and gives each of an audit's findings its command.

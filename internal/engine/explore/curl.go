@@ -150,6 +150,8 @@ func (s *script) write(step play.Step, number int) {
 		s.line(`kill -TERM "${SERVER_PID:?put the process id of the server in SERVER_PID}"; sleep 3; ps -p "$SERVER_PID"`)
 	case journal.DoRestart:
 		s.line(`read -rp 'Kill the server, start it again, and press Enter. '`)
+	case journal.DoUpset:
+		s.line(`read -rp 'Kill the server behind the gateway, or end its sessions, and press Enter once it is back. '`)
 	case journal.DoRepeat:
 		s.line("echo 'Run this script ten times, and count the descriptors and children of the server.'")
 	case journal.DoRest:

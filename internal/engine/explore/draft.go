@@ -23,6 +23,8 @@ type Repertoire struct {
 	Ours, Gentle bool
 	// Calls may be made at will. Extremes are those that are Large or Raised, and Requests all else that it offers.
 	Calls, Extremes, Requests []play.Step
+	// Upsets are the faults that may strike behind a gateway.
+	Upsets []string
 	// Patience bounds the work that is under way at once, which a server may do in turn.
 	Patience time.Duration
 	// Startup is about how long a new process takes.
@@ -56,6 +58,9 @@ func (s *search) draw(choices []uint64) (play.History, time.Duration) {
 	for _, choice := range choices[1:] {
 		d.random = rand.New(rand.NewPCG(choice, 0))
 		for tries := 0; tries < 20 && !d.over && !d.make(pickMove(d.random)); tries++ {
+		}
+		if len(d.Upsets) > 0 && !d.over && d.random.IntN(3) == 0 {
+			d.make(move{add: (*draft).upset})
 		}
 	}
 	return d.History, d.lasts

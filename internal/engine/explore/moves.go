@@ -206,6 +206,15 @@ func (d *draft) restart() bool {
 	return true
 }
 
+// upset strikes behind a gateway, in mid-call as often as not.
+func (d *draft) upset() bool {
+	if d.random.IntN(2) == 0 {
+		d.victim()
+	}
+	d.lasts += d.Startup
+	return d.add(play.Step{Do: journal.DoUpset, Method: pick(d.random, d.Upsets)})
+}
+
 func (d *draft) terminate() bool {
 	if !d.Ours || d.Stdio || d.found[analysis.ExitsWhenAsked] {
 		return false

@@ -46,6 +46,9 @@ func (e *Explorer) Search(ctx context.Context, r Repertoire, seed uint64, length
 		e.search = newSearch(r, seed)
 	}
 	s, reach := e.search, &e.Reach
+	if len(r.Upsets) > 0 {
+		s.Upsets, s.spent = r.Upsets, false
+	}
 	e.Aims = nil
 	deadline := time.Now().Add(length - e.Shrinking)
 	for ctx.Err() == nil && !s.spent && time.Until(deadline)+e.Shrinking > 0 && (!r.Gentle || reach.Histories < gentleHistories) {

@@ -11,22 +11,20 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpquake/mcpquake/analysis"
+
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
-	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/observe"
-	"github.com/mcpquake/mcpquake/internal/engine/upstream"
 	"github.com/mcpquake/mcpquake/internal/marker"
 	"github.com/mcpquake/mcpquake/results/journal"
-	"github.com/mcpquake/mcpquake/targets/tap"
 )
 
 // Options tie the probes to the arm that they follow.
 type Options struct {
 	Scenario *scenario.Scenario
 	Observer *observe.Observer
-	// Tap puts a tap before a server, and says how to reach the server through it.
-	Tap func(*upstream.Set, *upstream.Server, tap.Options) (*tap.Tap, driver.Server, error)
+	Tap      TapFunc
 	// Revision is the one that the load spoke at the front.
 	Revision string
 	// MostCalls is how many calls in flight this machine's limits leave room for.
@@ -70,7 +68,7 @@ var probes = []probe{
 // Suffice reports whether the probes give all the evidence that --only asks for, so that no load is needed.
 func Suffice(sc *scenario.Scenario) bool {
 	return sc.Audit != nil && len(sc.Only) > 0 && !slices.ContainsFunc(sc.Only, func(check string) bool {
-		return check == usersApart || !slices.ContainsFunc(probes, func(p probe) bool { return slices.Contains(p.checks, check) })
+		return check == usersApart || !analysis.JudgesFront(check) && !slices.ContainsFunc(probes, func(p probe) bool { return slices.Contains(p.checks, check) })
 	})
 }
 

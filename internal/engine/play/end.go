@@ -35,7 +35,7 @@ func (r *Run) Finish() {
 			r.release(s)
 		}
 	}
-	r.down, r.lastWords = r.down || r.Broke, cmp.Or(r.lately(), r.lastWords)
+	r.down, r.lastWords = r.down || r.Broke || r.shaken, cmp.Or(r.lately(), r.lastWords)
 	r.current.Store(nil)
 }
 

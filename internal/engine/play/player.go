@@ -70,6 +70,8 @@ type Player struct {
 	// Pass, if set, is the one place through which every call goes, on the goroutine that waits for it.
 	// To keep a call back it returns an answer whose Outcome is Missed, with the reason in Text.
 	Pass func(ctx context.Context, tool string, send func() bare.Answer) bare.Answer
+	// Upset, if set, has a fault strike behind a gateway, and returns when that is over.
+	Upset func(ctx context.Context, kind string) error
 	// Tools are the server's, as it listed them.
 	Tools []gjson.Result
 	// NoPing is true of a server that does not offer ping, and Lag is how long the lightest request takes.

@@ -142,6 +142,28 @@ func (r *Run) restart(m *move) {
 	r.finish(m, answer)
 }
 
+// upset lets the gateway off the calls that it has, but not off living.
+func (r *Run) upset(m *move) {
+	if r.Upset == nil {
+		r.skip(m, errors.New("only a gateway has a server behind it"))
+		return
+	}
+	m.On, r.shaken = "", true
+	for _, s := range r.sessions {
+		s.spoiled = true
+	}
+	for _, earlier := range r.moves {
+		earlier.cancelled = earlier.cancelled || earlier.id != 0 && !earlier.over()
+	}
+	r.begin(m, "the fault "+text.Line(m.Method, 40)+", behind it")
+	answer := bare.Answer{Outcome: journal.OK}
+	if err := r.Upset(r.ctx, m.Method); err != nil {
+		answer, r.obstacle = bare.Answer{Outcome: journal.Missed, Text: err.Error()}, cmp.Or(r.obstacle, err)
+	}
+	answer.Took = time.Since(m.began)
+	r.finish(m, answer)
+}
+
 func (r *Run) idle(m *move) {
 	m.On = ""
 	r.begin(m, "nothing for "+text.Duration(time.Duration(m.For)))

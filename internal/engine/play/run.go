@@ -38,6 +38,8 @@ type Run struct {
 	listener *targets.Process
 	// asked has the processes whose end is no news.
 	asked []*targets.Process
+	// shaken is true once a fault has struck behind the server, which later histories must not suffer from.
+	shaken bool
 	// obstacle is the first reason for which a step was left out.
 	obstacle error
 	// tool is the one that a measurement last mentioned.
@@ -122,6 +124,7 @@ func ops() map[journal.Op]func(*Run, *move) {
 		journal.DoCloseStdin:  (*Run).closeStdin,
 		journal.DoCloseStdout: (*Run).closeStdout,
 		journal.DoSignal:      (*Run).signal,
+		journal.DoUpset:       (*Run).upset,
 		journal.DoRestart:     (*Run).restart,
 		journal.DoIdle:        (*Run).idle,
 		journal.DoRest:        (*Run).rest,
@@ -245,7 +248,7 @@ func (r *Run) play(step Step) bare.Answer {
 	} else if m.Do != journal.DoOpen {
 		m.session = r.usable(m.On)
 	}
-	switch free := m.Do == journal.DoOpen || m.Do == journal.DoIdle || m.Do == journal.DoRepeat || m.Do == journal.DoRestart; {
+	switch free := m.Do == journal.DoOpen || m.Do == journal.DoIdle || m.Do == journal.DoUpset || m.Do == journal.DoRepeat || m.Do == journal.DoRestart; {
 	case r.ctx.Err() != nil:
 		r.skip(m, r.ctx.Err())
 	case !Known(m.Do), OnEarlier(m.Do) && m.of == nil, !free && m.session == nil:

@@ -29,7 +29,7 @@ type Step struct {
 	Method string          `json:"method,omitempty"`
 	Args   json.RawMessage `json:"args,omitempty"`
 	Fill   int             `json:"fill,omitempty"`
-	// Usual is how long a call works when it is alone. For is how long to idle, rest or hear, or to wait for a raised call.
+	// Usual is how long a call works when it is alone. For is how long to idle, rest, hear or wait for a stream, or to wait for a raised call.
 	Usual Duration `json:"usual,omitempty"`
 	For   Duration `json:"for,omitempty"`
 }

@@ -32,13 +32,13 @@ var (
 
 // Stream asks for a stream, which lasts until the history ends. It is nil if none began.
 func (r *Run) Stream(c *Client, lastEvent string) (*bare.Stream, bare.Answer) {
-	stream, answer, _ := r.stream(c, lastEvent)
+	stream, answer, _ := r.stream(c, lastEvent, 0)
 	return stream, answer
 }
 
-func (r *Run) stream(c *Client, lastEvent string) (*bare.Stream, bare.Answer, func()) {
+func (r *Run) stream(c *Client, lastEvent string, patience time.Duration) (*bare.Stream, bare.Answer, func()) {
 	ctx, hangUp := context.WithCancel(r.ctx)
-	overdue := time.AfterFunc(headersWithin, hangUp)
+	overdue := time.AfterFunc(max(headersWithin, patience), hangUp)
 	defer overdue.Stop()
 	ask := func() (*bare.Stream, bare.Answer) { return c.Listen(ctx, lastEvent) }
 	if r.Revision == bare.Modern {
@@ -64,10 +64,10 @@ func (r *Run) listen(m *move) {
 		m.method, words = "subscriptions/listen", "subscriptions/listen"
 	}
 	r.begin(m, words)
-	stream, answer, hangUp := r.stream(s.Client, "")
+	stream, answer, hangUp := r.stream(s.Client, "", time.Duration(m.For))
 	for wait := 10 * time.Millisecond; stream == nil && s.dropped && !s.over && time.Since(m.began) < ReopenWithin && r.ctx.Err() == nil; wait = min(2*wait, Settle) {
 		Pause(r.ctx, wait)
-		stream, answer, hangUp = r.stream(s.Client, "")
+		stream, answer, hangUp = r.stream(s.Client, "", time.Duration(m.For))
 	}
 	s.dropped, m.hangUp, answer.Took = false, hangUp, time.Since(m.began)
 	if stream == nil {
@@ -146,7 +146,7 @@ func (r *Run) resume(m *move) {
 	m.session.spoiled, m.session.dropped = true, true
 	m.id, m.call, m.method, m.question, m.Tool = m.of.id, m.of.call, "GET", m.of.question, m.of.Tool
 	r.begin(m, "GET with the Last-Event-ID of an earlier call's stream")
-	stream, answer, hangUp := r.stream(m.session.Client, m.of.answer.FirstEvent)
+	stream, answer, hangUp := r.stream(m.session.Client, m.of.answer.FirstEvent, 0)
 	defer hangUp()
 	if stream != nil {
 		answer.Outcome = journal.Cancelled

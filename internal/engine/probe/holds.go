@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpquake/mcpquake/analysis"
+	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/engine/explore"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
@@ -23,7 +24,7 @@ func (p *prober) secondCopy(ctx context.Context) (second *prober, end func(), er
 	if err := p.ours(); err != nil {
 		return nil, nil, err
 	}
-	set, err := upstream.Open(ctx, p.sc, upstream.Options{})
+	set, err := upstream.Open(ctx, p.sc, upstream.Options{Gateway: p.Set.Gateway()})
 	if err != nil {
 		return nil, nil, fmt.Errorf("a second copy of the server did not start: %w", err)
 	}
@@ -118,14 +119,24 @@ func (p *prober) keepStill(ctx context.Context, explorer *explore.Explorer, long
 		p.untried(run.Obstacle(), analysis.StreamsSurviveProxies, analysis.LongCallSurvives, analysis.IdleIsQuiet)
 		return
 	}
-	listening := p.overHTTP() == nil && run.Play(do(journal.DoListen).Named("x")).OK()
-	if !listening {
-		p.untried(run.Obstacle(), analysis.StreamsSurviveProxies)
-	}
 	if minute && long.Do != "" {
 		run.Play(long.Named("y"))
 	}
-	if listening && wanted(analysis.StreamsSurviveProxies) {
+	listen := do(journal.DoListen).Named("x")
+	// The server behind a gateway opens its stream at once, so it is worth seeing whether that ever comes through.
+	if p.Set.Gateway() != nil {
+		listen = listen.Lasting(min(quietFor, p.sc.Budget/2))
+	}
+	var opened bare.Answer
+	if p.overHTTP() == nil {
+		opened = run.Play(listen)
+	}
+	listening := opened.OK()
+	if !listening {
+		p.untried(run.Obstacle(), analysis.StreamsSurviveProxies)
+	}
+	// Headers that came late came with an event, which leaves no quiet to time.
+	if listening && opened.Took < quietFor/6 && wanted(analysis.StreamsSurviveProxies) {
 		run.Play(play.Of("x", journal.DoHear).Lasting(min(quietFor, p.sc.Budget/2)))
 	}
 	if wanted(analysis.IdleIsQuiet) {

@@ -35,6 +35,9 @@ func (p *prober) meet(ctx context.Context) error {
 	var others []*survey.Entry
 	err = p.measure(ctx, analysis.ServerAnswers, func(a *attempt) error {
 		a.lookAround(hello.Get("capabilities.tools").Exists())
+		if p.Set.Gateway() != nil {
+			return a.keepOurTools()
+		}
 		others = a.listOthers(hello.Get("capabilities"))
 		return nil
 	})

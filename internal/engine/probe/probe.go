@@ -146,7 +146,7 @@ type prober struct {
 
 // Judging is the setup of the judge of a set's probes.
 func Judging(set *upstream.Set) analysis.Setup {
-	return set.Scenario.Judging(scenario.Chaos, analysis.Setup{Probes: true, Replay: set.Scenario.Verb == "replay",
+	return set.Scenario.Judging(scenario.Chaos, analysis.Setup{Probes: true, Front: set.Gateway() != nil, Replay: set.Scenario.Verb == "replay",
 		Upstreams: []analysis.Upstream{{Stdio: set.Servers[0].Stdio()}}, Users: set.Users()})
 }
 
@@ -155,6 +155,9 @@ func newProber(opts Options) (*prober, error) {
 	sc := opts.Set.Scenario
 	p := &prober{Options: opts, Stage: s, sc: sc, began: time.Now(),
 		player: &play.Player{Stage: s, Record: opts.Record, Timeout: sc.Timeout, Startup: opts.Set.Startup()}}
+	if behind := opts.Set.Gateway(); behind != nil {
+		p.player.Upset = behind.Upset
+	}
 	p.explorer = &explore.Explorer{Player: p.player, Setup: Judging(opts.Set), Restartable: p.ours() == nil, Began: opts.Began}
 	return p, err
 }
@@ -195,6 +198,7 @@ func Run(ctx context.Context, opts Options) (Met, error) {
 	p.search(ctx, p.secondSearch())
 	awaitHolds()
 	awaitBackends()
+	p.searchUnderFaults(ctx)
 	p.destroy(ctx)
 	p.account()
 	p.noteReach()

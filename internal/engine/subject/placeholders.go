@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
@@ -14,24 +13,43 @@ import (
 	"github.com/mcpquake/mcpquake/targets/issuer"
 )
 
-// placeholders writes the files that the subject is handed, and returns what fills a text in.
-func placeholders(servers *upstream.Set, behind []driver.Server, port int) (fill func(string) string, err error) {
-	audit := servers.Scenario.Audit
-	parts := map[string]map[string]string{}
+// Filler fills in the placeholders of a subject's command, template and setup.
+type Filler struct {
+	servers *upstream.Set
+	// parts has the values of each server's, by its name.
+	parts map[string]map[string]string
+}
+
+// NewFiller writes the launchers that the subject is handed. behind are the taps.
+func NewFiller(servers *upstream.Set, behind []driver.Server) (_ *Filler, err error) {
+	f := &Filler{servers, map[string]map[string]string{}}
 	for i, u := range servers.Servers {
-		if parts[u.Spec.Name], err = partsOf(servers, u, behind[i]); err != nil {
+		if f.parts[u.Spec.Name], err = partsOf(servers, u, behind[i]); err != nil {
 			return nil, err
 		}
 	}
-	config := filepath.Join(servers.Keeper.Dir(), "config-"+audit.TemplateName)
-	own := strings.NewReplacer(upstream.PortPlaceholder, strconv.Itoa(port), "{config}", config)
-	fill = func(s string) string {
-		return audit.Fill(own.Replace(s), func(part, server string) string { return parts[server][part] })
+	return f, nil
+}
+
+// For fills a text in for the copy of the subject that has that port.
+func (f *Filler) For(port string) func(string) string {
+	own := strings.NewReplacer(upstream.PortPlaceholder, port, "{config}", f.config(port))
+	return func(s string) string {
+		return f.servers.Scenario.Audit.Fill(own.Replace(s), func(part, server string) string { return f.parts[server][part] })
 	}
-	if audit.Template != "" {
-		err = os.WriteFile(config, []byte(fill(audit.Template)), 0o600)
+}
+
+func (f *Filler) config(port string) string {
+	return filepath.Join(f.servers.Keeper.Dir(), "config-"+port+"-"+f.servers.Scenario.Audit.TemplateName)
+}
+
+// WriteConfig writes that copy's template, if there is one.
+func (f *Filler) WriteConfig(port string) error {
+	template := f.servers.Scenario.Audit.Template
+	if template == "" {
+		return nil
 	}
-	return fill, err
+	return os.WriteFile(f.config(port), []byte(f.For(port)(template)), 0o600)
 }
 
 // partsOf returns the values of one server's placeholders. behind is its tap.

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -45,10 +46,14 @@ func Start(ctx context.Context, servers *upstream.Set, behind []driver.Server, r
 	if err != nil {
 		return nil, err
 	}
-	fill, err := placeholders(servers, behind, port)
+	filler, err := NewFiller(servers, behind)
+	if err == nil {
+		err = filler.WriteConfig(strconv.Itoa(port))
+	}
 	if err != nil {
 		return nil, err
 	}
+	fill := filler.For(strconv.Itoa(port))
 	described := audit.Subject
 	upstream.Fill(&described, fill)
 	s := &Subject{servers: servers, Front: upstream.ForDriver(described), record: record}

@@ -51,6 +51,11 @@ func (r *Replica) tell(onStart func(pid int)) {
 // start returns once a new process answers.
 func (r *Replica) start(ctx context.Context) error {
 	set := r.server.set
+	if set.Gateway() != nil {
+		if err := set.Gateway().Configure(r.Address.Port()); err != nil {
+			return err
+		}
+	}
 	process, err := set.Keeper.Start(r.command)
 	if err != nil {
 		return fmt.Errorf("cannot start the server: %w", err)
@@ -63,7 +68,10 @@ func (r *Replica) start(ctx context.Context) error {
 		r.onStart(process.PID())
 	}
 	r.mu.Unlock()
-	return set.AwaitListening(ctx, r.server.Title, r.Address, r.server.Spec.HTTP2, process)
+	if err := set.AwaitListening(ctx, r.server.Title, r.Address, r.server.Spec.HTTP2, process); err != nil || set.Gateway() == nil {
+		return err
+	}
+	return set.Gateway().SetUp(ctx, r.Address.Port())
 }
 
 func (r *Replica) restart(ctx context.Context) error {

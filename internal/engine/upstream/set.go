@@ -25,6 +25,8 @@ type Options struct {
 	// Folder, if set, gets the end of each process's stderr, in a file named after Arms.
 	Folder *results.Folder
 	Arms   string
+	// Gateway is set if the one server is the front of a gateway.
+	Gateway Gateway
 	// Cookie has the built-in server set one, as a load balancer would.
 	Cookie bool
 }

@@ -83,7 +83,7 @@ func (e example) checkLive(t *testing.T, seed int) string {
 		}
 	}()
 	var result results.Result
-	if err := json.Unmarshal(stdout, &result); err != nil || len(result.Arms) != 1 {
+	if err := json.Unmarshal(stdout, &result); err != nil || len(result.Arms) == 0 {
 		t.Fatalf("exit %d, with no result: %v", code, err)
 	}
 	if code != result.Verdict.ExitCode() {

@@ -23,7 +23,7 @@ func auditHub(t *testing.T, flags []string, arguments ...string) (*results.Resul
 		}
 	})
 	var result results.Result
-	if err := json.Unmarshal(stdout, &result); err != nil || len(result.Arms) != 1 {
+	if err := json.Unmarshal(stdout, &result); err != nil || len(result.Arms) == 0 {
 		t.Fatalf("no result: %v", err)
 	}
 	if strings.Contains(string(stdout), "the-token-of") {
@@ -68,5 +68,13 @@ func TestAGatewayThatIsSetUpByAnAPIAndGetsItsOwnTokens(t *testing.T) {
 		if check := checks[name]; check.Verdict != results.Pass || !strings.Contains(check.Summary, words) {
 			t.Errorf("%s is %s, %q", name, check.Verdict, check.Summary)
 		}
+	}
+}
+
+func TestAFrontIsProbedAsAServer(t *testing.T) {
+	t.Parallel()
+	result, checks := auditHub(t, strings.Fields("--only second-client-works --only messages-match-schema --timeout 30s"), "--late", "500", "{upstream_url}")
+	if result.Arms[0].Name != results.ProbesArm || len(checks) != 2 || checks["second-client-works"].Verdict != results.Pass {
+		t.Errorf("got %+v", result.Arms)
 	}
 }

@@ -17,7 +17,7 @@ import (
 // It returns the scenario that holds from then on.
 func probeUnhindered(ctx context.Context, sc *scenario.Scenario, opts run.Options, result *results.Result) (*scenario.Scenario, probe.Met, error) {
 	began := time.Now()
-	met, err := probeServer(ctx, sc, opts, result, probe.Run)
+	met, err := probeServer(ctx, sc, nil, opts, result, probe.Run)
 	_, backends := upstream.WithBackends(ctx)
 	why, hindered := errors.AsType[probe.Hindrance](err)
 	// A silent server that has not touched the proxy is not worth a second wait.
@@ -37,7 +37,7 @@ func probeUnhindered(ctx context.Context, sc *scenario.Scenario, opts run.Option
 	if opts.Folder != nil {
 		opts.Folder.DiscardJournal(results.ProbesArm)
 	}
-	met, err = probeServer(ctx, &plain, opts, result, probe.Run)
+	met, err = probeServer(ctx, &plain, nil, opts, result, probe.Run)
 	result.Notes = append(result.Notes, "mcpquake stood aside, since "+plain.StoodAside+". Nothing was replayed, and no backend was failed.")
 	return &plain, met, err
 }

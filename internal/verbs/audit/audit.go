@@ -22,10 +22,10 @@ import (
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
-// Run audits what the scenario names. A gateway's audit is a run like any other.
+// Run audits what the scenario names.
 func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
 	if !sc.ServerAudit {
-		return run.Run(ctx, sc, opts)
+		return auditGateway(ctx, sc, opts)
 	}
 	result := load.NewResult(sc)
 	ctx, _ = upstream.WithBackends(ctx)
@@ -53,10 +53,16 @@ func Run(ctx context.Context, sc *scenario.Scenario, opts run.Options) (*results
 
 // Replay plays a finding's steps. Whatever it finds fails the run, as it is that which was asked for.
 func Replay(ctx context.Context, file *explore.File, sc *scenario.Scenario, opts run.Options) (*results.Result, error) {
-	sc.ServerAudit, sc.Strict = true, true
+	sc.ServerAudit, sc.Strict = sc.Audit == nil, true
 	sc.Only = slices.Compact([]string{file.Check, string(analysis.ServerStaysUp)})
 	result := load.NewResult(sc)
-	_, err := probeServer(ctx, sc, opts, result, func(ctx context.Context, opts probe.Options) (probe.Met, error) { return probe.Replay(ctx, opts, file) })
+	play := func(ctx context.Context, opts probe.Options) (probe.Met, error) { return probe.Replay(ctx, opts, file) }
+	var err error
+	if sc.ServerAudit {
+		_, err = probeServer(ctx, sc, nil, opts, result, play)
+	} else {
+		err = probeFront(ctx, sc, opts, result, play)
+	}
 	if len(result.Arms) == 0 {
 		return nil, err
 	}
@@ -68,9 +74,9 @@ func Replay(ctx context.Context, file *explore.File, sc *scenario.Scenario, opts
 // prober makes the probes of one server.
 type prober func(context.Context, probe.Options) (probe.Met, error)
 
-// probeServer adds the probes' arm to the result, unless the server cannot be met.
-func probeServer(ctx context.Context, sc *scenario.Scenario, opts run.Options, result *results.Result, play prober) (met probe.Met, err error) {
-	set, err := upstream.Open(ctx, sc, upstream.Options{Folder: opts.Folder, Arms: results.ProbesArm})
+// probeServer adds the probes' arm to the result, unless the server cannot be met. behind is nil unless that is a gateway.
+func probeServer(ctx context.Context, sc *scenario.Scenario, behind upstream.Gateway, opts run.Options, result *results.Result, play prober) (met probe.Met, err error) {
+	set, err := upstream.Open(ctx, sc, upstream.Options{Folder: opts.Folder, Arms: results.ProbesArm, Gateway: behind})
 	if err != nil {
 		return met, err
 	}

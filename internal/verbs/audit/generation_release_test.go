@@ -34,7 +34,7 @@ func TestGenerationAloneFindsFourInFiveOfTheFlaws(t *testing.T) {
 				}
 				sc := scenarioOf(t, "audit", append([]string{"--seed", "1", "--only", check, "--budget", "150s", "--timeout", "8s"}, flags...), command...)
 				result := load.NewResult(sc)
-				_, err := probeServer(t.Context(), sc, run.Options{}, result, func(ctx context.Context, opts probe.Options) (probe.Met, error) {
+				_, err := probeServer(t.Context(), sc, nil, run.Options{}, result, func(ctx context.Context, opts probe.Options) (probe.Met, error) {
 					opts.NoScenes = true
 					return probe.Run(ctx, opts)
 				})
