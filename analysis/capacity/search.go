@@ -187,7 +187,8 @@ func (s *Search) propose(left time.Duration) (Trial, bool) {
 	narrow := low >= MostPerS || high > 0 && (high <= low*precision || s.Agents && high <= low+1)
 	once := s.count(func(o outcome) bool { return !o.Held && o.rate() >= high/precision && o.rate() <= high*precision }) == 1
 	// One break that the server kept up with may be a hiccup of the machine.
-	doubted := once && !s.overran(breaks) && !breaks.refused()
+	queued := s.Agents && !breaks.Unsettled && seconds(breaks.JourneyMS/1000) > 3*s.Latency
+	doubted := once && !s.overran(breaks) && !breaks.refused() && !queued
 	guess := math.Sqrt(low * high)
 	if between(0.97 * ceiling) {
 		guess = 0.97 * ceiling

@@ -84,7 +84,8 @@ func (g gauge) follow(f finding, soaked leak.Growth, apart []results.Apart) find
 		seen := (soaked.Rate+soaked.Reach)*soaked.Span+noise >= p.Rate*p.SoakedPerS*soaked.Span/3
 		words := fmt.Sprintf("each %s leaves %s", p.noun(), g.amount(p.Rate))
 		switch {
-		case p.Shape == leak.TooFew:
+		// A leak of something else ends a part early.
+		case p.Shape == leak.TooFew, p.Shape == leak.Unsure && p.left.Shape() == leak.Leaks:
 			measured = false
 		case p.Shape == leak.Level || !seen || p.ledTo(parts):
 			warmUp += p.Net
@@ -110,7 +111,7 @@ func (g gauge) follow(f finding, soaked leak.Growth, apart []results.Apart) find
 		f.words += "; no part of the load does that alone"
 	case f.verdict == results.Fail:
 	case doubtful != nil:
-		f.verdict, f.words = results.Inconclusive, f.figures+", and "+strings.Join(doubtful, "; ")+"; raise --follow-up to tell that from warm-up"
+		f.verdict, f.words = results.Inconclusive, f.figures+", and "+strings.Join(doubtful, "; ")+"; raise --duration and --follow-up to tell that from warm-up"
 	case soaked.Shape == leak.Unsure && measured && soaked.Span <= warmingUp && soaked.Added() <= 1.5*warmUp+noise:
 		f.verdict, f.words = results.Pass, f.figures+", which was warm-up: it levelled off under each part of the load, run on alone"
 	}

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -20,7 +21,7 @@ type Meter struct {
 func (m *Meter) Sample(at time.Duration, usage targets.Usage, lifetime int) results.Sample {
 	s := results.Sample{AtMS: Millis(at), Lifetime: lifetime, RSSBytes: usage.RSS, Descriptors: usage.Descriptors, Threads: usage.Threads, Children: usage.Children}
 	if m.cpu > 0 && m.life == lifetime && at > m.at && usage.CPU >= m.cpu {
-		s.Cores = new(float64(usage.CPU-m.cpu) / float64(at-m.at))
+		s.Cores = new(math.Round(1000*float64(usage.CPU-m.cpu)/float64(at-m.at)) / 1000)
 	}
 	*m = Meter{at, usage.CPU, lifetime}
 	return s
