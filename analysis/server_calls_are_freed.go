@@ -18,10 +18,19 @@ var callsAreFreedCheck = ofServer(definition{
 	harm: "The process grows with every call, until it is killed or runs out of descriptors.",
 	fix:  "Bound the caches and logs that the tool adds to, and close its files, connections and children on every path.",
 }, func(k *trail) results.Check {
-	return k.eachTool(func(t toolSteps) (worst results.Check) {
+	// What grows with time is no tool's fault, and leaves none of them cleared.
+	var withTime results.Check
+	byCalls := k.eachTool(func(t toolSteps) (worst results.Check) {
 		for _, m := range t.leftovers() {
 			verdict, words := m.Judge("call of " + t.title())
 			judged := results.Check{Verdict: verdict, Summary: words}
+			if m.WithTime() {
+				judged.Fix = "Look for a timer or a background task that keeps what it makes. A soak shows it over a longer time."
+				if withTime.Verdict != results.Fail {
+					withTime = judged
+				}
+				continue
+			}
 			switch verdict {
 			case "":
 				continue
@@ -45,6 +54,10 @@ var callsAreFreedCheck = ofServer(definition{
 		}
 		return worst
 	}, func(tools string) string { return "no steady growth with the calls of " + tools })
+	if withTime.Verdict != "" && byCalls.Tools == nil {
+		return withTime
+	}
+	return byCalls
 })
 
 // callsKept is one measurement of a tool, with its last reading.

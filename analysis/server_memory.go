@@ -30,7 +30,9 @@ var sessionsAreFreedCheck = ofServer(definition{
 		events := k.all(kind.step)
 		left := leak.Kept(heldIn(events))
 		if verdict, words := left.Judge(kind.noun); verdict != "" {
-			said[verdict] = append(said[verdict], words)
+			if !slices.Contains(said[verdict], words) {
+				said[verdict] = append(said[verdict], words)
+			}
 			evidence = append(evidence, sentTimes(events[len(events)-1]), "got   "+left.Evidence())
 		}
 	}
@@ -58,7 +60,7 @@ var sessionsAreFreedCheck = ofServer(definition{
 // heldIn is the readings of one measurement.
 func heldIn(events []journal.Event) (readings []leak.Held) {
 	for _, e := range events {
-		readings = append(readings, leak.Held{N: e.N, Bytes: e.Probe.Bytes, Descriptors: e.Probe.Descriptors, Children: e.Probe.Children})
+		readings = append(readings, leak.Held{AtMS: e.At.Milliseconds(), N: e.N, Bytes: e.Probe.Bytes, Descriptors: e.Probe.Descriptors, Children: e.Probe.Children})
 	}
 	return readings
 }

@@ -32,12 +32,14 @@ type Apart struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Held is what a server's processes hold once something has been done N times. At rest, N is in milliseconds.
+// Held is what a server's processes hold once something has been done N times.
 type Held struct {
 	N           int64 `json:"n"`
 	Bytes       int64 `json:"rss_bytes"`
 	Descriptors int64 `json:"descriptors"`
 	Children    int64 `json:"children"`
+	// AtMS is on any one clock.
+	AtMS int64 `json:"at_ms"`
 }
 
 // apartFigures show what each part added to the server's memory, and to its descriptors if any added many.

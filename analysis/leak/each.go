@@ -37,9 +37,14 @@ const (
 
 // Kept judges readings in the order in which they were taken, from before the first was made.
 // Of two with the same N the later counts, since sockets take a moment to close.
+// If the last three have the same N and are some time apart, they are a control in which nothing was done.
 func Kept(readings []Held) (l Leftover) {
 	if len(readings) == 0 {
 		return l
+	}
+	var idle []Held
+	if n := len(readings); n > 3 && readings[n-3].N == readings[n-1].N && readings[n-1].AtMS-readings[n-3].AtMS >= 1000 {
+		readings, idle = readings[:n-2], readings[n-3:]
 	}
 	l.first, l.last = readings[0], readings[len(readings)-1]
 	l.N = l.last.N - l.first.N
@@ -51,7 +56,49 @@ func Kept(readings []Held) (l Leftover) {
 	if len(readings) > 2*fewestBlocks && l.first.Bytes > 0 {
 		l.Bytes = bytesKept(readings)
 	}
+	if idle != nil {
+		busyMS := readings[slices.IndexFunc(readings, func(h Held) bool { return h.N == l.last.N })].AtMS - l.first.AtMS
+		l.Bytes.control(idle, busyMS, megabyte/4, func(h Held) int64 { return h.Bytes })
+		l.Descriptors.control(idle, busyMS, 1, func(h Held) int64 { return h.Descriptors })
+		l.Children.control(idle, busyMS, 1, func(h Held) int64 { return h.Children })
+	}
 	return l
+}
+
+// control sets Idle if both halves of the idle time added at least so much, at a third of the busy pace or more.
+func (g *Growth) control(idle []Held, busyMS int64, least float64, of func(Held) int64) {
+	if g.Shape < Unsure {
+		return
+	}
+	busy := g.Rate * g.Life / float64(max(busyMS, 1))
+	for i, h := range idle[1:] {
+		if added := float64(of(h) - of(idle[i])); added < max(least, busy*float64(h.AtMS-idle[i].AtMS)/3) {
+			return
+		}
+	}
+	g.Idle = 1000 * float64(of(idle[2])-of(idle[0])) / float64(idle[2].AtMS-idle[0].AtMS)
+}
+
+// WithTime is true if the server grows whether or not anything is done, so that what was done is not to blame.
+func (l Leftover) WithTime() bool {
+	all := []Growth{l.Bytes, l.Descriptors, l.Children}
+	return slices.ContainsFunc(all, func(g Growth) bool { return g.Idle > 0 }) &&
+		!slices.ContainsFunc(all, func(g Growth) bool { return g.Shape == Leaks && g.Idle == 0 })
+}
+
+func (l Leftover) judgeTime() (results.Verdict, string) {
+	added := Size(l.Bytes.Idle)
+	switch {
+	case l.Descriptors.Idle > 0:
+		added = Share(l.Descriptors.Idle, "descriptor")
+	case l.Children.Idle > 0:
+		added = Share(l.Children.Idle, "child process")
+	}
+	words := "it grows with time: left alone, it adds " + added + " a second"
+	if l.Shape() == Leaks {
+		return results.Fail, words
+	}
+	return results.Skipped, words
 }
 
 func forEach(readings []Held, of func(Held) int64) Growth {
@@ -122,6 +169,9 @@ func (l Leftover) Settled() bool {
 // Judge words the finding for a noun such as "deleted session". The verdict is Skipped where more
 // would have to be made to tell, and "" where next to none were.
 func (l Leftover) Judge(noun string) (results.Verdict, string) {
+	if l.WithTime() {
+		return l.judgeTime()
+	}
 	var left []string
 	if l.Descriptors.Shape == Leaks {
 		left = append(left, Share(l.Descriptors.Rate, "descriptor")+" open")

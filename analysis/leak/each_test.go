@@ -86,3 +86,19 @@ func TestSocketsThatCloseInTheEndAreNoLeak(t *testing.T) {
 		t.Errorf("once they have closed: shape %d", got)
 	}
 }
+
+func TestWhatGrowsWithTimeIsNotPutDownToCalls(t *testing.T) {
+	// A call takes 10 ms, and leaves a descriptor or meets a timer that opens 100 a second.
+	for idle, want := range map[int64]string{0: "each call leaves a descriptor open", 100: "it grows with time: left alone, it adds 100 descriptors a second"} {
+		var readings []Held
+		for n := int64(0); n <= 300; n += 10 {
+			readings = append(readings, Held{N: n, AtMS: 10 * n, Bytes: 50e6, Descriptors: 9 + n})
+		}
+		for second := range int64(3) {
+			readings = append(readings, Held{N: 300, AtMS: 3000 + 1000*second, Bytes: 50e6, Descriptors: 309 + idle*second})
+		}
+		if verdict, words := Kept(readings).Judge("call"); verdict != results.Fail || words != want {
+			t.Errorf("%s: %s", verdict, words)
+		}
+	}
+}

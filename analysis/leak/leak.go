@@ -45,6 +45,8 @@ type Growth struct {
 	Start, Level float64
 	// Rising is true of growth that is sure and is not dying away, however small.
 	Rising bool
+	// Idle is the rate a second at which it went on growing once nothing more was done, if that explains the growth.
+	Idle float64
 	// Net is the most by which a lifetime's last reading exceeds its first.
 	Net float64
 

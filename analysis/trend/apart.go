@@ -78,12 +78,17 @@ func (g gauge) follow(f finding, soaked leak.Growth, apart []results.Apart) find
 	noise, _ := g.Tolerance(soaked)
 	var guilty, doubtful []string
 	var warmUp float64
-	measured := len(parts) > 0
+	measured, idly := len(parts) > 0, g.atRest(rest)
 	for _, p := range parts {
 		// What is held for a while piles up at full speed, and did not at the soak's pace.
 		seen := (soaked.Rate+soaked.Reach)*soaked.Span+noise >= p.Rate*p.SoakedPerS*soaked.Span/3
 		words := fmt.Sprintf("each %s leaves %s", p.noun(), g.amount(p.Rate))
 		switch {
+		case p.Idle > 0:
+			idly = g.idling(p.Idle)
+			if p.Shape == leak.Leaks && soaked.Shape != leak.Level {
+				f.verdict = results.Fail
+			}
 		// A leak of something else ends a part early.
 		case p.Shape == leak.TooFew, p.Shape == leak.Unsure && p.left.Shape() == leak.Leaks:
 			measured = false
@@ -98,7 +103,6 @@ func (g gauge) follow(f finding, soaked leak.Growth, apart []results.Apart) find
 			doubtful = append(doubtful, fmt.Sprintf("%s so far, after %s", words, text.Number(p.left.N)))
 		}
 	}
-	idly := g.atRest(rest)
 	switch {
 	case guilty != nil:
 		f.verdict, f.words = results.Fail, strings.Join(guilty, "; ")+"; in the soak, "+f.figures
@@ -135,5 +139,9 @@ func (g gauge) atRest(readings []results.Held) string {
 	if float64(min(g.held(middle)-g.held(first), g.held(last)-g.held(middle))) < max(noise/12, 2) {
 		return ""
 	}
-	return fmt.Sprintf("with no call at all, it adds %s a second", g.amount(1000*float64(g.held(last)-g.held(first))/float64(last.N-first.N)))
+	return g.idling(1000 * float64(g.held(last)-g.held(first)) / float64(last.AtMS-first.AtMS))
+}
+
+func (g gauge) idling(perS float64) string {
+	return "with no call at all, it adds " + g.amount(perS) + " a second"
 }

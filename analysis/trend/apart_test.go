@@ -26,7 +26,7 @@ func TestPartsRunApartTellALeakFromWarmUp(t *testing.T) {
 	later := alone("get", 30_000, func(n float64) float64 { return n / 150 })
 	later.Agents = 2000
 	resting := func(each int64) results.Apart {
-		return results.Apart{Part: results.PartRest, Readings: []results.Held{{N: 2000, Bytes: 90e6}, {N: 4000, Bytes: 90e6 + 2*each}, {N: 6000, Bytes: 90e6 + 4*each}}}
+		return results.Apart{Part: results.PartRest, Readings: []results.Held{{AtMS: 2000, Bytes: 90e6}, {AtMS: 4000, Bytes: 90e6 + 2*each}, {AtMS: 6000, Bytes: 90e6 + 4*each}}}
 	}
 	type parts = []results.Apart
 	for name, c := range map[string]struct {

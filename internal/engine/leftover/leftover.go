@@ -18,7 +18,9 @@ const (
 	mostBytes = 768 << 20
 	// closeWithin is longer than the 5 s for which Node keeps an idle connection.
 	closeWithin = 6 * time.Second
-	rereadAfter = 50 * time.Millisecond
+	// An idle spell must outlast a timer of a second.
+	shortestSpell, longestSpell = 1100 * time.Millisecond, 3 * time.Second
+	rereadAfter                 = 50 * time.Millisecond
 )
 
 // Batch does the thing up to n times, and says how often it did. Once it returns false, it is not asked again.
@@ -68,8 +70,10 @@ func (m Measurement) Take(ctx context.Context) (readings []leak.Held) {
 	if m.Enough == nil {
 		m.Enough = leak.Leftover.Settled
 	}
+	began := time.Now()
 	now, ok := m.read(0)
 	keep := func() {
+		now.AtMS = time.Since(began).Milliseconds()
 		readings = append(readings, now)
 		if m.Record != nil {
 			m.Record(now)
@@ -79,7 +83,7 @@ func (m Measurement) Take(ctx context.Context) (readings []leak.Held) {
 	if readable {
 		keep()
 	}
-	for began := time.Now(); ok && ctx.Err() == nil && m.goesOn(readings, time.Since(began)); {
+	for ok && ctx.Err() == nil && m.goesOn(readings, time.Since(began)) {
 		// Readings thin out as the count grows, so a large leak is seen early and a small one costs few.
 		n := max(AtOnce, now.N/32, min(now.N/4, m.Least))
 		if m.Most > 0 {
@@ -99,7 +103,24 @@ func (m Measurement) Take(ctx context.Context) (readings []leak.Held) {
 	if !readable {
 		return readings
 	}
-	if now, readable = m.afterClosing(ctx, readings[0], now.N); readable {
+	// The control: what grows as fast with nothing done is no fault of what was.
+	spell := min(max(time.Since(began)/6, shortestSpell), longestSpell)
+	if now, readable = m.afterClosing(ctx, readings[0], now.N); !readable {
+		return readings
+	}
+	keep()
+	if shape := leak.Kept(readings).Shape(); shape < leak.Unsure || shape == leak.Unsure && m.Longer == 0 {
+		return readings
+	}
+	for range 2 {
+		select {
+		case <-time.After(spell):
+		case <-ctx.Done():
+			return readings
+		}
+		if now, readable = m.read(now.N); !readable {
+			break
+		}
 		keep()
 	}
 	return readings

@@ -3,6 +3,7 @@ package leftover
 import (
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/mcpquake/mcpquake/analysis/leak"
@@ -19,7 +20,8 @@ func server(each, last int64) Measurement {
 
 func TestAMeasurementEndsOnceItCanTell(t *testing.T) {
 	for each, want := range map[int64]leak.Shape{0: leak.Level, 12_000: leak.Leaks, 1 << 20: leak.Leaks, 8 << 20: leak.Leaks} {
-		kept := leak.Kept(server(each, 1e6).Take(t.Context()))
+		var kept leak.Leftover
+		synctest.Test(t, func(t *testing.T) { kept = leak.Kept(server(each, 1e6).Take(t.Context())) })
 		if kept.Shape() != want || kept.N > 20_000 || kept.N*each > mostBytes+AtOnce*each {
 			t.Errorf("%d bytes each: shape %d after %d calls", each, kept.Shape(), kept.N)
 		}
@@ -35,4 +37,18 @@ func TestAMeasurementKeepsToItsBounds(t *testing.T) {
 	if n := leak.Kept(server(0, 101).Take(t.Context())).N; n != 101 {
 		t.Errorf("counted %d, of which 101 succeeded", n)
 	}
+}
+
+func TestATimerIsToldFromTheCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		m := Measurement{For: time.Hour,
+			Do: Each(func(int) bool { time.Sleep(10 * time.Millisecond); return true }),
+			Read: func() (targets.Usage, error) {
+				return targets.Usage{RSS: 60e6 + 5000*time.Since(began).Milliseconds()}, nil
+			}}
+		if _, words := leak.Kept(m.Take(t.Context())).Judge("call"); words != "it grows with time: left alone, it adds 5.0 MB a second" {
+			t.Error(words)
+		}
+	})
 }

@@ -61,6 +61,10 @@ func follow(ctx context.Context, sc *scenario.Scenario, arm results.Arm, display
 		if err != nil {
 			return done, err
 		}
+		if leak.Kept(part.Readings).WithTime() {
+			// Every other part would show the same.
+			break
+		}
 	}
 	return append(done, f.others()...), nil
 }
@@ -269,7 +273,7 @@ func rest(ctx context.Context, read func() (targets.Usage, error)) (readings []r
 		if err != nil {
 			return nil
 		}
-		readings = append(readings, results.Held{N: time.Since(began).Milliseconds(), Bytes: u.RSS, Descriptors: u.Descriptors, Children: u.Children})
+		readings = append(readings, results.Held{AtMS: time.Since(began).Milliseconds(), Bytes: u.RSS, Descriptors: u.Descriptors, Children: u.Children})
 	}
 	return readings
 }
