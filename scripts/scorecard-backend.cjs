@@ -19,7 +19,7 @@ const replies = [
   [/^api\.github/, { total_count: 0, incomplete_results: false, items: [] }],
   [/^api\.search\.brave/, { type: "search", web: { type: "search", results: [{ url: "https://tides.example", title: "Tides", description: "Tides" }] } }],
   [/^gitlab|^api\.supabase\.com\/v1\/(organizations|projects)$/, []],
-  [/^supabase/, { schema: "type Query { tides: String }", data: {} }],
+  [/^supabase/, { data: { schema: "type Query { tides: String }" } }],
   [/./, { tide: "high" }],
 ];
 

@@ -289,6 +289,17 @@ func TestFaultsSendNothingOn(t *testing.T) {
 	want(t, trap.Lift(), 0)
 }
 
+func TestAClientThatKeepsNoTunnelIsKnown(t *testing.T) {
+	for _, header := range []string{"keep-alive", "close"} {
+		w := newWorld(t, replay, echoPath)
+		w.client.Transport.(*http.Transport).ProxyConnectHeader = http.Header{"Proxy-Connection": {header}}
+		sightings := make(chan Sighting, 1)
+		w.Watch(func(s Sighting) { sightings <- s })
+		w.ask("GET", api, "")
+		want(t, (<-sightings).Adapted, header == "close")
+	}
+}
+
 func TestItServesOnlyWhoHasThePassword(t *testing.T) {
 	w := newWorld(t, replay, echoPath)
 	stranger := must(url.Parse(w.variable("HTTPS_PROXY")))

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -42,7 +43,7 @@ func (p *Proxy) connect(w http.ResponseWriter, r *http.Request, l *link) {
 	}
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
 	reader := bufio.NewReader(io.MultiReader(bytes.NewReader(slices.Clone(early)), l.Conn))
-	l.reader = reader
+	l.reader, l.disposable = reader, r.Close || strings.EqualFold(r.Header.Get("Proxy-Connection"), "close")
 	host := hostOf(r.Host)
 	if !isLocal(host) && p.turnsAway(l, host) {
 		return

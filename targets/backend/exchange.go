@@ -32,7 +32,8 @@ func (p *Proxy) exchange(w http.ResponseWriter, r *http.Request, l *link, origin
 		abort(l)
 	}
 	if q.grant == 0 {
-		p.report(Sighting{Host: host, Conn: l.number, Method: q.method, Route: p.memory.hash(q.method, r.URL.Path), Key: q.key, Writes: q.writes})
+		p.report(Sighting{Host: host, Conn: l.number, Method: q.method, Route: p.memory.hash(q.method, r.URL.Path), Key: q.key, Writes: q.writes,
+			Adapted: l.disposable || r.URL.Scheme == "https"})
 		if trap := p.trapFor(host, true); trap != nil && !trap.spring(w, r, l, q) {
 			return
 		}

@@ -18,12 +18,14 @@ type link struct {
 	proxy  *Proxy
 	number int64
 
-	// The next three are set before the link is handed to whoever reads it.
+	// The next four are set before the link is handed to whoever reads it.
 	reader io.Reader
 	// origin is where its requests go, or nil if each says so itself.
 	origin *url.URL
 	// named is true if a placeholder gave the origin.
 	named bool
+	// disposable is true if its client said, as it asked for a tunnel, that it keeps none.
+	disposable bool
 
 	// settled is closed at its first request to a backend, or at its end.
 	settled chan struct{}

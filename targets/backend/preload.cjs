@@ -15,7 +15,7 @@ const isLocal = (host) => /^(localhost|.*\.localhost|127\.[\d.]+|0\.0\.0\.0|\[?:
 /** @param {URL} proxy @param {string} host @param {number | string} port @param {Connected} done @returns {void} */
 function tunnel(proxy, host, port, done) {
   const path = `${net.isIPv6(host) ? `[${host}]` : host}:${port}`;
-  const headers = { host: path, "proxy-authorization": `Basic ${Buffer.from(`${proxy.username}:${proxy.password}`).toString("base64")}` };
+  const headers = { host: path, connection: "keep-alive", "proxy-authorization": `Basic ${Buffer.from(`${proxy.username}:${proxy.password}`).toString("base64")}` };
   const createConnection = () => net.connect({ host: proxy.hostname, port: Number(proxy.port), noDelay: true });
   http.request({ method: "CONNECT", path, headers, createConnection })
     .once("connect", (_, socket) => done(null, socket))

@@ -47,6 +47,8 @@ type Sighting struct {
 	Route, Key uint64
 	// Writes is true of a POST or a PATCH that is no GraphQL query.
 	Writes bool
+	// Adapted is true if the client uses an adapter for proxies, which may keep connections less than it would by itself.
+	Adapted bool
 	// Left is true of a second sighting, when the server gives up on a request that is held.
 	Left bool
 }

@@ -91,6 +91,8 @@ type watch struct {
 	routes, keys []uint64
 	requests     []journal.Asked
 	count        int
+	// adapted is true if a request came through an adapter for proxies.
+	adapted bool
 	// asked is closed at the first request, and left when the server first gives up on one.
 	asked, left chan struct{}
 }
@@ -116,7 +118,7 @@ func (s *scene) sight(seen backend.Sighting) {
 	if w == nil || w.host != "" && w.host != seen.Host {
 		return
 	}
-	w.host = seen.Host
+	w.host, w.adapted = seen.Host, w.adapted || seen.Adapted
 	w.count++
 	if w.count == 1 {
 		close(w.asked)

@@ -137,7 +137,11 @@ func (s *scene) callInTurn(p *pair) error {
 			return err
 		}
 	}
-	s.note(gentle, journal.InTurn, p.Tool, p.usual, s.seen(w, p.Tool, ""), inTurn)
+	// New connections may then be of our making.
+	s.watchFor("")
+	if !w.adapted {
+		s.note(gentle, journal.InTurn, p.Tool, p.usual, s.seen(w, p.Tool, ""), inTurn)
+	}
 	return nil
 }
 

@@ -69,7 +69,7 @@ func (p *prober) backendTools() (tools []behind.Tool, calls map[string]play.Step
 	case proxy == nil:
 		return nil, nil, cannot{why: "mcpquake does not stand behind the server"}
 	}
-	calls, err = map[string]play.Step{}, cannot{why: "no tool was seen to call a backend"}
+	calls, err = map[string]play.Step{}, cannot{why: "no call that worked was seen to go to a backend"}
 	var round []string
 	for _, entry := range p.survey.Working() {
 		reach := proxy.Reach(entry.Name)
