@@ -189,7 +189,7 @@ func (s *scene) trial(p *pair, set func() *backend.Trap, fault journal.Behind, l
 		return c.barred
 	case !hit:
 		return errors.New("a second call did not ask the backend, as if it had a cache")
-	case answer.OK() && behind.Count > 0 && !s.needs(p):
+	case answer.OK() && behind.Count > 0 && !s.needs(p, min(answer.Took, p.usual.Took)):
 		return fmt.Errorf("it does not wait for %s", p.host)
 	case answer.OK():
 		answer.Text = novel(s.Scrub(textOf(answer)), s.Scrub(textOf(p.usual)))
@@ -203,12 +203,13 @@ func (s *scene) trial(p *pair, set func() *backend.Trap, fault journal.Behind, l
 	return errSpoilt
 }
 
-// needs reports whether the tool waits for its backend, which it does not for telemetry.
-func (s *scene) needs(p *pair) bool {
+// needs reports whether the tool waits for its backend, which it does not for telemetry. It has ended as soon as quickest.
+func (s *scene) needs(p *pair, quickest time.Duration) bool {
 	trap := s.Proxy.Slow(p.host, HostsGiveUp)
 	c := s.start(p.Tool)
 	s.await(HostsGiveUp/2, trap.Sprung(), c.done)
-	s.await(promptly/4+p.usual.Took, c.done, nil)
+	// A longer wait could reach the server's own timeout.
+	s.await(min(promptly/4+quickest, promptly), c.done, nil)
 	waits := !isClosed(c.done)
 	trap.Lift()
 	s.await(HostsGiveUp/2, c.done, nil)
