@@ -69,6 +69,7 @@ func TestATimedArmIsJudgedByHowItsCallsFailed(t *testing.T) {
 func TestOnlyPlainWordsTellOfALimit(t *testing.T) {
 	for words, want := range map[string]journal.Failure{
 		"order 429 not found": journal.Declined, "database timed out": journal.Declined, "no such quotation": journal.Declined,
+		"SQLITE_BUSY": journal.Declined, "too many open files": journal.Declined, "Another render is in progress": journal.Throttled,
 		"Rate limit exceeded": journal.Throttled, "API error: 402 Payment Required": journal.Throttled, "failed with status code 429": journal.Throttled,
 	} {
 		if got := journal.Refusal(0, words); got != want {

@@ -13,7 +13,7 @@ const (
 	Unexplained Failure = iota
 	// Declined is the server's error, or a reply that its step does not expect.
 	Declined
-	// Throttled is a refusal for calling too often, or for having used up a quota.
+	// Throttled is a refusal for calling too often or too many at once, or for having used up a quota.
 	Throttled
 	// Denied is a refusal of the caller's credentials.
 	Denied
@@ -33,7 +33,8 @@ const (
 
 // A tool's error has no status, so only its words can tell of a limit. A number alone does not: it may be an order's.
 var limitWords = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)rate.?limit|too many requests|payment required|\bquota\b|\b(?:http|status|status code)\W{1,3}(?:402|429)\b`)
+	return regexp.MustCompile(`(?i)rate.?limit|too many (?:requests|concurrent)|server (?:is )?busy|(?:is|already) in progress|` +
+		`payment required|\bquota\b|\b(?:http|status|status code)\W{1,3}(?:402|429)\b`)
 })
 
 // Refusal is the Failure of a call that the server answered with that HTTP status, or 0, and error.
