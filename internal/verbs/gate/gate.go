@@ -55,6 +55,8 @@ type gate struct {
 	retried bool
 	// startTakes includes the warm-up.
 	startTakes time.Duration
+	// measuring is how long the latest round took once its builds had started.
+	measuring time.Duration
 }
 
 // Run compares the builds round after round, until the answer is certain or the budget is spent.
@@ -149,10 +151,10 @@ func (g *gate) trial(ctx context.Context, report func()) (ab.Outcome, error) {
 			return test.Finish(), err
 		}
 		round.Took = time.Since(began)
-		next := round.Took
-		if g.startTakes > g.budget/8 {
-			// The next round will start nothing.
-			next = min(next, g.span)
+		// Only the first round chooses the views, and a slow start is not repeated.
+		next := g.measuring
+		if g.startTakes <= g.budget/8 {
+			next += g.startTakes
 		}
 		if outcome, certain := test.Add(round); certain {
 			return outcome, nil
@@ -180,6 +182,8 @@ func (g *gate) round(ctx context.Context) (round ab.Round, err error) {
 			return round, err
 		}
 	}
+	started := time.Now()
+	defer func() { g.measuring = time.Since(started) }()
 	keep := func(pairs *[]ab.Pair, sum func(*side) *load.Slice) func([2]load.Slice) {
 		return func(pair [2]load.Slice) {
 			*pairs = append(*pairs, ab.Pair{g.stretch(pair[0]), g.stretch(pair[1])})
