@@ -22,6 +22,9 @@ const (
 	fewestDeadPairs = 2
 	// thinTail is the calls in a sample below which its p99 rests on a handful.
 	thinTail = 1000
+	// A p50 needs so many calls, unless they last so many milliseconds in all. A lone quick call on a busy machine
+	// takes a whole number of the scheduler's ticks, so a few such samples can agree far better than their noise.
+	fewestCalls, enoughMS = 4, 200
 	// farthest is how many times the rounds so far a forecast looks ahead.
 	farthest = 50
 )
@@ -40,6 +43,8 @@ type Rounds struct {
 	series map[key][]sample
 	// tail gathers rounds until they have calls enough for a p99.
 	tail Pair
+	// turns does that for each p50, by operation.
+	turns map[string][]Pair
 	// dead holds each pair's errors until a call of head's succeeds.
 	dead  []sample
 	alive bool
@@ -54,7 +59,7 @@ type key struct {
 // only when they are surely within it; the others, which are noisier, are held loosely.
 func NewRounds(margin float64, tight ...string) *Rounds {
 	series := map[key][]sample{{"", p50}: nil, {"", p99}: nil, {"", throughput}: nil, {"", errorShare}: nil}
-	return &Rounds{margin: margin, tight: append([]string{string(errorShare)}, tight...), series: series}
+	return &Rounds{margin: margin, tight: append([]string{string(errorShare)}, tight...), series: series, turns: map[string][]Pair{}}
 }
 
 // Add takes a round. It returns the outcome so far, and whether that is certain.
@@ -77,7 +82,7 @@ func (r *Rounds) Add(round Round) (Outcome, bool) {
 	if len(round.Shared) == 0 {
 		main = sum(round.Turns...)
 	}
-	keep("", p50, typicalMedian(round.Turns))
+	keep("", p50, r.median("", round.Turns))
 	keep("", throughput, main.read(throughput))
 	keep("", errorShare, errorsOf(all...))
 	if main[0].CPU > 0 && main[1].CPU > 0 {
@@ -101,11 +106,30 @@ func (r *Rounds) Add(round Round) (Outcome, bool) {
 		}
 	}
 	for name := range operations {
-		keep(name, p50, typicalMedian(only(name, round.Turns)))
+		keep(name, p50, r.median(name, only(name, round.Turns)))
 		keep(name, errorShare, errorsOf(only(name, all)...))
 	}
 	outcome := r.judge(false)
 	return outcome, outcome.Verdict() != results.Inconclusive
+}
+
+// median is a sample of p50, or has no calls while the turns are kept for the next round to add to.
+func (r *Rounds) median(operation string, turns []Pair) sample {
+	var calls int64
+	for _, pair := range turns {
+		if min(pair[0].ok(), pair[1].ok()) > 0 {
+			r.turns[operation] = append(r.turns[operation], pair)
+		}
+	}
+	for _, pair := range r.turns[operation] {
+		calls += min(pair[0].ok(), pair[1].ok())
+	}
+	s := typicalMedian(r.turns[operation])
+	if calls < fewestCalls && float64(calls)*max(s.value[0], s.value[1]) < enoughMS {
+		return sample{}
+	}
+	delete(r.turns, operation)
+	return s
 }
 
 // Finish is the last look, for when time has run out.
@@ -217,7 +241,7 @@ func (r *Rounds) trend(k key, ways int) trend {
 func (t trend) after(n int) estimate {
 	e := t.estimate
 	if n < t.fewest {
-		unit := "rounds with successful calls on both sides"
+		unit := "rounds with successful calls enough on both sides"
 		if e.metric == p99 {
 			unit = "samples of " + text.Count(hist.SamplesFor(99), "successful call") + " a side"
 		}

@@ -241,3 +241,20 @@ func TestDoubtSaysHowLongItNeeds(t *testing.T) {
 		t.Errorf("the time that was named settled %d of %d doubts", settled, doubts)
 	}
 }
+
+func TestLoneQuickCallsDoNotFailABuild(t *testing.T) {
+	for latency, want := range map[time.Duration]results.Verdict{10 * time.Millisecond: results.Inconclusive, time.Second: results.Fail} {
+		var pair Pair
+		for i := range pair {
+			pair[i].Latency = hdr.New(1e5, 1e10, 2)
+			_ = pair[i].Latency.RecordValue(int64(latency) << i)
+		}
+		r := NewRounds(0.05, "p50")
+		for range fewestRounds {
+			r.Add(Round{Turns: []Pair{pair}})
+		}
+		if got := r.Finish().Comparison.Metrics[0]; got.Verdict != want {
+			t.Errorf("one call of %s a round gave %+v", latency, got)
+		}
+	}
+}
