@@ -68,8 +68,8 @@ var (
 	}
 	// These take as long as the budget lets them.
 	lengthy = []scene{
-		{checks: checks(analysis.RecoversFromErrors), bench: recovery},
 		{checks: checks(analysis.CallsAreFreed), bench: leaks},
+		{checks: checks(analysis.RecoversFromErrors), bench: recovery},
 		{checks: checks(analysis.SessionsAreFreed), measure: churn},
 	}
 	last = []scene{

@@ -50,12 +50,16 @@ func leaks(b *bench) error {
 	}
 	// Large replies leave a heap with room in which the growth of others would hide.
 	slices.SortStableFunc(all, func(a, b *repetition) int { return cmp.Compare(len(a.First.Raw)>>16, len(b.First.Raw)>>16) })
-	inTurn(b, analysis.CallsAreFreed, all, b.until(0.12), func(r *repetition, until time.Time) {
+	kept := 0.0
+	if b.wants(analysis.RecoversFromErrors) {
+		kept = 0.1
+	}
+	inTurn(b, analysis.CallsAreFreed, all, b.untilLeaving(0.12, kept), func(r *repetition, until time.Time) {
 		r.suspicion = b.repeat(r, leftover.Measurement{For: max(time.Until(until), 100*time.Millisecond), Most: firstLook})
 	})
 	suspects := slices.DeleteFunc(all, func(r *repetition) bool { return r.suspicion == 0 })
 	slices.SortStableFunc(suspects, func(a, b *repetition) int { return cmp.Compare(b.suspicion, a.suspicion) })
-	soon, late := b.until(0.1), b.until(0.35)
+	soon, late := b.untilLeaving(0.08, kept), b.untilLeaving(0.3, kept)
 	for i, r := range suspects {
 		longer := time.Until(soon)
 		if r.suspicion >= grave {

@@ -259,7 +259,8 @@ func (s *Survey) Untried(e *Entry) string {
 		return e.Refusal.Error()
 	case e.Silent:
 		return "no answer: " + text.Line(e.Words, 160)
-	case e.Given, e.Tries > 0 && len(e.Optional()) == 0 && string(e.Args.JSON()) == "{}":
+	// Our arguments are not suspected where there were none, or where another machine may have failed and the error names none.
+	case e.Given, e.Tries > 0 && !e.search.Blames(e.Words) && (string(e.Args.JSON()) == "{}" || s.Gate.Reaches(e.Name)):
 		return "it answered: " + text.Line(e.Words, 200)
 	case e.stopped != nil:
 		return "it answered: " + text.Line(e.Words, 160) + "; and " + e.stopped.Error()

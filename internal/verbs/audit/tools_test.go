@@ -190,7 +190,7 @@ func TestEachBugIsPutOnItsOwnTool(t *testing.T) {
 		"sound": {perTool, "", map[string]string{}},
 		"together": {perTool, "huge wedges races", map[string]string{
 			"replies-fit": "report", "recovers-from-errors": "get_item", "writes-survive": "add_visit"}},
-		"measured": {"--only stays-responsive --only calls-are-freed --budget 20s", "blocks leaks", map[string]string{
+		"measured": {"--only stays-responsive --only calls-are-freed --budget 15s", "blocks leaks", map[string]string{
 			"stays-responsive": "report", "calls-are-freed": "get_item"}},
 	} {
 		t.Run(name, func(t *testing.T) {
