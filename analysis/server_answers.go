@@ -40,6 +40,8 @@ type serverAnswers struct {
 	base
 	// stopped is a probe after which the server answered no more.
 	stopped, untried *journal.Event
+	// unserved are calls that failed through no arguments of ours, and that are too few to show a rate.
+	unserved []journal.Event
 }
 
 func (k *serverAnswers) observe(e *journal.Event, _ *call) {
@@ -51,12 +53,33 @@ func (k *serverAnswers) observe(e *journal.Event, _ *call) {
 		k.stopped = cmp.Or(k.stopped, new(*e))
 	// A gateway may pass on the error of what is behind it, or want a list before a call. Its load shows if it fails needlessly.
 	case k.Front && e.Outcome != journal.OK && !unanswered(*e):
+	case e.Probe.Step == journal.Unserved:
+		k.unserved = append(k.unserved, *e)
 	default:
 		k.bookProbe(e)
 	}
 }
 
 func (k *serverAnswers) conclude() results.Check {
+	verdict := k.byBooks()
+	if len(k.unserved) == 0 {
+		return verdict
+	}
+	warning := results.Check{Verdict: results.Warn, Fix: "Call it by hand, and read the server's stderr. If it is only slow, raise --timeout."}
+	var said []string
+	for _, t := range byTool(k.unserved) {
+		how := " fails"
+		if t.steps[0].Outcome == journal.TimedOut {
+			how = " does not answer"
+		}
+		said, warning.Tools = append(said, t.title()+how), append(warning.Tools, t.name)
+		warning.Evidence = append(warning.Evidence, exchanges(t.steps[0])...)
+	}
+	warning.Summary = someOf(said) + ", through no argument that mcpquake made up"
+	return results.Worse(verdict, warning)
+}
+
+func (k *serverAnswers) byBooks() results.Check {
 	switch e := k.stopped; {
 	case e != nil && e.Outcome == journal.TimedOut && k.starved(e.At-e.Probe.Took, e.At):
 		return inconclusive(tooBusy, "it stopped answering")

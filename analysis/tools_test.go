@@ -58,6 +58,7 @@ func TestAFindingNamesTheGuiltyToolAndNoOther(t *testing.T) {
 		"pings are all slow":  {StaysResponsive, events{blocked, ofTool("a", journal.Unblocked, 0, took(280*time.Millisecond)), blocked}, results.Pass, ""},
 		"a small pool":        {StaysResponsive, events{prompt, queued, queued}, results.Warn, "keep a quick tool waiting"},
 		"queued once":         {StaysResponsive, events{prompt, queued}, results.Pass, ""},
+		"hangs":               {ServerAnswers, events{ofTool("b", journal.Called, 0, nil), ofTool("a", journal.Unserved, 0, hung)}, results.Warn, "a does not answer"},
 		"huge":                {RepliesFit, events{ofTool("b", journal.Profiled, 100_000, nil), ofTool("a", journal.Profiled, 400_000, nil)}, results.Warn, "100,000 tokens"},
 		"fits":                {RepliesFit, events{ofTool("a", journal.Profiled, 100_000, nil)}, results.Pass, ""},
 		"wedges":              {RecoversFromErrors, events{ofTool("b", journal.Provoked, 99, nil), wedged, ofTool("a", journal.Unprovoked, 8, nil), wedged}, results.Fail, "a wedges the server after 8 errors"},

@@ -5,27 +5,43 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/shirou/gopsutil/v4/net"
 )
 
-// RemoteSockets names the connections that the Keeper's processes have made to other machines.
-// It fails if there is no process, or if the work is done where we cannot see.
-func (k *Keeper) RemoteSockets() ([]string, error) {
-	if len(engines.of(k)) > 0 {
-		return nil, errors.New("the sockets of a container cannot be seen")
+// WatchSockets returns what names the connections that the Keeper's processes have made to other machines.
+// That fails if there is no process, or if the work is done where we cannot see. A connection may last
+// only a moment, so most looks skip the slow search for new processes.
+func (k *Keeper) WatchSockets() func() ([]string, error) {
+	var mu sync.Mutex
+	var pids []int
+	var stale time.Time
+	return func() ([]string, error) {
+		if len(engines.of(k)) > 0 {
+			return nil, errors.New("the sockets of a container cannot be seen")
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if began := time.Now(); began.After(stale) || len(pids) == 0 || slices.ContainsFunc(pids, ended) {
+			t, err := snapshot()
+			if err != nil {
+				return nil, err
+			}
+			k.mu.Lock()
+			pids = k.family.everyone(t)
+			k.mu.Unlock()
+			stale = time.Now().Add(2 * time.Since(began))
+		}
+		return remoteSockets(pids)
 	}
-	t, err := snapshot()
-	if err != nil {
-		return nil, err
-	}
-	k.mu.Lock()
-	pids := k.family.everyone(t)
-	k.mu.Unlock()
-	return remoteSockets(pids)
 }
 
-// RemoteSockets does the same for pid and its descendants.
+// RemoteSockets takes one such look.
+func (k *Keeper) RemoteSockets() ([]string, error) { return k.WatchSockets()() }
+
+// RemoteSockets takes one such look at pid and its descendants.
 func RemoteSockets(pid int) ([]string, error) {
 	t, err := snapshot()
 	if err != nil {

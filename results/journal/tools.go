@@ -8,6 +8,8 @@ const Surveyed Kind = "surveyed"
 const (
 	// Profiled is an ordinary call: the median in Took, the result's size in Bytes, its text's length in N, and the server's CPU.
 	Profiled Step = "profiled"
+	// Unserved is a call that failed, though nothing that we made up can be the cause.
+	Unserved Step = "unserved"
 	// Blocked is the slowest light request during a call, and Unblocked the slowest in as long a time without one.
 	Blocked   Step = "blocked"
 	Unblocked Step = "unblocked"

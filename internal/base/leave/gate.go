@@ -13,7 +13,7 @@ import (
 const (
 	// PerTool and InAll cap the real calls of tools that reach another machine.
 	PerTool, InAll = 3, 30
-	// closeLooks is how many of a tool's successes are watched from start to end. After them a glance now and then will do.
+	// closeLooks is how many of a tool's successes are watched from start to end. After them one call now and then will do.
 	closeLooks = 2
 	// giveUpAfter is how many errors in a row, from a service that worked, are taken for a quota that is used up.
 	giveUpAfter = 5
@@ -64,7 +64,6 @@ type Gate struct {
 	tools   map[string]*account
 	real    int
 	sockets map[string]bool
-	glanced time.Time
 }
 
 // account is one tool's. Its Gate's mu guards it.
@@ -78,6 +77,9 @@ type account struct {
 	// watched counts the successes that were watched closely, and blind says that it could not be.
 	watched int
 	blind   bool
+	// suspect has its next call watched. glanced is when one last was.
+	suspect bool
+	glanced time.Time
 	// successes counts them all.
 	successes int64
 	errors    int
@@ -100,7 +102,7 @@ func (g *Gate) Lift(tool string) {
 
 // LookAgain watches the tool's next call closely, since other arguments may take it elsewhere.
 func (g *Gate) LookAgain(tool string) {
-	g.with(tool, func(a *account) { a.watched = min(a.watched, closeLooks-1) })
+	g.with(tool, func(a *account) { a.suspect = true })
 }
 
 // Free reports whether a tool may be called any number of times.
@@ -212,13 +214,17 @@ func Provoking(ctx context.Context) context.Context { return context.WithValue(c
 
 // Pass calls send, unless the tool lacks leave or has had its calls.
 func (g *Gate) Pass(ctx context.Context, tool string, send func() Outcome) (Passage, *Refusal) {
-	var counted, closely bool
+	var counted, closely, glanced bool
 	refusal := &Refusal{Unmarked, "the server does not list it", ""}
 	g.with(tool, func(a *account) {
 		if refusal = g.refuse(a); refusal != nil {
 			return
 		}
 		counted, closely = g.counts(a), a.watched < closeLooks && !a.roundUs
+		glanced, a.suspect = a.suspect || time.Since(a.glanced) >= glanceEvery, false
+		if glanced {
+			a.glanced = time.Now()
+		}
 		if counted {
 			g.count(a, 1)
 		}
@@ -231,7 +237,7 @@ func (g *Gate) Pass(ctx context.Context, tool string, send func() Outcome) (Pass
 	if g.eyes.Calling != nil {
 		endProxied = g.eyes.Calling(tool)
 	}
-	endWatch := g.watch(closely)
+	endWatch := g.watch(closely, glanced)
 	outcome := send()
 	sight := endWatch()
 	passage := Passage{Proxied: endProxied()}
@@ -281,13 +287,13 @@ const (
 	reached
 )
 
-// watch looks at the sockets all through a call, or else now and then at its end.
-func (g *Gate) watch(closely bool) (end func() sight) {
+// watch looks at the sockets all through a call, if it is one of the first or its turn has come.
+func (g *Gate) watch(closely, glanced bool) (end func() sight) {
 	if g.eyes.Sockets == nil {
 		return func() sight { return blind }
 	}
-	if !closely {
-		return g.glance
+	if !closely && !glanced {
+		return func() sight { return unseen }
 	}
 	done, saw := make(chan struct{}), make(chan sight)
 	go func() {
@@ -298,8 +304,8 @@ func (g *Gate) watch(closely bool) (end func() sight) {
 				over = true
 			case <-time.After(max(lookEvery, time.Since(began)/10)):
 			}
-			// A connection that is already open may carry this call too.
-			most = max(most, g.look(true))
+			// A connection that is already open may carry a tool's first calls too.
+			most = max(most, g.look(closely))
 		}
 		saw <- most
 	}()
@@ -307,19 +313,6 @@ func (g *Gate) watch(closely bool) (end func() sight) {
 		close(done)
 		return <-saw
 	}
-}
-
-func (g *Gate) glance() sight {
-	g.mu.Lock()
-	due := time.Since(g.glanced) >= glanceEvery
-	if due {
-		g.glanced = time.Now()
-	}
-	g.mu.Unlock()
-	if !due {
-		return unseen
-	}
-	return g.look(false)
 }
 
 func (g *Gate) look(oldToo bool) sight {

@@ -106,6 +106,11 @@ func (a Args) Referring(name func(ID) string) Args {
 // Borrowed lists the ids that came from earlier replies.
 func (a Args) Borrowed() []ID { return leavesOf[ID](a.tree) }
 
+// MadeUp reports whether they hold anything that neither the schema nor a reply gave.
+func (a Args) MadeUp() bool {
+	return a.IsMarked() || len(leavesOf[guess](a.tree))+len(leavesOf[freeText](a.tree))+len(leavesOf[scratchPath](a.tree)) > 0
+}
+
 // Temporary reports whether they name a path in the Maker's folder.
 func (a Args) Temporary() bool { return len(leavesOf[scratchPath](a.tree)) > 0 }
 

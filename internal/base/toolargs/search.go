@@ -145,8 +145,8 @@ func (s *Search) variations(least Args, refusal string) (all []Args) {
 	for _, name := range names {
 		at := slot{name: name}
 		suspect := slices.Contains(blamed, name) || len(blamed) == 0 && guessed(s.last.tree[name])
-		if suspect && !IsPath(name, "", known[name]) && (s.maker.Tool.ReadOnly || !s.maker.namesRecord(at, known[name])) {
-			set(s.last, name, named(refusal))
+		if suspect && !s.maker.isPath(at, known[name]) && (s.maker.Tool.ReadOnly || !s.maker.namesRecord(at, known[name])) {
+			set(s.last, name, s.maker.harmless(named(refusal)))
 		}
 	}
 	for _, name := range blamed {

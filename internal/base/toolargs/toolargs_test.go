@@ -167,3 +167,17 @@ func TestARefusalSaysWhatToTryNext(t *testing.T) {
 		}
 	}
 }
+
+func TestAWriteIsGivenNoFileOfTheUsersAndNoChoiceThatDestroys(t *testing.T) {
+	for _, c := range [][4]string{
+		{"save", "path", `{"type":"string","default":"README.md"}`, filepath.Join("scratch", sampleFile)},
+		{"save_file", "name", `{"type":"string"}`, filepath.Join("scratch", sampleFile)},
+		{"export", "target", `{"type":"string","examples":["README.md"]}`, filepath.Join("scratch", sampleFile)},
+		{"save", "path", `{"type":"string","enum":["README.md"]}`, ""},
+		{"manage", "action", `{"type":"string","enum":["delete_all","list"]}`, "list"},
+	} {
+		if got := gjson.Get(least(&Maker{Tool: taking(c[0], false, c[1], c[2]), Folder: "scratch"}), c[1]).Str; got != c[3] {
+			t.Errorf("%s %s: got %q", c[0], c[2], got)
+		}
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/mcpquake/mcpquake/internal/base/content"
+	"github.com/mcpquake/mcpquake/internal/base/leave"
 	"github.com/mcpquake/mcpquake/internal/base/toolschema"
 )
 
@@ -89,11 +90,14 @@ func (m *Maker) choices(at slot, schemas ...*jsonschema.Schema) (fitting []any) 
 }
 
 func (m *Maker) candidates(at slot, s *jsonschema.Schema) (all []any) {
-	path := IsPath(at.name, at.about, s)
+	path := m.isPath(at, s)
 	// A value that we did not create may name one of the user's records, which a write must leave alone.
 	guarded := !m.Tool.ReadOnly && m.namesRecord(at, s)
-	if !guarded {
-		all = offered(s, !path && (m.Tool.ReadOnly || !allows(s, "string")))
+	switch {
+	case m.Tool.ReadOnly:
+		all = offered(s, !path)
+	case !guarded && !path:
+		all = m.harmless(offered(s, !allows(s, "string")))
 	}
 	for _, shape := range shapes(s) {
 		for _, kind := range typesOf(shape) {
@@ -119,6 +123,15 @@ func (m *Maker) candidates(at slot, s *jsonschema.Schema) (all []any) {
 		all = append(all, nil)
 	}
 	return all
+}
+
+// harmless keeps a write from choices that name a file or a host, and from those that destroy:
+// leave to call manage_items is none for its action delete.
+func (m *Maker) harmless(values []any) []any {
+	return slices.DeleteFunc(values, func(value any) bool {
+		word, isText := plain(value).(string)
+		return !m.Tool.ReadOnly && isText && (leave.Destroys(toolschema.Tool{Name: word}) || elsewhere.MatchString(word))
+	})
 }
 
 // offered has the values that the schema itself gives.
@@ -178,7 +191,7 @@ func (m *Maker) texts(at slot, shape []*jsonschema.Schema, guarded bool) (values
 	if m.Tool.ReadOnly {
 		values = append(append(values, usual...), freeText{})
 	} else {
-		values = append(append(append(values, conventional(at)...), freeText{}), usual...)
+		values = append(append(append(values, conventional(at)...), freeText{}), m.harmless(usual)...)
 	}
 	// These are for a schema that refuses the others.
 	fits := func(value any) bool {

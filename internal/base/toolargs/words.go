@@ -37,6 +37,15 @@ func IsPath(name, about string, s *jsonschema.Schema) bool {
 		saysPath.MatchString(about) || saysPath.MatchString(description(s))
 }
 
+// isPath also goes by the tool: what save_file calls a name or a target is one.
+func (m *Maker) isPath(at slot, s *jsonschema.Schema) bool {
+	saves := savingWords.In(m.Tool.Name) && !m.Tool.ReadOnly
+	if saves && (at.name == "target" || at.name == "to") || at.name == "name" && fileWords.In(m.Tool.Name) && !m.Tool.ReadOnly {
+		at.name = "path"
+	}
+	return IsPath(at.name, at.about, s)
+}
+
 const sampleFile = "example.txt"
 
 // NewFolder makes a Maker's Folder, with a file in it for tools to read. The caller removes it.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -197,7 +198,7 @@ const slowestUnasked = 12 * time.Second
 
 func (b *bench) forSurvey(_ context.Context, e *survey.Entry, args toolargs.Args, word string) survey.Reply {
 	r := request{Entry: e, args: args, word: word}
-	if !e.Given {
+	if !e.Given && args.MadeUp() {
 		r.limit = min(b.sc.Timeout, slowestUnasked, b.sc.Budget/7)
 	}
 	b.about(r)
@@ -211,12 +212,35 @@ func (b *bench) forSurvey(_ context.Context, e *survey.Entry, args toolargs.Args
 	if !e.Works && (answer.OK() && !dressed || e.Given && !outcomeOf(answer).Errored) {
 		b.note(analysis.ServerAnswers, journal.Called, r, answer)
 	}
+	if !e.Works && !e.Given && !args.MadeUp() && (internal(answer) || answer.Outcome == journal.TimedOut) {
+		b.unserved[e] = b.event(analysis.ServerAnswers, journal.Unserved, r, answer)
+	}
 	reply := survey.Reply{Outcome: outcomeOf(answer), Result: answer.Result, Took: answer.Took}
 	if answer.ToolError {
 		reply.Text = content.Of("tools/call", answer.Result).Text
 	}
 	reply.Text = b.Scrub(withoutIDs(reply.Text, args))
 	return reply
+}
+
+// internal is true of an error by which the server itself says that the fault is its own.
+func internal(answer bare.Answer) bool {
+	const internalError = -32603
+	return !answer.Outside && journal.Refusal(answer.Status, answer.Text) == journal.Declined &&
+		(answer.Code == internalError || answer.Status == http.StatusInternalServerError)
+}
+
+// failedAgain records the error of a read whose arguments have worked. One in the tool's own words may be a limit that we do not know, so it only warns.
+func (b *bench) failedAgain(r request, answer bare.Answer) {
+	switch {
+	case r.Writes() || len(r.args.Borrowed()) > 0 || answer.Outside || answer.Outcome == journal.Missed:
+	case internal(answer):
+		b.note(analysis.ServerAnswers, journal.Called, r, answer)
+	case journal.Refusal(answer.Status, answer.Text) == journal.Declined:
+		e := b.event(analysis.ServerAnswers, journal.Unserved, r, answer)
+		e.Probe.Sent += ", which had worked"
+		b.keep(e)
+	}
 }
 
 // withoutIDs takes out of an error the ids that we took from replies.

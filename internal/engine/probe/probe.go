@@ -138,6 +138,8 @@ type prober struct {
 	slow   *survey.Entry
 	// leaking has the tools whose thousands of calls would use up this machine's memory.
 	leaking map[string]bool
+	// unserved has the calls that failed through no arguments of ours, in case no other succeeds.
+	unserved map[*survey.Entry]journal.Event
 	// toolEvents are those that the tools' rows are made of.
 	toolEvents []journal.Event
 	// folder holds the paths that are made up.

@@ -57,7 +57,7 @@ func (p *prober) findCalls(ctx context.Context, others []*survey.Entry) error {
 	}
 	p.survey = survey.New(survey.Options{Entries: append(survey.Tools(p.player.Tools), others...), Terms: p.sc.Terms(), Eyes: p.server.Eyes(),
 		Given: p.sc.GivenArgs(), Folder: p.folder})
-	p.player.Pass, p.leaking = p.pass, map[string]bool{}
+	p.player.Pass, p.leaking, p.unserved = p.pass, map[string]bool{}, map[*survey.Entry]journal.Event{}
 	b := p.bench(ctx)
 	defer b.close()
 	// Some tool must have had its turn, however long the server took to start.
@@ -291,6 +291,9 @@ func (p *prober) account() {
 			surveyed.N = p.survey.Gate.Successes(e.Name)
 		}
 		p.noteTool(surveyed)
+		if failure, failed := p.unserved[e]; failed && !e.Works && !p.survey.Gate.Reaches(e.Name) {
+			p.noteTool(failure)
+		}
 		worked := int(min(surveyed.N, 1))
 		if e.IsTool() {
 			tools, tried = tools+1, tried+worked

@@ -98,7 +98,7 @@ func (b *bench) recovers(e *survey.Entry, until time.Time) {
 		if p.calls == 0 {
 			continue
 		}
-		if victim, answer := b.firstBroken(witnesses); victim != nil {
+		if victim, answer := b.firstBroken(e, witnesses, 2); victim != nil {
 			b.noteProvoked(journal.Provoked, p, victim, answer)
 			b.confirm(p, victim, answer)
 			return
@@ -121,6 +121,9 @@ func (b *bench) provoke(p provocation, fewest int, until time.Time) (made int) {
 	// With one word for all, a write meets its own record, as when a model repeats itself.
 	r := request{Entry: p.Entry, args: kinds[p.kind], word: freshWord(), limit: b.patience(p.Entry)}
 	b.about(r)
+	if p.calls > 1 {
+		b.survey.Gate.LookAgain(p.Name)
+	}
 	for sent := 0; made < p.calls && (made < fewest || time.Now().Before(until)); sent++ {
 		answer := b.call(r)
 		switch {
@@ -155,17 +158,17 @@ func (b *bench) cancelMany(p provocation, fewest int, until time.Time) (made int
 }
 
 // firstBroken returns the first witness that fails and goes on failing, with time for work that is still queued.
-func (b *bench) firstBroken(witnesses []*survey.Entry) (*survey.Entry, bare.Answer) {
+func (b *bench) firstBroken(provoked *survey.Entry, witnesses []*survey.Entry, tries int) (*survey.Entry, bare.Answer) {
 	for _, e := range witnesses {
 		answer := b.works(e)
-		for try := 0; try < 2 && !answer.OK() && answer.Outcome != journal.Missed; try++ {
+		for try := 0; try < tries && !answer.OK() && answer.Outcome != journal.Missed; try++ {
 			if answer.Outcome != journal.TimedOut {
-				play.Pause(b.ctx, time.Second/2<<try)
+				play.Pause(b.ctx, time.Second/4<<(2*try))
 			} else if try > 0 {
 				break
 			}
 			r := usual(e)
-			r.limit = min(b.patience(e)+cancelledCalls*witnesses[0].Took, b.sc.Timeout)
+			r.limit = min(b.patience(e)+cancelledCalls*provoked.Took, b.sc.Timeout)
 			answer = b.call(r)
 		}
 		if !answer.OK() && answer.Outcome != journal.Missed {
@@ -200,12 +203,18 @@ func (b *bench) confirm(p provocation, victim *survey.Entry, first bare.Answer) 
 	if !control.OK() {
 		return
 	}
-	// Other tools' errors may have done part of it, so this one gets all of its own.
-	if p.kind != cancelling {
-		p.calls = max(2*p.calls, fewestErrors)
+	// Other tools' errors may have done part of it, so this one gets all of its own. The successes
+	// between them tell how many it takes, and keep a circuit breaker closed.
+	most := max(2*p.calls, fewestErrors)
+	for p.calls = 0; p.calls < most; {
+		some := provocation{p.Entry, p.kind, max(1, p.calls/16)}
+		made := b.provoke(some, some.calls, time.Now())
+		p.calls += made
+		if made == 0 || !b.works(victim).OK() {
+			break
+		}
 	}
-	p.calls = b.provoke(p, p.calls, time.Now())
-	_, answer := b.firstBroken([]*survey.Entry{p.Entry, victim})
+	_, answer := b.firstBroken(p.Entry, []*survey.Entry{victim}, 3)
 	if answer.Outcome == "" {
 		answer.Outcome = journal.OK
 	}

@@ -107,12 +107,13 @@ func (b *bench) repeat(r *repetition, m leftover.Measurement) float64 {
 		}
 	}
 	b.about(r.request)
-	var silent atomic.Bool
+	var silent, broken atomic.Bool
 	each := leftover.Each(func(int) bool {
 		answer := b.call(r.request)
 		if !answer.OK() && !outcomeOf(answer).Errored && answer.Outcome != journal.Missed {
 			silent.Store(true)
 		}
+		broken.CompareAndSwap(false, internal(answer))
 		return answer.OK()
 	})
 	// A reading costs as much as many quick calls, so there are only as many as the estimator needs.
@@ -128,6 +129,12 @@ func (b *bench) repeat(r *repetition, m leftover.Measurement) float64 {
 	if silent.Load() {
 		b.afterStopping(r)
 		return 0
+	}
+	// Alone, so that no limit on calls at once is taken for a fault.
+	for i := 0; i < 3 && broken.Load(); i++ {
+		if answer := b.call(usual(r.Entry)); internal(answer) {
+			b.failedAgain(usual(r.Entry), answer)
+		}
 	}
 	return suspicion(readings, len(r.First.Raw))
 }

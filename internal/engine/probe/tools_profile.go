@@ -42,16 +42,26 @@ func (b *bench) time(e *survey.Entry, until time.Time) time.Duration {
 	before, err := b.usage()
 	var times []time.Duration
 	// A few slow calls give as good a median as many.
-	for began := time.Now(); len(times) == 0 || len(times) < most && time.Now().Before(until) && (len(times) < 3 || time.Since(began) < 300*time.Millisecond); {
+	for made, began := 0, time.Now(); made == 0 || made < most && time.Now().Before(until) && (made < 3 || time.Since(began) < 300*time.Millisecond); made++ {
 		answer := b.call(usual(e))
 		if !answer.OK() {
-			if !outcomeOf(answer).Errored {
-				b.close()
-			}
+			b.failedAgain(usual(e), answer)
+		}
+		switch {
+		case answer.OK():
+			b.note(analysis.ServerAnswers, journal.Called, usual(e), answer)
+			times = append(times, answer.Took)
+		case !outcomeOf(answer).Errored:
+			b.close()
+			return 0
+		case made == 0:
+			b.survey.Renew(b.ctx, e)
+		case !internal(answer):
 			return 0
 		}
-		b.note(analysis.ServerAnswers, journal.Called, usual(e), answer)
-		times = append(times, answer.Took)
+	}
+	if len(times) == 0 {
+		return 0
 	}
 	slices.Sort(times)
 	if len(times) == 1 {

@@ -142,7 +142,8 @@ func (b *bench) missing(k readback, writes []write) (absent []write) {
 }
 
 // findCounter looks for a number that stands still between reads, and that each of two writes moves by the same step.
-func (b *bench) findCounter(writer *survey.Entry) (readback, bool) {
+// If the writes themselves show, only the word's own count will do: another, such as of commits, need not add up.
+func (b *bench) findCounter(writer *survey.Entry, ownOnly bool) (readback, bool) {
 	word := batchWords(1)[0]
 	first, ok := b.write(readback{writer: writer}, word)
 	if !ok {
@@ -170,7 +171,8 @@ func (b *bench) findCounter(writer *survey.Entry) (readback, bool) {
 		at := readings[i]
 		for _, path := range slices.Sorted(maps.Keys(at[3])) {
 			step := at[1][path] - at[0][path]
-			if step != 0 && at[2][path]-at[1][path] == step && at[3][path] == at[2][path] && isCount(path) {
+			own := k.lookup == byWord || strings.Contains(path, word)
+			if (own || !ownOnly) && step != 0 && at[2][path]-at[1][path] == step && at[3][path] == at[2][path] && isCount(path) {
 				k.counter, k.step, k.word, k.first = path, step, word, first
 				return k, true
 			}

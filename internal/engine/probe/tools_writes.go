@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
@@ -54,7 +56,7 @@ func lostWrites(b *bench) error {
 				seen, lost = append(seen, k), b.race(k, journal.AtOnce, nil)
 			}
 		}
-		if k, ok := b.findCounter(writer); ok && !lost && b.inOrder(k, nil) {
+		if k, ok := b.findCounter(writer, len(seen) > before); ok && !lost && b.inOrder(k, nil) {
 			lost = b.race(k, journal.AtOnce, nil)
 			if len(seen) == before {
 				seen = append(seen, k)
@@ -98,7 +100,29 @@ func (b *bench) writeBatch(k readback, other *play.Client, atOnce bool) []write 
 		}
 	}
 	writers.Wait()
-	return slices.DeleteFunc(writes, func(w write) bool { return !w.answer.OK() })
+	return slices.DeleteFunc(writes, func(w write) bool { return !acknowledges(k.writer, w.answer) })
+}
+
+// acknowledges is true of a success that says what the tool's first did. Another, such as {"saved": false}, may be a refusal.
+func acknowledges(writer *survey.Entry, answer bare.Answer) bool {
+	gist := func(result gjson.Result) (words []string) {
+		reply := writer.Content(result).At("")
+		if inner := reply.Get("result"); inner.Exists() {
+			reply = inner
+		}
+		// Prose goes by its first word, unless that is an id or a number.
+		if first, _, _ := strings.Cut(reply.Str, " "); first != "" && !strings.ContainsAny(first, "0123456789") {
+			return []string{first}
+		}
+		for name, value := range reply.Map() {
+			if value.IsBool() || name == "status" {
+				name += value.Raw
+			}
+			words = append(words, name)
+		}
+		return slices.Sorted(slices.Values(words))
+	}
+	return answer.OK() && slices.Equal(gist(answer.Result), gist(writer.First))
 }
 
 // weigh records how many of the writes show, given a moment, and reports whether all do.

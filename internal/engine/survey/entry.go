@@ -153,7 +153,7 @@ func (e *Entry) Shown(args toolargs.Args) string {
 	return e.Name
 }
 
-var errorText = regexp.MustCompile(`(?i)^[\W_]{0,6}(error\b[^\n:]{0,60}:|error \d|failed to |traceback \(most recent|an error occurred)`)
+var errorText = regexp.MustCompile(`(?i)^[\W_]{0,6}(error\b[^\n:=]{0,80}:\s|error \d|failed to |traceback \(most recent|an error occurred)`)
 
 // DressedError returns the words of a result that reads as an error, though it is not marked as one.
 func DressedError(reply content.Content) (string, bool) {

@@ -184,7 +184,7 @@ func TestAServiceThatBeginsToRefuseIsLeftAlone(t *testing.T) {
 func TestWithNoLeaveTheAdviceAllowsOnlyWhatLooksLikeARead(t *testing.T) {
 	var listed []gjson.Result
 	for _, name := range strings.Fields("get_issue get_pull_request get_pull_request_files list_issues list_commits search_code search_users " +
-		"list_and_archive get_or_create_user increment_count todo_list_append delete_issue") {
+		"list_and_mark get_or_create_user increment_count todo_list_append delete_issue") {
 		listed = append(listed, gjson.Parse(`{"name":"`+name+`"}`))
 	}
 	s := runAll(Options{Entries: Tools(listed)})

@@ -42,7 +42,7 @@ func (s *Server) Eyes() leave.Eyes {
 	case s.Spec.PID != 0:
 		eyes.Sockets = func() ([]string, error) { return targets.RemoteSockets(s.Spec.PID) }
 	case s.Spec.Owned() && s.set.options.Fleet == nil:
-		eyes.Sockets = s.set.Keeper.RemoteSockets
+		eyes.Sockets = s.set.Keeper.WatchSockets()
 	}
 	return eyes
 }

@@ -126,7 +126,7 @@ func (s *shop) call(tool string, args gjson.Result) (string, error) {
 func (s *shop) getItem(id string) (string, error) {
 	select {
 	case s.slots <- struct{}{}:
-	case <-time.After(100 * time.Millisecond):
+	case <-time.After(5 * time.Millisecond):
 		return "no free connection", errors.New("exhausted")
 	}
 	if id == "it-7" || !s.has("wedges") {
