@@ -31,6 +31,8 @@ func Grew(series []results.Series) bool {
 
 func isServer(s results.Series) bool { return strings.HasPrefix(s.Who, "upstream") }
 
+func isClient(s results.Series) bool { return strings.HasPrefix(s.Who, "driver") }
+
 // part is a part of the load, and what it alone did to one gauge.
 type part struct {
 	results.Apart

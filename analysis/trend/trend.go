@@ -128,8 +128,8 @@ type finding struct {
 	// figures is what was seen, and words adds what to make of it.
 	figures, words  string
 	evidence, tools []string
-	// ofServer is false of the client's resources, and of latency.
-	ofServer bool
+	// Latency, and a series that is too short, are neither's.
+	ofServer, ofClient bool
 	// minor findings are left out of the summary of a pass.
 	minor bool
 }
@@ -140,7 +140,7 @@ func judgeSeries(name, rule string, series []results.Series, apart []results.Apa
 		before := len(findings)
 		for _, g := range gauges {
 			growth := g.over(s)
-			if growth.Shape == leak.Unsure && !growth.Rising && strings.HasPrefix(s.Who, "driver") {
+			if growth.Shape == leak.Unsure && !growth.Rising && isClient(s) {
 				// The calls that pile up in an outage leave our own client with a step.
 				growth.Shape = leak.Level
 			}
@@ -148,7 +148,7 @@ func judgeSeries(name, rule string, series []results.Series, apart []results.Apa
 			switch {
 			case growth.Shape != leak.TooFew:
 				f := g.word(subject, growth)
-				f.minor, f.ofServer = len(findings) > before, isServer(s)
+				f.minor, f.ofServer, f.ofClient = len(findings) > before, isServer(s), isClient(s)
 				// The heap is part of the RSS, which speaks for both unless the heap is in doubt by itself.
 				spokenFor := f.minor && (f.verdict == results.Pass || findings[before].verdict == results.Fail)
 				if isServer(s) && g.each != nil && len(apart) > 0 && !spokenFor {
@@ -229,6 +229,11 @@ func conclude(name, rule string, findings []finding) results.Check {
 		}
 	}
 	check.Evidence = append(check.Evidence, others...)
+	beyondClient := func(f finding) bool { return f.verdict == check.Verdict && !f.ofClient }
+	if check.Verdict == results.Inconclusive && !slices.ContainsFunc(findings, beyondClient) {
+		// A doubt about our own client is none about the user's server.
+		check.Judges = results.Client
+	}
 	if len(words) > 0 {
 		check.Summary = strings.Join(words, "; ")
 	}

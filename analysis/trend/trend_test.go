@@ -175,3 +175,15 @@ func TestALateStepIsInDoubtOnlyInTheServer(t *testing.T) {
 		t.Errorf("in the client: %+v", got)
 	}
 }
+
+func TestADoubtAboutTheClientAloneIsTheClients(t *testing.T) {
+	rising := func(who string) results.Series {
+		s := sampled(rand.New(rand.NewPCG(1, 0)), 60, 1e9, func(t float64) float64 { return 80 + t })[0]
+		s.Who = who
+		return s
+	}
+	alone, both := Memory([]results.Series{rising("driver")}), Memory([]results.Series{rising("driver"), rising("upstream")})
+	if alone.Verdict != results.Inconclusive || alone.Judges != results.Client || both.Judges != "" {
+		t.Errorf("%+v, and with the server %+v", alone, both)
+	}
+}
