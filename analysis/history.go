@@ -12,6 +12,7 @@ import (
 
 // Findings judges the events of one history by themselves, and returns what fails or warns.
 func Findings(setup Setup, events []journal.Event) []results.Check {
+	setup.Replay = true
 	j := NewJudge(setup)
 	j.Observe(journal.Event{Kind: journal.ProbeBegan})
 	for _, e := range events {

@@ -21,6 +21,8 @@ type model struct {
 	lastProvocation string
 	// called is true once a tool may have changed the server, and refused once the server has been given cause to complain.
 	called, refused bool
+	// interrupted is true once a request has been cut off.
+	interrupted bool
 }
 
 // visit is the state of one session.
@@ -71,8 +73,10 @@ type exchange struct {
 	blame       journal.Check
 	provoked    bool
 	provocation string
-	// refused is the model's, as it ended.
-	refused bool
+	// refused and interrupted are the model's, as it ended.
+	refused, interrupted bool
+	// evicted is true of a 404 for a session that had done nothing. Any server may give one, when its table is full.
+	evicted bool
 }
 
 func newModel(only []string) *model {
@@ -141,6 +145,9 @@ func (m *model) begin(x *exchange, s *visit) {
 			}
 		}
 	}
+	for _, other := range m.underWay {
+		m.interrupted = m.interrupted || other.excused
+	}
 	m.underWay[x.Index] = x
 	m.provoke(x, s)
 	switch x.Op {
@@ -206,6 +213,7 @@ func (m *model) end(x *exchange, s *visit) {
 	ours := x.Manner != journal.Forged && x.Manner != journal.Borrowed
 	x.owed = !x.excused && x.Outcome != journal.Missed && ours && (x.state == live || x.Op == journal.DoOpen)
 	x.blame, x.provocation = ServerAnswers, cmp.Or(x.provocation, m.lastProvocation)
+	x.interrupted = m.interrupted
 	x.provoked = slices.ContainsFunc(m.provoked, func(cause journal.Check) bool { return cause != SecondClientWorks })
 	if len(m.provoked) == 1 && (len(m.only) == 0 || slices.Contains(m.only, string(m.provoked[0]))) && !x.crowded {
 		x.blame = m.provoked[0]
@@ -234,7 +242,7 @@ func (m *model) end(x *exchange, s *visit) {
 	}
 	// A server may end a session that has given it trouble.
 	if x.owed && x.Status == 404 && x.stateful && x.asks() && x.Manner != journal.Unknown {
-		s.state, x.owed = unsure, !s.pestered
+		s.state, x.owed, x.evicted = unsure, !s.pestered, x.blame != LongCallSurvives
 	}
 }
 

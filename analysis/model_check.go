@@ -24,6 +24,9 @@ type modelled struct {
 type followed struct {
 	*model
 	picked []journal.Event
+	// evictions are those of them that count only if the finding shows again on a fresh server.
+	evictions []journal.Event
+	confirmed bool
 	// exited is true if the server did, which explains whatever else went wrong.
 	exited bool
 	// unrepeated is the summary of the check's finding in it, if that did not show again.
@@ -48,6 +51,7 @@ func (k *modelled) observe(e *journal.Event, c *call) {
 		k.played = k.played || e.Outcome == journal.OK && !h.exited
 		k.end(h, e)
 	case e.Kind == journal.Repeated:
+		h.confirmed = h.confirmed || own && e.N > 0
 		if own && e.N == 0 && !k.entry.outright {
 			h.unrepeated = e.Text
 		}
@@ -74,6 +78,9 @@ func (k *modelled) pick(h *followed, x *exchange) {
 	} else {
 		h.picked = append(h.picked, e)
 	}
+	if x.evicted {
+		h.evictions = append(h.evictions, e)
+	}
 }
 
 // words describe a step with what may have caused its answer.
@@ -90,6 +97,9 @@ func (x *exchange) words() string {
 func (k *modelled) end(h *followed, ended *journal.Event) {
 	void := func(why string) {
 		h.picked = []journal.Event{{Kind: journal.Untried, Text: why, Probe: &journal.Probe{For: k.entry.name, History: ended.Probe.History}}}
+	}
+	if len(h.evictions) > 0 && !h.confirmed && !k.ledger.Replay {
+		h.picked, h.unrepeated = slices.DeleteFunc(h.picked, func(e journal.Event) bool { return slices.Contains(h.evictions, e) }), ""
 	}
 	switch {
 	case len(h.picked) == 0:

@@ -167,6 +167,21 @@ func TestEachViolationBelongsToTheCheckThatNamesItsCause(t *testing.T) {
 	}
 }
 
+func TestAnEvictionIsAFindingOnlyIfItShowsOnAFreshServer(t *testing.T) {
+	for repeats, want := range []results.Verdict{results.Skipped, results.Fail} {
+		s := &tale{}
+		s.ok(journal.DoOpen, "a")
+		s.begin(journal.DoPing, "a", in(journal.Afterwards))(journal.Rejected, 404, 0)
+		s.add(journal.Event{Kind: journal.Repeated, N: int64(repeats), Text: "it", Probe: &journal.Probe{For: string(ServerAnswers)}})
+		s.add(journal.Event{Kind: journal.HistoryEnded, Outcome: journal.OK, Probe: &journal.Probe{}})
+		h := probing("")
+		for _, e := range s.events {
+			h.add(e)
+		}
+		h.want(t, string(ServerAnswers), want, "")
+	}
+}
+
 func TestAStoryLeavesOutWhatWentWellAfterwards(t *testing.T) {
 	s := &tale{}
 	s.ok(journal.DoOpen, "a")

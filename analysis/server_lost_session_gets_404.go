@@ -20,7 +20,10 @@ var lostSessionCheck = ofServer(definition{
 	fix:     "Answer 404 to an id that is not in your table of sessions, and keep 400 for a request with no id.",
 	warnsIf: unaudited,
 	unseen:  "it refused no session id that it had issued",
-	sees:    func(x *exchange) journal.Step { return trialIf(x.plain() && (x.state == lost || x.afterDelete())) },
+	sees: func(x *exchange) journal.Step {
+		// Silence after requests were cut off may be the whole server's.
+		return trialIf(x.plain() && (x.state == lost || x.afterDelete()) && (x.Outcome != journal.TimedOut || !x.interrupted))
+	},
 	traffic: func(k *trail) check { return lostSession{k} },
 }, func(k *trail) results.Check {
 	verdict := skipped("it still serves the id")

@@ -35,7 +35,7 @@ var sameBesideOthersCheck = ofServer(definition{
 		alone := func(own bool, reply uint32) func(journal.Event) bool {
 			return func(other journal.Event) bool {
 				m := moveOf(other)
-				return other.Probe.Step == journal.Control && m.Question == call.Question && (m.On == call.On) == own && (reply == 0 || m.Reply == reply)
+				return other.Probe.Step == journal.Control && (m.Question == call.Question && m.On == call.On) == own && (reply == 0 || m.Reply == reply)
 			}
 		}
 		// The answer must be the same alone both before and after.
@@ -56,7 +56,7 @@ var sameBesideOthersCheck = ofServer(definition{
 		case e.Outcome != journal.OK:
 			return k.accuse("a call that is answered alone got no answer beside others", e)
 		case anothers:
-			return found(results.Fail, "beside other calls, one client got the answer that belongs to another", "the answer that the other session gets when it is alone")
+			return found(results.Fail, "beside other calls, one call got the answer that belongs to another", "the answer that the other call gets when it is alone")
 		case !steady:
 		case call.Reply == usual:
 			verdict = results.Worse(verdict, pass("steady answers stayed the same beside other calls"))

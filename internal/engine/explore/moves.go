@@ -305,10 +305,11 @@ func (d *draft) compare() bool {
 	if len(d.live) == 1 && d.Several && !d.open() || len(d.live) == 0 || call.Do == "" {
 		return false
 	}
-	return d.add(Comparison(call, d.live[0], d.live[len(d.live)-1], d.name())...)
+	other := d.call(func(other play.Step) bool { return other.Manner == journal.Steady && other.Tool == call.Tool })
+	return d.add(Comparison(call.At(d.live[0]), other.At(d.live[len(d.live)-1]), d.name())...)
 }
 
-// Comparison has two sessions make a steady call: each alone, then together, and the first alone again.
-func Comparison(call play.Step, one, other, name string) []play.Step {
-	return []play.Step{call.At(one), call.At(other), call.At(one).Named(name), call.At(other), play.Of(name, journal.DoAwait), call.At(one)}
+// Comparison makes two steady calls: each alone, then together, and the first alone again.
+func Comparison(one, other play.Step, name string) []play.Step {
+	return []play.Step{one, other, one.Named(name), other, play.Of(name, journal.DoAwait), one}
 }

@@ -1,6 +1,7 @@
 package explore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -76,14 +77,32 @@ func (s *search) heed(findings map[string]Finding) {
 		if !slices.Contains(breakages, journal.Check(name)) {
 			continue
 		}
+		if tool := f.GuiltyTool(); tool != "" {
+			s.Calls = slices.DeleteFunc(slices.Clone(s.Calls), func(call play.Step) bool { return call.Tool == tool })
+		}
 		// The last step that is anything special is taken for the cause.
 		for _, step := range slices.Backward(f.Steps[1:]) {
-			if !slices.Contains([]string{"ping", "list", "call", "await", "idle"}, kindOf(step)) {
+			if !ordinary(step) {
 				s.avoided[kindOf(step)] = true
 				break
 			}
 		}
 	}
+}
+
+func ordinary(step play.Step) bool {
+	return slices.Contains([]string{"ping", "list", "call", "await", "idle"}, kindOf(step))
+}
+
+// GuiltyTool is the one tool whose calls, with nothing else to speak of, show the finding again; or "".
+func (f Finding) GuiltyTool() (tool string) {
+	for _, step := range f.Steps[min(1, len(f.Steps)):] {
+		if f.Story.Repeats == 0 || step.Do != journal.DoCall && !ordinary(step) || step.Tool != "" && tool != "" && step.Tool != tool {
+			return ""
+		}
+		tool = cmp.Or(tool, step.Tool)
+	}
+	return tool
 }
 
 func kindOf(step play.Step) string {

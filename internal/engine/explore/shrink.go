@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -20,16 +21,19 @@ const (
 type trial func(h play.History, fresh bool) (Finding, bool)
 
 func (e *Explorer) shrink(ctx context.Context, original Finding) Finding {
-	// A request that hangs would make each try last the user's whole timeout.
+	// A request that hangs would make each try last the user's whole timeout, so only the first gets that.
 	patience := 2*time.Second + 10*e.Player.Lag
 	for _, step := range original.Steps {
 		patience += time.Duration(step.Usual) + time.Duration(step.Fill)*time.Microsecond
 	}
+	timeout := e.Player.Timeout
 	try := func(h play.History, fresh bool) (Finding, bool) {
-		if fresh && e.Restartable {
+		// A crash may come from a timer that an earlier try has set.
+		if e.Restartable && (fresh || original.Check.Name == string(analysis.ServerStaysUp)) {
 			e.Player.Fresh()
 		}
-		run := e.Player.Rehearse(ctx, h, patience)
+		run := e.Player.Rehearse(ctx, h, timeout)
+		timeout = patience
 		checks := e.judge(run)
 		i := slices.IndexFunc(checks, func(c results.Check) bool { return c.Name == original.Check.Name && !graver(original.Check, c) })
 		if i < 0 || ctx.Err() != nil {

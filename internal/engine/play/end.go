@@ -190,7 +190,7 @@ func (r *Run) newStderr(process *targets.Process) string {
 }
 
 // frame matches a line of a stack trace of Python, Node, Java, .NET, Go or Rust.
-var frame = regexp.MustCompile(`Traceback \(most recent call last\)|^\s+File ".+", line \d+, in |^\s+at .+:(line )?\d+\)?\s*$|^goroutine \d+ \[|panicked at `)
+var frame = regexp.MustCompile(`Traceback \(most recent call last\)|^\s+File ".+", line \d+, in |^\s+at .+:(line )?\d+\)?\s*$|^goroutine \d+ \[|panicked at |❱ +\d+ `)
 
 // stackTrace returns the lines around the first frames in a log, or "".
 func stackTrace(log string) string {

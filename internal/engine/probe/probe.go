@@ -142,6 +142,8 @@ type prober struct {
 	unserved map[*survey.Entry]journal.Event
 	// toolEvents are those that the tools' rows are made of.
 	toolEvents []journal.Event
+	// otherIDs are those that variants of calls have in place of the survey's.
+	otherIDs []toolargs.ID
 	// folder holds the paths that are made up.
 	folder string
 }

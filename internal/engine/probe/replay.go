@@ -26,6 +26,9 @@ import (
 type Finding struct {
 	File  explore.File
 	Story results.Story
+	// Tool is the one that shows it by itself, if any, and Evidence what it then gave.
+	Tool     string
+	Evidence []string
 }
 
 // folderMark stands for the temporary folder in which paths are made up.
@@ -38,7 +41,8 @@ func (p *prober) findings() map[string]Finding {
 		for i, step := range file.Steps {
 			file.Steps[i].Args = p.portable(&file, step.Tool, step.Args, 0)
 		}
-		all[name] = Finding{file, found.Story}
+		evidence := strings.Split(p.Scrub(strings.Join(found.Check.Evidence, "\n")), "\n")
+		all[name] = Finding{file, found.Story, found.GuiltyTool(), evidence}
 	}
 	return all
 }
@@ -51,7 +55,10 @@ func (p *prober) portable(file *explore.File, tool string, args json.RawMessage,
 	}
 	tree := content.Decode(args)
 	if e := p.survey.Entry(tool); e != nil {
-		for _, id := range e.Args.Borrowed() {
+		for _, id := range slices.Concat(e.Args.Borrowed(), p.otherIDs) {
+			if len(e.Args.Borrowed()) == 0 || content.Canonical(replaced(content.Decode(args), content.Canonical(id.Value), nil)) == content.Canonical(content.Decode(args)) {
+				continue
+			}
 			i := slices.IndexFunc(file.Lookups, func(l explore.Lookup) bool { return l.Tool == id.Tool && l.Path == id.Path })
 			if source := p.survey.Entry(id.Tool); i < 0 && source != nil && depth < deepest {
 				lookup := explore.Lookup{Tool: id.Tool, Path: id.Path, Args: p.portable(file, id.Tool, source.Args.JSON(), depth+1)}

@@ -15,6 +15,7 @@ import (
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/base/content"
 	"github.com/mcpquake/mcpquake/internal/base/text"
+	"github.com/mcpquake/mcpquake/internal/base/toolargs"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/engine/explore"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
@@ -41,6 +42,7 @@ func (p *prober) prepare(ctx context.Context) {
 		p.player.Fresh()
 	}
 	p.explorer.Aims = general
+	p.awaitAftermath(ctx)
 	run := p.player.Begin(ctx, p.revision)
 	if run.Play(open).OK() {
 		p.rehearse(run)
@@ -50,10 +52,47 @@ func (p *prober) prepare(ctx context.Context) {
 	p.credit()
 }
 
+// awaitAftermath calls each tool and then waits, so that a crash from a timer is put down to the tool that set it.
+func (p *prober) awaitAftermath(ctx context.Context) {
+	const most = 40
+	var calls steps
+	for _, call := range p.callables() {
+		if call.harmless && time.Duration(call.Usual) < journal.SlowCall && len(calls) < most {
+			calls = append(calls, call.Step)
+		}
+	}
+	if len(calls) > 0 && p.ours() == nil && p.wants(analysis.ServerStaysUp) {
+		_, _ = p.explorer.Play(ctx, p.history(append(calls, play.Idle(min(2*time.Second, p.sc.Budget/15)))...)) // what is left out shows nothing
+	}
+}
+
+var index = text.Pattern(`\d+`)
+
+// withVariants follows each call that asks for a record with one that asks for another from the same list.
+func (p *prober) withVariants(calls []callable) (all []callable) {
+	for _, call := range calls {
+		all = append(all, call)
+		borrowed := p.survey.Entry(call.Tool).Args.Borrowed()
+		if len(borrowed) != 1 || !call.harmless || p.survey.Entry(borrowed[0].Tool) == nil {
+			continue
+		}
+		used, source := borrowed[0], p.survey.Entry(borrowed[0].Tool)
+		for _, id := range toolargs.IDsIn(source.Tool, source.Args, source.Content(source.First)) {
+			old := content.Canonical(used.Value)
+			if id.Path != "" && index().ReplaceAllString(id.Path, "") == index().ReplaceAllString(used.Path, "") && content.Canonical(id.Value) != old {
+				call.Args = content.Encode(replaced(content.Decode(call.Args), old, id.Value))
+				all, p.otherIDs = append(all, call), append(p.otherIDs, id)
+				break
+			}
+		}
+	}
+	return all
+}
+
 // rehearse finds the calls that work again and again on a new process, and marks those whose answer is steady.
 func (p *prober) rehearse(run *play.Run) {
 	const times, largest, atLeast = 3, 1 << 20, 4
-	quickestFirst := slices.SortedStableFunc(slices.Values(p.callables()), func(a, b callable) int { return cmp.Compare(a.Usual, b.Usual) })
+	quickestFirst := slices.SortedStableFunc(slices.Values(p.withVariants(p.callables())), func(a, b callable) int { return cmp.Compare(a.Usual, b.Usual) })
 	until := time.Now().Add(max(p.sc.Budget/15, time.Second))
 	for _, call := range quickestFirst {
 		// Leave to write is no request for thousands of writes.
@@ -98,7 +137,14 @@ func compare(p *prober) (all steps, err error) {
 	for _, call := range p.calls {
 		if call.Manner == journal.Steady && compared < most {
 			compared++
-			all = append(all, explore.Comparison(call.Step, play.First, other, fmt.Sprint("x", compared))...)
+			// The last call of a tool has other arguments, if any are known.
+			twin := call
+			for _, later := range p.calls {
+				if later.Tool == call.Tool && later.Manner == journal.Steady {
+					twin = later
+				}
+			}
+			all = append(all, explore.Comparison(call.Step, twin.At(other), fmt.Sprint("x", compared))...)
 		}
 	}
 	if compared == 0 {

@@ -3,6 +3,7 @@ package audit
 import (
 	"path/filepath"
 
+	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/base/shell"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/probe"
@@ -18,6 +19,10 @@ func tell(checks []results.Check, findings map[string]probe.Finding, sc *scenari
 			continue
 		}
 		c.Story = &found.Story
+		// The tool that was being called when the server first died may be innocent.
+		if c.Name == string(analysis.ServerStaysUp) && found.Tool != "" {
+			c.Tools, c.Evidence = []string{found.Tool}, found.Evidence
+		}
 		if folder == nil || found.File.Check == "" {
 			continue
 		}
