@@ -15,6 +15,7 @@ import (
 // Why a step on a process cannot be played.
 var (
 	ErrNotOurs  = errors.New("mcpquake did not start the server")
+	ErrExited   = errors.New("the server had exited already")
 	ErrNotStdio = errors.New("this is about stdio")
 )
 
@@ -50,6 +51,10 @@ func (r *Run) closePipe(m *move, pipe *os.File, words string) bool {
 }
 
 func (r *Run) closeStdin(m *move) {
+	if process := m.session.Process; process != nil && process.Exit() != "" {
+		r.skip(m, ErrExited)
+		return
+	}
 	if !r.closePipe(m, m.session.Stdin, "the end of stdin") {
 		return
 	}

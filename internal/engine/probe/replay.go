@@ -143,7 +143,7 @@ func (p *prober) replayOnce(ctx context.Context, file *explore.File) error {
 	p.explorer.Keep(run)
 	// A server may have been mended by no longer offering what went wrong.
 	mended := func(why error) bool { return errors.Is(run.Obstacle(), why) }
-	if slices.ContainsFunc([]error{play.ErrNoStream, play.ErrNoSessions, play.ErrNoEventIDs, play.ErrNoDelete}, mended) || len(p.explorer.Findings()) > 0 {
+	if slices.ContainsFunc([]error{play.ErrNoStream, play.ErrNoSessions, play.ErrNoEventIDs, play.ErrNoDelete, play.ErrExited}, mended) || len(p.explorer.Findings()) > 0 {
 		return nil
 	}
 	return run.Obstacle()

@@ -33,7 +33,7 @@ const usualBudget = 90 * time.Second
 
 // prepare finds the calls that histories can be made of.
 func (p *prober) prepare(ctx context.Context) {
-	if !p.wants(searched...) && !p.wants(analysis.LongCallSurvives) || ctx.Err() != nil {
+	if !p.wants(searched...) && !p.wants(analysis.LongCallSurvives) && !p.NoScenes || ctx.Err() != nil {
 		return
 	}
 	p.player.Newcomer = p.player.Newcomer || p.NoScenes && !p.server.Stdio()
