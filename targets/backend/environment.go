@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/net/http/httpproxy"
 )
@@ -82,14 +83,14 @@ func (e environment) roots() *x509.CertPool {
 	return roots
 }
 
-func systemBundle() []byte {
+var systemBundle = sync.OnceValue(func() []byte {
 	for _, path := range systemBundles {
 		if content, err := os.ReadFile(path); err == nil {
-			return content
+			return certificatesIn(content)
 		}
 	}
 	return nil
-}
+})
 
 // leadTo writes into folder the files that a server needs to use the proxy, and returns its variables.
 func (e environment) leadTo(proxy string, authority []byte, folder string) ([]string, error) {
@@ -102,14 +103,14 @@ func (e environment) leadTo(proxy string, authority []byte, folder string) ([]st
 		"NODE_OPTIONS=" + strings.TrimSpace(e.get("NODE_OPTIONS")+" --require "+strconv.Quote(script)),
 	}
 	files := map[string][]byte{script: preload}
-	system := systemBundle()
+	usual := slices.Concat(systemBundle(), certificatesIn(e.bundle("SSL_CERT_FILE")))
 	for _, variable := range append([]string{nodeVariable}, bundleVariables...) {
-		name, others := variable, e.bundle(variable)
+		name, others := variable, certificatesIn(e.bundle(variable))
 		if others == nil && variable != nodeVariable {
-			name, others = "system", slices.Concat(system, []byte("\n"), certificatesIn(e.bundle("SSL_CERT_FILE")))
+			name, others = "system", usual
 		}
 		path := filepath.Join(folder, name+".pem")
-		files[path] = slices.Concat(authority, certificatesIn(others))
+		files[path] = slices.Concat(authority, others)
 		env = append(env, variable+"="+path)
 	}
 	for path, content := range files {
