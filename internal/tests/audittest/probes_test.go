@@ -73,7 +73,7 @@ func TestAGatewayThatIsSetUpByAnAPIAndGetsItsOwnTokens(t *testing.T) {
 
 func TestAFrontIsProbedAsAServer(t *testing.T) {
 	t.Parallel()
-	result, checks := auditHub(t, strings.Fields("--only second-client-works --only messages-match-schema --timeout 30s"), "--late", "500", "{upstream_url}")
+	result, checks := auditHub(t, strings.Fields("--only second-client-works --only messages-match-schema --timeout 30s"), "--late", "500", "{upstream_url:a}")
 	if result.Arms[0].Name != results.ProbesArm || len(checks) != 2 || checks["second-client-works"].Verdict != results.Pass {
 		t.Errorf("got %+v", result.Arms)
 	}
