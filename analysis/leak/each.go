@@ -55,6 +55,10 @@ func Kept(readings []Held) (l Leftover) {
 	l.Children = countsKept(readings, fewChildren, func(h Held) int64 { return h.Children })
 	if len(readings) > 2*fewestBlocks && l.first.Bytes > 0 {
 		l.Bytes = bytesKept(readings)
+	} else if quadrupled(readings) {
+		added := float64(l.last.Bytes - l.first.Bytes)
+		l.Bytes = forEach(readings, func(h Held) int64 { return h.Bytes })
+		l.Bytes.Shape, l.Bytes.Rate = Leaks, added/float64(l.N)
 	}
 	if idle != nil {
 		busyMS := readings[slices.IndexFunc(readings, func(h Held) bool { return h.N == l.last.N })].AtMS - l.first.AtMS
@@ -63,6 +67,17 @@ func Kept(readings []Held) (l Leftover) {
 		l.Children.control(idle, busyMS, 1, func(h Held) int64 { return h.Children })
 	}
 	return l
+}
+
+// quadrupled is true of a few readings, as in the first release's journals, between all of which a process gained more than is tolerable.
+func quadrupled(readings []Held) bool {
+	first, last := readings[0], readings[len(readings)-1]
+	for i, h := range readings[1:] {
+		if before := readings[i]; h.N > before.N && h.Bytes-before.Bytes < tolerable*(h.N-before.N) {
+			return false
+		}
+	}
+	return len(readings) > 5 && last.N-first.N >= enough/4 && first.Bytes > 0 && last.Bytes > 4*first.Bytes
 }
 
 // control sets Idle if both halves of the idle time added at least so much, at a third of the busy pace or more.

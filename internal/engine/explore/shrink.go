@@ -80,7 +80,9 @@ func shortest(original Finding, try trial, deadline time.Time) Finding {
 		return confirm(confirmed, try, enough)
 	}
 	best = confirm(best, try, enough)
-	if best.Story.Repeats > 0 {
+	// A step or two more is worth it if the finding then shows every time.
+	const short = 8
+	if best.Story.Repeats == best.Story.Tries || best.Story.Repeats > 0 && len(confirmed.Steps) > short {
 		return best
 	}
 	return confirmed

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
@@ -94,8 +95,10 @@ func (r *Run) signal(m *move) {
 		r.endSessions(true)
 		r.asked, r.down = append(r.asked, process), true
 	}
-	r.begin(m, words)
-	forced, err := targets.Terminate(process.PID(), r.toExit())
+	// Finding the descendants can take as long as a call does.
+	begin := sync.OnceFunc(func() { r.begin(m, words) })
+	forced, err := targets.TerminateAfter(begin, process.PID(), r.toExit())
+	begin()
 	exit := bare.Answer{Outcome: journal.OK, Took: time.Since(m.began)}
 	if err != nil {
 		exit.Outcome, exit.Text = journal.Missed, err.Error()

@@ -38,7 +38,7 @@ func scenarioOf(t *testing.T, verb string, flags []string, command ...string) *s
 	t.Helper()
 	set := pflag.NewFlagSet("", pflag.ContinueOnError)
 	bound := scenario.Bind(set, verb)
-	if err := set.Parse(append(slices.Clip(flags), "--env", "GORACE=atexit_sleep_ms=0")); err != nil {
+	if err := set.Parse(flags); err != nil {
 		t.Fatal(err)
 	}
 	sc, err := bound.Scenario(scenario.Line{Program: "mcpquake", Command: command})
@@ -51,6 +51,7 @@ func scenarioOf(t *testing.T, verb string, flags []string, command ...string) *s
 // audited runs the checks that are wanted, and requires their verdicts and no others.
 func audited(t *testing.T, want verdicts, flags []string, command ...string) {
 	t.Helper()
+	flags = append(slices.Clip(flags), "--env", "GORACE=atexit_sleep_ms=0")
 	for name := range want {
 		flags = append(slices.Clip(flags), "--only", name)
 	}

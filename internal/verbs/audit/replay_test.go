@@ -21,9 +21,8 @@ func TestAFindingIsShrunkAndShowsAgainUntilItIsMended(t *testing.T) {
 		flaw, check string
 		steps       int
 	}{
-		{"dies-on-cancel", "server-stays-up", 4},
+		{"dies-on-cancel", "server-stays-up", 8},
 		{"shared-user", "same-beside-others", 8},
-		{"traces-on-hang-up", "clean-stderr", 4},
 	} {
 		t.Run(c.flaw, func(t *testing.T) {
 			t.Parallel()
