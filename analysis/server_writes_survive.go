@@ -21,7 +21,7 @@ var writesSurviveCheck = ofServer(definition{
 }, func(k *trail) results.Check {
 	var ways []string
 	return k.eachTool(func(t toolSteps) results.Check {
-		worst := skipped("no read shows all the writes of %s", t.title())
+		worst := skipped("%s takes no writes at once, or no read shows them all", t.title())
 		for i, e := range t.steps {
 			how := waysToLose[e.Probe.Step]
 			if how == "" || e.N < 2 || !t.heldInTurn(i, -1) {

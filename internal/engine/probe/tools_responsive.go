@@ -18,6 +18,9 @@ import (
 // crowdOfSlow is more calls than a small pool holds, and fewer than a web framework's threads.
 const crowdOfSlow = 10
 
+// large is the size from which a reply takes time of its own.
+const large = 100_000
+
 // responsiveness sees whom each tool's calls hold up. The slowest go first, since they can do the most harm.
 func responsiveness(b *bench) error {
 	entries := slices.DeleteFunc(b.survey.Working(), func(e *survey.Entry) bool {
@@ -30,7 +33,8 @@ func responsiveness(b *bench) error {
 	var awaited []*survey.Entry
 	until := b.until(0.15)
 	inTurn(b, analysis.StaysResponsive, entries, until, func(e *survey.Entry, _ time.Time) {
-		if !b.blocks(e) && e.Took-b.player.Lag >= journal.SlowCall && slices.Contains(b.readers(), e) {
+		// Large replies hold others up on the wire, whatever the server does.
+		if !b.blocks(e) && len(e.First.Raw) <= large && e.Took-b.player.Lag >= journal.SlowCall && slices.Contains(b.readers(), e) {
 			awaited = append(awaited, e)
 		}
 	})
@@ -103,7 +107,7 @@ func (b *bench) slowestPing(until <-chan struct{}) (slowest bare.Answer) {
 // queueBehind calls the quick tools while a crowd of the slow one's calls run.
 func (b *bench) queueBehind(slow *survey.Entry) {
 	const mostQuick = 8
-	quick := slices.DeleteFunc(b.readers(), func(e *survey.Entry) bool { return e.Took > slow.Took/10 || len(e.First.Raw) > 100_000 })
+	quick := slices.DeleteFunc(b.readers(), func(e *survey.Entry) bool { return e.Took > slow.Took/10 || len(e.First.Raw) > large })
 	quick = quick[:min(len(quick), mostQuick)]
 	if len(quick) == 0 || b.session() == nil {
 		return

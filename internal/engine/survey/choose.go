@@ -79,6 +79,8 @@ func (s *Survey) abridge(names []string) (patterns []string) {
 // Obstacle says why no tool has had a successful call, and what would help.
 func (s *Survey) Obstacle() string {
 	tools := slices.DeleteFunc(slices.Clone(s.Entries), func(e *Entry) bool { return !e.IsTool() })
+	// The server's own words say the most.
+	slices.SortStableFunc(tools, func(a, b *Entry) int { return min(b.Tries, 1) - min(a.Tries, 1) })
 	if i := slices.IndexFunc(tools, func(e *Entry) bool { return e.Refusal == nil }); i >= 0 {
 		return "no call succeeded; " + text.Line(tools[i].Name, 60) + ": " + s.Untried(tools[i])
 	}
