@@ -246,11 +246,19 @@ func kindOf(name string) string {
 	return ""
 }
 
+// stem is the same for a noun and for what singular makes of its plural: movie and movies, cache and caches.
+func stem(noun string) string {
+	if head, found := strings.CutSuffix(noun, "ie"); found {
+		return head + "y"
+	}
+	return strings.TrimSuffix(noun, "e")
+}
+
 func nounsOf(name string) (nouns []string) {
 	for _, word := range toolschema.Words(name) {
 		word = singular(word)
 		if !strongKinds.Has(word) && !weakKinds.Has(word) && !toolschema.Reading.Has(word) && !fillerWords.Has(word) && word != "fromstr" {
-			nouns = append(nouns, word)
+			nouns = append(nouns, stem(word))
 		}
 	}
 	return nouns

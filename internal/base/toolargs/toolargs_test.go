@@ -114,6 +114,7 @@ func TestOnlyIDsPassFromOneToolToAnother(t *testing.T) {
 		{"list_orders", `{"result":[{"id":41,"customer":{"id":3}}]}`, "get_customer", "customerId", "string", `"3"`},
 		{"list_tables", `["users","orders"]`, "describe", "table", "string", `"users"`},
 		{"list_tables", "Tables:\n- users\n- orders", "describe", "table_name", "string", `"users"`},
+		{"list_movies", `["m-1"]`, "describe", "movie", "string", `"m-1"`},
 		{"snapshot", `button "Go" [ref=e12]`, "inspect", "ref", "string", `"e12"`},
 		{"list_tickets", `{"result":"#17 The printer burns"}`, "show", "ticket_id", "integer", `17`},
 		{"list_users", `[{"password":"hunter2","note":"private","api_key":"k1"}]`, "search", "note", "string", `"example"`},

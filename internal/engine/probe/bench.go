@@ -253,7 +253,8 @@ func withoutIDs(words string, args toolargs.Args) string {
 	return words
 }
 
-// afterSilence has the server looked over. It reports whether our own earlier errors may have wedged it, and then starts it again.
+// afterSilence has the server looked over. It reports whether the call deserves another try, as on
+// a new process if our own earlier errors may have wedged the old one.
 func (b *bench) afterSilence() (again bool) {
 	if b.unanswered == nil || b.session() == nil {
 		b.close()
@@ -268,8 +269,10 @@ func (b *bench) afterSilence() (again bool) {
 		e.Probe.Sent += "; then " + b.run.Light().Method
 		b.keep(e)
 		b.anew()
+		return false
 	}
-	return false
+	// The first call may have had to wait for what the server starts lazily, such as a browser.
+	return b.unanswered.Entry == b.opener && !b.opener.Writes() && !b.opener.Given
 }
 
 // servesOthers makes a quick call that has worked, if there is one.
