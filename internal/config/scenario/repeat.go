@@ -48,6 +48,9 @@ func (f *Flags) repeat(line Line, sc *Scenario) {
 		end = " -- " + shellLine(command)
 	}
 	sc.Repeat = shellLine(all) + seed + end
+	if f.verb == audit {
+		sc.Replay = [2]string{shellLine([]string{line.Program, "replay"}), " # with your own flags for the server"}
+	}
 	switch {
 	case f.verb != audit:
 	case hidden:
