@@ -29,7 +29,7 @@ func churn(a *attempt) error {
 	case err != nil:
 		return err
 	case a.Listener() == nil && a.server.Watcher == nil:
-		return cannot{errNotOurs.why, "give its command after --, or add --pid or --metrics-url"}
+		return errNotOurs
 	}
 	session := func(end bool) func(int) bool {
 		return func(int) bool {

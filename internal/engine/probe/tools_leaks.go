@@ -28,7 +28,7 @@ type repetition struct {
 // leaks gives every reader a short look, and spends the rest of its time on those that grew.
 func leaks(b *bench) error {
 	if b.ours() != nil && b.server.Watcher == nil {
-		return cannot{errNotOurs.why, "give its command after --, or add --pid or --metrics-url"}
+		return errNotOurs
 	}
 	start, err := b.usage()
 	if err != nil {
