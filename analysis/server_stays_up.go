@@ -33,6 +33,8 @@ type serverStaysUp struct {
 	before  []string
 	count   int64
 	watched bool
+	// elsewhere is true once it has also exited away from the tool that the first exit met.
+	elsewhere bool
 }
 
 func (k *serverStaysUp) observe(e *journal.Event, _ *call) {
@@ -52,7 +54,10 @@ func (k *serverStaysUp) observe(e *journal.Event, _ *call) {
 	case e.Kind == journal.ServerExited && k.greeting[e.PID] != 0:
 		delete(k.greeting, e.PID)
 	case e.Kind == journal.ServerExited:
-		if k.count++; k.count > 1 {
+		k.count++
+		if k.count > 1 {
+			tools := toolOf(k.exits[0])
+			k.elsewhere = k.elsewhere || tools != nil && (e.Probe == nil || !strings.Contains(e.Probe.Sent, tools[0]))
 			return
 		}
 		k.ledger.violations++
@@ -69,7 +74,12 @@ func (k *serverStaysUp) conclude() results.Check {
 	if !k.watched && k.count == 0 {
 		return results.Check{Verdict: results.Skipped, Summary: "mcpquake did not start the server", Fix: "give its command after --"}
 	}
-	return exitVerdict(k.count, k.exits, k.before)
+	verdict := exitVerdict(k.count, k.exits, k.before)
+	// A crash may come a while after its cause, under whichever tool is called then.
+	if k.elsewhere {
+		verdict.Tools = nil
+	}
+	return verdict
 }
 
 func exitVerdict(count int64, exits []journal.Event, before []string) results.Check {
