@@ -8,6 +8,7 @@ import (
 	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
 	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/results/journal"
 )
 
 const (
@@ -63,7 +64,10 @@ func shortest(original Finding, try trial, deadline time.Time) Finding {
 		before := len(best.Steps)
 		// The first step opens the first session, and stays.
 		for end := len(best.Steps); end > 1 && time.Now().Before(deadline); end = min(end-size, len(best.Steps)) {
-			shorter := play.History{Revision: best.Revision, Steps: slices.Delete(slices.Clone(best.Steps), max(end-size, 1), end)}
+			shorter := play.History{Revision: best.Revision, Steps: without(best.Steps, max(end-size, 1), end)}
+			if len(shorter.Steps) == len(best.Steps) {
+				continue
+			}
 			for range chances {
 				if found, shows := try(shorter, false); shows {
 					best = found
@@ -86,6 +90,12 @@ func shortest(original Finding, try trial, deadline time.Time) Finding {
 		return best
 	}
 	return confirmed
+}
+
+// without keeps a wait that later steps rest on, since the history would become a race. It goes when its request does.
+func without(steps []play.Step, from, to int) []play.Step {
+	waits := slices.DeleteFunc(slices.Clone(steps[from:to]), func(step play.Step) bool { return step.Do != journal.DoAwait || to == len(steps) })
+	return slices.Concat(steps[:from], waits, steps[to:])
 }
 
 // confirm plays a history on fresh servers, until that is enough or has been done often enough.
