@@ -57,11 +57,6 @@ func (a *attempt) open(user int) (*play.Client, bare.Answer, error) {
 
 func (a *attempt) pause(length time.Duration) { play.Pause(a.ctx, length) }
 
-// note records a step for the attempt's own check.
-func (a *attempt) note(step journal.Step, sent string, answer bare.Answer) {
-	a.Record(a.event(a.check, step, sent, answer))
-}
-
 func (a *attempt) event(check journal.Check, step journal.Step, sent string, answer bare.Answer) journal.Event {
 	// What an interruption cut short says nothing of the server.
 	if a.ctx.Err() != nil {

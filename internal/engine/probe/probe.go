@@ -168,7 +168,7 @@ func newProber(opts Options) (*prober, error) {
 
 func (p *prober) close() {
 	p.player.Close()
-	p.Stage.Close()
+	p.Close()
 }
 
 // Run makes the probes that the scenario's checks need. It fails only if the server cannot be met at all.

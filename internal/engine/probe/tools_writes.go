@@ -57,7 +57,7 @@ func lostWrites(b *bench) error {
 			}
 		}
 		if k, ok := b.findCounter(writer, len(seen) > before); ok && !lost && b.inOrder(k, nil) {
-			lost = b.race(k, journal.AtOnce, nil)
+			b.race(k, journal.AtOnce, nil)
 			if len(seen) == before {
 				seen = append(seen, k)
 			}

@@ -1,7 +1,6 @@
 package survey
 
 import (
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -131,7 +130,7 @@ func (e *Entry) Operation(args toolargs.Args) scenario.Operation {
 		op.Tool, op.Args = e.Name, args.JSON()
 	case e.method == getPrompt:
 		op.Name, op.Method = e.target, e.method
-		op.Params = content.Encode(map[string]any{"name": e.target, "arguments": json.RawMessage(args.JSON())})
+		op.Params = content.Encode(map[string]any{"name": e.target, "arguments": args.JSON()})
 	case e.template == nil:
 		op.Resource = e.target
 	default:

@@ -110,7 +110,7 @@ func (s *session) play(ctx context.Context, f *File, display *progress.Display) 
 	if s.folder, err = toolargs.NewFolder(); err != nil {
 		return err
 	}
-	defer targets.RemoveFolder(s.folder)
+	defer func() { _ = targets.RemoveFolder(s.folder) }() // it is a temporary one
 	names := map[string]int{}
 	for _, t := range f.trials(s.tools) {
 		name := text.Line(t.kind+": "+t.label, maxLine)
