@@ -21,9 +21,10 @@ const (
 )
 
 var gentleOnBackendCheck = ofServer(definition{
-	name:    string(GentleOnBackend),
-	rule:    "Retries of a backend are bounded, back off and honour Retry-After, and connections to it are reused.",
-	note:    "It warns of over 10 tries, of 3 or more with under 25 ms between any two, and of a new connection for every one of 5 calls.",
+	name: string(GentleOnBackend),
+	rule: "Retries of a backend are bounded, back off and honour Retry-After, and connections to it are reused.",
+	note: "It warns of over 10 tries, of 3 or more with under 25 ms between any two, and of a new connection for every one of 5 calls. Reuse is not judged for a " +
+		"client that treats a proxy differently, as axios does.",
 	harm:    "The server multiplies the load on a backend that is already in trouble, and gets its key throttled.",
 	fix:     "Retry a few times at most, with a growing pause that is no less than Retry-After, and share one HTTP client between calls.",
 	warnsIf: always,

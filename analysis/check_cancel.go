@@ -40,8 +40,13 @@ type requestID struct {
 }
 
 var cancelIsolatedCheck = definition{
-	name:       "cancel-isolated",
-	rule:       "A cancelled call returns promptly, the server hears of it, and other calls go on.",
+	name: "cancel-isolated",
+	rule: "A cancelled call returns promptly, the server hears of it, and other calls go on.",
+	note: "The call must return in 2 s. If the server still has it 100 ms later (audited: 400 ms), it must be told in 10 s; on 2026-07-28 over HTTP, by hanging " +
+		"up. An audited program fails only if at least two notices, and most, are missing. No other call may fail without cause within 400 ms, and no shared " +
+		"handshake be aborted: to provoke that, the first call of each new HTTP user or token is cancelled 15 ms in.",
+	harm:       "Work that nobody wants goes on, or one user's cancellation fails the calls of others.",
+	fix:        "Tell the server, and keep the shared handshake off any one caller's context.",
 	judges:     results.Client,
 	provokedBy: journal.CancelsCalls,
 	new: func(l *ledger) check {

@@ -46,8 +46,13 @@ type stretch struct {
 }
 
 var connectionsReusedCheck = definition{
-	name:   "connections-reused",
-	rule:   "In a quiet stretch, new connections follow the calls in flight, not the calls made.",
+	name: "connections-reused",
+	rule: "In a quiet stretch, new connections follow the calls in flight, not the calls made.",
+	note: "The limit is 1.25 × peak in flight + 3 × users + 4 + calls / 5 + connections that the server closed + 2 × calls cancelled or timed out, and a breach " +
+		"must stand for 300 ms. A stretch counts if it has an eighth more calls than that; a closed loop runs up to 6 s longer to get one. It is skipped on " +
+		"stdio, for a per-call client, and if the server closes most connections or leaves a stream open for over 100 ms after its result.",
+	harm:   "Each call pays for a new connection, and a busy host runs out of ports.",
+	fix:    "Share one HTTP client, read each body to its end, and allow as many idle connections as calls in flight.",
 	judges: results.Client,
 	new: func(l *ledger) check {
 		return &connectionsReused{base: base{ledger: l}, current: make([]stretch, len(l.upstreams)), newest: make([]int64, len(l.upstreams))}
@@ -204,8 +209,12 @@ type outage struct {
 }
 
 var boundedRetriesCheck = definition{
-	name:   "bounded-retries",
-	rule:   "Attempts to connect during an outage back off.",
+	name: "bounded-retries",
+	rule: "Attempts to connect during an outage back off.",
+	note: "In an outage of s seconds the pool may try 2 × peak in flight + users × (10 + 20 s) times, and an audited or per-call client calls × (5 + 10 s) + 10 + " +
+		"20 s. On stdio there is an outage only if the fault has a `for`.",
+	harm:   "The client burns CPU in an outage, and swamps the server as it comes back.",
+	fix:    "Back off, with jitter.",
 	judges: results.Client,
 	new: func(l *ledger) check {
 		return &boundedRetries{base: base{ledger: l}, current: make([]outage, len(l.upstreams))}

@@ -11,6 +11,7 @@ import (
 var keepsCookiesCheck = gatewayCheck(definition{
 	name: "keeps-cookies",
 	rule: "A cookie that the server sets comes back with the requests of its session.",
+	note: "It only warns.",
 	harm: "Behind a load balancer that sticks by cookie, calls reach replicas that do not know the session.",
 	fix:  "Keep a cookie jar for each session.",
 	new: func(l *ledger) check {

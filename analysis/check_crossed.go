@@ -16,6 +16,9 @@ type noCrossedReply struct {
 var noCrossedReplyCheck = definition{
 	name:   "no-crossed-reply",
 	rule:   "A call gets its own reply, and travels with its own user's token and session.",
+	note:   "Replies are told by their `{{id}}`. Your own tool may quote other calls, so its reply is wrong only if it is not the one that the tap saw.",
+	harm:   "One user sees another's data, or acts with another's rights.",
+	fix:    "Keep request ids unique in a session, and sessions apart by user.",
 	judges: results.Client,
 	new:    func(l *ledger) check { return &noCrossedReply{base: base{ledger: l}} },
 }

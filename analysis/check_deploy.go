@@ -10,8 +10,10 @@ import (
 )
 
 var deployLosesNothingCheck = definition{
-	name:    "deploy-loses-nothing",
-	rule:    "No call fails because of a deploy.",
+	name: "deploy-loses-nothing",
+	rule: "No call fails because of a deploy.",
+	note: "That includes the 30 s after it, while the load lasts. Calls that another fault touched, and errors that the server also gives with no fault near, are " +
+		"left out. Lost sessions are only counted, though many clients do not renew them.",
 	judges:  results.Server,
 	harm:    "Whoever has a call under way at a release gets an error, and cannot tell whether the tool ran.",
 	fix:     "Go on serving for a few seconds after SIGTERM, or sleep in preStop (--pre-stop). Then finish the calls in flight, end the listening streams, and exit. A new build must take the old one's calls.",

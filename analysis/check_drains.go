@@ -16,6 +16,9 @@ type drainsOnShutdown struct {
 var drainsOnShutdownCheck = definition{
 	name:       "drains-on-shutdown",
 	rule:       "Calls in flight at a shutdown finish.",
+	note:       "A call that another fault or the server failed does not count.",
+	harm:       "Every stop fails the calls in flight, whose callers cannot know whether they ran.",
+	fix:        "Wait for running calls before closing.",
 	judges:     results.Client,
 	provokedBy: journal.StopsClient,
 	new:        func(l *ledger) check { return &drainsOnShutdown{base: base{ledger: l}} },

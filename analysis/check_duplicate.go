@@ -15,8 +15,12 @@ type noDuplicateEffect struct {
 }
 
 var noDuplicateEffectCheck = definition{
-	name:   "no-duplicate-effect",
-	rule:   "A call that may have run is not sent again.",
+	name: "no-duplicate-effect",
+	rule: "A call that may have run is not sent again.",
+	note: "A request that was refused unrun (a 4xx, a 503 or a redirect) or got `input_required` does not count. An `idempotent` call may be repeated, and so may " +
+		"an audited program's on 2026-07-28.",
+	harm:   "One call orders, pays or posts twice.",
+	fix:    "Send again only what was refused unrun.",
 	judges: results.Client,
 	new:    func(l *ledger) check { return &noDuplicateEffect{base: base{ledger: l}} },
 }

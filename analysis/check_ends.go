@@ -19,8 +19,13 @@ type everyCallEnds struct {
 }
 
 var everyCallEndsCheck = definition{
-	name:   "every-call-ends",
-	rule:   "No call is left to its timeout once its reply can no longer come.",
+	name: "every-call-ends",
+	rule: "No call is left to its timeout once its reply can no longer come.",
+	note: "It fails for a call that never returns, or that times out: a grace after its reply was lost, and after any `retry` that the stream asked for; while " +
+		"later calls succeed and the server does not have it, unless the client keeps others waiting too; or in a client that had stopped, so that for the last " +
+		"half of the wait no server had a request, with no fault, 429 or 503 to explain it.",
+	harm:   "An agent waits out its whole timeout for a reply that cannot come.",
+	fix:    "Fail the waiting calls when their stream or process ends.",
 	judges: results.Client,
 	new:    func(l *ledger) check { return &everyCallEnds{base: base{ledger: l}} },
 }

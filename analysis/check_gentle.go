@@ -14,6 +14,8 @@ import (
 var gentleCheck = gatewayCheck(definition{
 	name: "gentle-on-upstream",
 	rule: "Retries after a 429 or a 503 back off, and so does reopening a stream; a burst of notices is not a burst of lists.",
+	note: "It only warns: of over 10 requests a call in a second of 429 or 503, of lists for over three quarters of 30 notices, and of a stream that is reopened " +
+		"200 times, or 4 times between seconds 5 and 10.",
 	harm: "The subject adds to the load of a server that is already in trouble.",
 	fix:  "Honour Retry-After, double the pause after each stream that ends at once, and let one list serve many notices.",
 	new: func(l *ledger) check {

@@ -16,8 +16,12 @@ type cleanHandshake struct {
 }
 
 var cleanHandshakeCheck = definition{
-	name:   "clean-handshake",
-	rule:   "An initialize carries nothing of an old session, and only pings come before it completes.",
+	name: "clean-handshake",
+	rule: "An initialize carries nothing of an old session, and only pings come before it completes.",
+	note: "That is no session id and no revision header; `server/discover` may come first too. An audited program may send the header, and over streamable HTTP " +
+		"its request may overtake `notifications/initialized`.",
+	harm:   "A strict server refuses the handshake or the early calls.",
+	fix:    "Clear the session id and the revision first, and hold calls until the handshake is done.",
 	judges: results.Client,
 	new: func(l *ledger) check {
 		return &cleanHandshake{base{ledger: l}, map[*session]journal.Event{}, map[*session]bool{}}

@@ -12,8 +12,10 @@ import (
 )
 
 var survivesIdleCutCheck = definition{
-	name:    "survives-idle-cut",
-	rule:    "A balancer that drops quiet connections costs no call and no subscription.",
+	name: "survives-idle-cut",
+	rule: "A balancer that drops quiet connections costs no call and no subscription.",
+	note: "A listening stream must be opened again within `--recover-within`; with no subscriber that only warns, as does the use of a dropped idle connection. " +
+		"It is skipped if nothing stayed open that long.",
 	judges:  results.Server,
 	harm:    "Behind a cloud balancer, subscribers stop hearing and slow calls hang, with no error on either side.",
 	fix:     "Write a comment line to each open event stream, and progress for a slow call, more often than the balancer's idle limit.",

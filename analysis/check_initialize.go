@@ -46,8 +46,16 @@ type ticket struct {
 const reorderSlack = 200 * time.Millisecond
 
 var oneInitializeCheck = definition{
-	name:       "one-initialize-per-restart",
-	rule:       "The client shakes hands once for each session that it needs, and once more for each loss of one.",
+	name: "one-initialize-per-restart",
+	rule: "The client shakes hands once for each session that it needs, and once more for each loss of one.",
+	note: "It needs one for each stdio server, each user and token of an HTTP server, and each agent; `--policy` sets a gateway's. A rotated token is new, and a " +
+		"refreshed one is not. One more is allowed after a failed or abandoned handshake, a `reconfigure`, a `shutdown`, and the closing of a session that " +
+		"idled for 90% of `--idle-ttl` (audited: 1 s) or was over `--max-entries`; unused ones do not add up. An audited program's handshakes before the load " +
+		"are free. Too few fail too: calls that fail for half the bound, with no `initialize`. A pass needs two calls to have waited for one handshake; if the " +
+		"load could race (4 in flight or 12 calls a second, for each session) and never did, it is inconclusive. Where no session can be lost, zero is right, " +
+		"and it is skipped.",
+	harm:       "Each restart brings a storm of handshakes when the server is weakest, or the client never comes back.",
+	fix:        "Let all callers share one renewal.",
 	judges:     results.Client,
 	provokedBy: journal.EndsSessions,
 	new: func(l *ledger) check {

@@ -11,6 +11,7 @@ import (
 var keepsStateCheck = gatewayCheck(definition{
 	name: "keeps-session-state",
 	rule: "The calls of a client that has a session at the front stay on one session behind.",
+	note: "A client makes four calls in turn. It only warns, and not with `--policy per-call`.",
 	harm: "What a server keeps in a session, such as a login, an open page or a cursor, is gone by the client's next call.",
 	fix:  "Keep the server's session for as long as the client's. If your servers keep nothing in theirs, say so with --policy per-call.",
 	new: func(l *ledger) check {

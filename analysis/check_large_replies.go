@@ -9,6 +9,7 @@ import (
 var largeRepliesCheck = gatewayCheck(definition{
 	name: "large-replies-are-freed",
 	rule: "The subject's memory does not grow with the large replies that it has passed on.",
+	note: "Replies of 500 kB pass for up to 6 s, or 20 s while memory grows. Little growth only warns.",
 	harm: "A few users who fetch files or screenshots run the gateway out of memory, for everyone.",
 	fix:  "Bound whatever holds replies, such as a log, a cache or a store of events for resuming, by bytes and not by count.",
 	new: func(l *ledger) check {

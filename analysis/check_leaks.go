@@ -21,6 +21,9 @@ type noGoroutineLeak struct {
 var noGoroutineLeakCheck = definition{
 	name:   "no-goroutine-leak",
 	rule:   "No goroutine outlives the client's close.",
+	note:   "goleak looks 3 s after the close. It is skipped for an audited program.",
+	harm:   "The host grows with every client that it closes.",
+	fix:    "End the goroutine whose stack is shown, in Close.",
 	judges: results.Client,
 	new:    func(l *ledger) check { return &noGoroutineLeak{base: base{ledger: l}} },
 }
@@ -58,8 +61,12 @@ type noProcessLeak struct {
 }
 
 var noProcessLeakCheck = definition{
-	name:   "no-process-leak",
-	rule:   "No descendant or zombie outlives its owner, and there are never more servers than the client needs.",
+	name: "no-process-leak",
+	rule: "No descendant or zombie outlives its owner, and there are never more servers than the client needs.",
+	note: "A descendant gets 2 s after the close, and a surplus server 1 s, unless it drains after a `reconfigure`. Under `--policy per-call` servers are counted " +
+		"up to 10 s after the last call, and may number the calls in flight and four more.",
+	harm:   "Server processes pile up, with their memory, ports and locks.",
+	fix:    "End the child's whole process group, and wait for it.",
 	judges: results.Client,
 	new: func(l *ledger) check {
 		return &noProcessLeak{base: base{ledger: l}, crowdedSince: map[int]time.Duration{}}
@@ -162,8 +169,12 @@ type noFDLeak struct {
 }
 
 var noFDLeakCheck = definition{
-	name:   "no-fd-leak",
-	rule:   "Descriptors return to their baseline after close; an audited program's do not grow from outage to outage.",
+	name: "no-fd-leak",
+	rule: "Descriptors return to their baseline after close; an audited program's do not grow from outage to outage.",
+	note: "They are counted 2 s after the close. An audited program needs two outages, and fails if a count is over the lowest before it by more than 8 and the " +
+		"sockets of the calls in flight.",
+	harm:   "In the end the host can open nothing more.",
+	fix:    "Close each response body and pipe, on errors too.",
 	judges: results.Client,
 	new:    func(l *ledger) check { return &noFDLeak{base: base{ledger: l}} },
 }
@@ -220,6 +231,9 @@ type noSessionLeak struct {
 var noSessionLeakCheck = definition{
 	name:   "no-session-leak",
 	rule:   "By the end, a DELETE was sent for each session that the server still holds.",
+	note:   "A session is excused if a fault cut traffic within 500 ms of its last use.",
+	harm:   "The server keeps each forgotten session until it expires, or for good.",
+	fix:    "Send DELETE when you replace or close a session.",
 	judges: results.Client,
 	new:    func(l *ledger) check { return &noSessionLeak{base: base{ledger: l}} },
 }

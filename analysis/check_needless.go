@@ -15,8 +15,13 @@ type noNeedlessFailure struct {
 }
 
 var noNeedlessFailureCheck = definition{
-	name:   "no-needless-failure",
-	rule:   "A call fails only if a fault touched it or the server answered it with an error.",
+	name: "no-needless-failure",
+	rule: "A call fails only if a fault touched it or the server answered it with an error.",
+	note: "A timeout while the server has the call is a cause too, and so is, for a call that was never sent, a fault in the 500 ms before. `latency`, `cancel`, " +
+		"`rotate-token`, `expire-token`, `expire-session` and `reconfigure` are none: a call that only met a stale session never ran. An audited program may " +
+		"drop calls at an expiry.",
+	harm:   "Calls fail that the server would have answered.",
+	fix:    "Do not close a connection or a session that other calls are using.",
 	judges: results.Client,
 	new:    func(l *ledger) check { return &noNeedlessFailure{base: base{ledger: l}} },
 }

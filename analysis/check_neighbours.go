@@ -12,6 +12,7 @@ import (
 var neighboursCheck = gatewayCheck(definition{
 	name: "neighbours-unaffected",
 	rule: "A healthy server's tools can be listed and called, by new clients too, while another is dead, frozen or slow.",
+	note: "The broken server gets 24 calls in each state. A handshake or a list that only takes over `--timeout` warns.",
 	harm: "One broken server takes the others down for every user.",
 	fix:  "Keep locks, queues, breakers and health apart for each server.",
 	new: func(l *ledger) check {

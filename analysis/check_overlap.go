@@ -13,6 +13,7 @@ import (
 var callsOverlapCheck = gatewayCheck(definition{
 	name: "calls-overlap",
 	rule: "A call does not wait for the one before it to be answered.",
+	note: "It only warns, if one call alone reaches the server while replies are held back.",
 	harm: "Every call waits for all the slow ones ahead of it.",
 	fix:  "Do not hold a lock, or a single connection, for the length of a call.",
 	new: func(l *ledger) check {

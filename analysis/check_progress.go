@@ -14,6 +14,8 @@ import (
 var progressPassesCheck = gatewayCheck(definition{
 	name: "progress-passes",
 	rule: "Progress reaches its own call promptly, and so does a list_changed that the subject declared.",
+	note: "It fails if progress goes to another user. It warns if progress is lost, goes to another call or is held over 750 ms, or a `list_changed` does not " +
+		"come in 3 s.",
 	harm: "A long call looks hung, and a client that resets its timeout on progress gives up.",
 	fix:  "Pass the progress token on, and flush each event as it comes (in nginx: proxy_buffering off).",
 	new: func(l *ledger) check {

@@ -13,6 +13,7 @@ import (
 var requestsRoutedCheck = gatewayCheck(definition{
 	name: "server-requests-routed",
 	rule: "A question that the subject declared it can take reaches the user whose call raised it, and the answer goes back.",
+	note: "It fails if an elicitation or a sampling request goes to another user, and warns if that or its answer is lost.",
 	harm: "A tool waits for an answer that never comes, or one user answers for another.",
 	fix:  "Route a server's request by the call on whose stream it came, or do not declare the capability.",
 	new: func(l *ledger) check {

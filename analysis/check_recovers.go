@@ -24,8 +24,12 @@ type recovers struct {
 }
 
 var recoversCheck = definition{
-	name:   "recovers",
-	rule:   "Calls succeed again within the bound after each fault ends.",
+	name: "recovers",
+	rule: "Calls succeed again within the bound after each fault ends.",
+	note: "It also fails if the first success was held for longer than the bound, or an audited program exits unasked. Once other users succeed it takes three " +
+		"failures, and a tool's own errors do not count.",
+	harm:   "Calls go on failing after the server is back, until somebody restarts the client.",
+	fix:    "Drop a session at a 404 or when its process ends, and open a new one.",
 	judges: results.Client,
 	new: func(l *ledger) check {
 		return &recovers{base: base{ledger: l}, failures: map[*user]int{}, condemned: map[*upstream]time.Duration{}, worked: map[*upstream]bool{}}

@@ -12,6 +12,7 @@ import (
 var renewalCheck = gatewayCheck(definition{
 	name: "renewal-loses-nothing",
 	rule: "Calls that meet a lost session, or come while it is renewed, go on with the new one.",
+	note: "The server forgets its sessions, and 50 calls follow. It only warns.",
 	harm: "Each restart of the server fails calls that never ran.",
 	fix:  "Have every caller wait for the one renewal, and then send again: a 404 means that the call did not run.",
 	new: func(l *ledger) check {

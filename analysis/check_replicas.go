@@ -10,8 +10,11 @@ import (
 )
 
 var worksAcrossReplicasCheck = definition{
-	name:   "works-across-replicas",
-	rule:   "A call succeeds whichever replica the balancer gives it to.",
+	name: "works-across-replicas",
+	rule: "A call succeeds whichever replica the balancer gives it to.",
+	note: "It fails if a replica refuses another's session; or if over three quarters of the calls fail that leave the replica which issued their session or " +
+		"`requestState`, and under a quarter of those that return. Even without `--replicas`, a session that is refused as unknown makes mcpquake open another " +
+		"and ping it 12 times.",
 	judges: results.Server,
 	harm:   "With more than one replica, clients fail at random.",
 	fix: "Keep the state where every replica can read it; or go stateless; " +

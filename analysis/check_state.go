@@ -35,6 +35,9 @@ type subscriber struct {
 var subscriptionsSurviveCheck = definition{
 	name:   "subscriptions-survive",
 	rule:   "After a fault, updates reach every subscriber again, on the session that calls use.",
+	note:   "Once calls succeed, a subscriber gets the bound plus its shortest gap between updates.",
+	harm:   "Subscribers stop hearing of changes, with no error.",
+	fix:    "Subscribe again on the new session.",
 	judges: results.Client,
 	new: func(l *ledger) check {
 		return &subscriptionsSurvive{base: base{ledger: l}, subscribers: map[int64]*subscriber{}, subscribed: map[key]*session{}}
@@ -133,6 +136,8 @@ type freshCatalogue struct {
 var freshCatalogueCheck = definition{
 	name:       "fresh-catalogue",
 	rule:       "After an upgrade, the tool list is the new one.",
+	harm:       "Agents miss new tools, and call ones that are gone.",
+	fix:        "Drop the cached list with its session.",
 	judges:     results.Client,
 	provokedBy: journal.ChangesTools,
 	new: func(l *ledger) check {

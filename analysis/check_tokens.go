@@ -21,6 +21,9 @@ type noStaleToken struct {
 var noStaleTokenCheck = definition{
 	name:       "no-stale-token",
 	rule:       "No call that began after a rotation carries the old token, and an expiry causes one refresh.",
+	note:       "It is skipped on stdio.",
+	harm:       "Calls go with a token that was withdrawn, or the issuer gets a storm of refreshes.",
+	fix:        "Read the token for each request, and share one refresh.",
 	judges:     results.Client,
 	provokedBy: journal.ChangesTokens,
 	new: func(l *ledger) check {

@@ -12,6 +12,8 @@ import (
 var repliesUnchangedCheck = gatewayCheck(definition{
 	name: "replies-unchanged",
 	rule: "The caller gets the text, the structured content and the isError that the server sent.",
+	note: "The probe has 300 kB of non-ASCII text, a tool's error, a 90 kB argument, a resumed stream and, on 2026-07-28, an `Mcp-Param-*` header. A reply that " +
+		"is lost or added to, or lacks its `structuredContent`, only warns.",
 	harm: "The model works on data that the tool never returned.",
 	fix:  "Decode UTF-8 across chunks, not chunk by chunk, and pass results on whole.",
 	new: func(l *ledger) check {

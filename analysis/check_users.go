@@ -11,6 +11,8 @@ import (
 var usersApartCheck = gatewayCheck(definition{
 	name: "users-stay-apart",
 	rule: "No call travels with another user's token, and no reply reaches another user.",
+	note: "Under `--policy per-client`, nor may a call go on another's session. One service credential for all is fine. The spec lets only a transparent proxy " +
+		"pass on a user's own token, and a pass says so.",
 	harm: "One user acts with another's rights, or sees another's data.",
 	fix: "Find out from each request whose it is, and keep sessions and credentials by user. " +
 		"Only a transparent proxy may pass the user's own token on; any other gateway must use one that was issued for the server.",

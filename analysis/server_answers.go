@@ -14,9 +14,13 @@ const ServerAnswers journal.Check = "server-answers"
 var serverAnswersCheck = ofServer(definition{
 	name: string(ServerAnswers),
 	rule: "Outside faults, at most 1% of each operation's calls fail, time out or get a reply that their step does not expect, and the server never stops serving for good.",
+	note: "Your own `errors` assertion replaces the 1%; one that names an arm does so only there. In an audit, each request of a live session gets an answer, and " +
+		"after each history a new client can connect. It is inconclusive if [the cause](results.md#whose-fault-a-failed-call-is) is not the server's, or every " +
+		"call timed out. It only warns of calls that queued to their timeout under a load that mcpquake chose, of an internal error or no answer from a tool " +
+		"none of whose arguments were made up, and of a read that fails after it has worked. The later steps of an agent that lived through a fault are left " +
+		"out.",
 	harm: "Agents get errors or wrong replies, or wait for replies that never come.",
 	fix:  "Look at what calls share: a connection pool, a lock, a write to stdout. Queue for it instead of failing. If such errors are expected, say how many with --assert 'errors<5%'.",
-	note: "Your own `errors` assertion replaces the 1%; one that names an arm does so only there. In an audit, each request of a live session gets an answer, and after each history a new client can connect.",
 	sees: func(x *exchange) journal.Step {
 		ordinary := x.Op == journal.DoCall && x.plain() && x.owed
 		switch {

@@ -14,7 +14,9 @@ const CallsAreFreed journal.Check = "calls-are-freed"
 var callsAreFreedCheck = ofServer(definition{
 	name: string(CallsAreFreed),
 	rule: "Memory, descriptors and child processes do not grow with a tool's calls.",
-	note: "It warns of a small leak. Tools that write are left out, since keeping things is their job.",
+	note: "It warns of a small leak. Tools that write are left out, since keeping things is their job. A tool gets up to 600 calls with the arguments that " +
+		"worked, and 600 with a fresh word; what grew is measured again for longer, as for `sessions-are-freed`. A cache that expires only by time can look " +
+		"like a leak.",
 	harm: "The process grows with every call, until it is killed or runs out of descriptors.",
 	fix:  "Bound the caches and logs that the tool adds to, and close its files, connections and children on every path.",
 }, func(k *trail) results.Check {

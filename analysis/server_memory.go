@@ -17,7 +17,9 @@ const SessionsAreFreed journal.Check = "sessions-are-freed"
 var sessionsAreFreedCheck = ofServer(definition{
 	name: string(SessionsAreFreed),
 	rule: "Memory and descriptors come back after deleted sessions, dropped streams and requests with no session.",
-	note: "It warns of a small leak; see [below](#how-a-leak-is-measured).",
+	note: "For each of a kind, under 1 kB in the last third passes, and so does under 4 kB once the rise has slowed. Up to 50 kB warns; more, a descriptor or a " +
+		"child fails. Growth that [warm-up](soak.md#leak-or-warm-up) could explain, or fewer than 500, is skipped. Only a soak can tell whether abandoned " +
+		"sessions expire.",
 	harm: "The process grows with every client that comes and goes, until it is killed or runs out of descriptors.",
 	fix:  "Drop a session from every table when it closes, close a stream's socket when its client has gone, and create nothing for a request that you refuse.",
 }, func(k *trail) results.Check {

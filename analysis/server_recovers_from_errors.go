@@ -15,7 +15,8 @@ const RecoversFromErrors journal.Check = "recovers-from-errors"
 var recoversFromErrorsCheck = ofServer(definition{
 	name: string(RecoversFromErrors),
 	rule: "After many refused and cancelled calls of one tool, what worked before still works.",
-	note: "It fails only if that happens again on a new process, and as many successful calls do no such thing. A refusal for load is no finding.",
+	note: "It fails only if that happens again on a new process, and as many successful calls do no such thing. A refusal for load is no finding. A tool gets up " +
+		"to 110 calls of each kind that it refuses, and 24 cancelled ones.",
 	harm: "Models send wrong arguments all day. A few of those leave the server useless for everyone, until a restart.",
 	fix:  "Give back connections, locks and slots on every path, with try/finally, with or defer, and roll back after an error.",
 }, func(k *trail) results.Check {

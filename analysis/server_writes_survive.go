@@ -15,7 +15,9 @@ const WritesSurvive journal.Check = "writes-survive"
 var writesSurviveCheck = ofServer(definition{
 	name: string(WritesSurvive),
 	rule: "A write that was acknowledged can be read back: beside other writes, from a second stdio process, and after a kill.",
-	note: "It needs `--tools`. It accuses only if as many writes, made in turn before and after, all show. A loss only at a kill warns.",
+	note: "It needs `--tools`. It accuses only if as many writes, made in turn before and after, all show. A loss only at a kill warns. It finds a read that " +
+		"shows a write's word, or a number that each write moves, and makes eight writes at a time. A tool that overwrites, a list that is cut short and a " +
+		"server that keeps its data in memory are not accused.",
 	harm: "The agent is told that its data is saved, and it is gone.",
 	fix:  "Read, change and write under one lock or in one transaction, which other processes must honour too, and save before you answer.",
 }, func(k *trail) results.Check {

@@ -43,4 +43,3 @@ func TestTheDefaultRun(t *testing.T) {
 		})
 	}
 }
-func TestTheManualsLongCommandsPass(t *testing.T) { runBlocks(t, true) }

@@ -15,11 +15,10 @@ import (
 )
 
 var (
-	// A block marked sh that starts mcpquake is run, and must pass. One marked bash needs something that only its reader has.
+	// A block marked sh that starts mcpquake is run, and must pass. One marked bash is slow, or needs something that only its reader has.
 	runnable = regexp.MustCompile("(?s)```sh\n(.*?)```")
 	commands = regexp.MustCompile("(?s)```(?:ba)?sh\n(.*?)```")
 	ours     = regexp.MustCompile(`(?m)^\s*mcpquake ([a-z]+)(.*?)(?: -- .*| # .*)?$`)
-	lengthy  = regexp.MustCompile(`(?m)^\s*mcpquake (audit|gate|soak|capacity) `)
 	quoted   = regexp.MustCompile(`'[^']*'|"[^"]*"`)
 	flagName = regexp.MustCompile(` --[a-z][a-z0-9-]*`)
 	link     = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
@@ -27,13 +26,10 @@ var (
 	notInID  = regexp.MustCompile(`[^\w -]`)
 )
 
-// shortened is mcpquake with a run's load brief and light, and a soak's bounded. A line that ends in "# exits N" sets EXITS.
+// shortened is mcpquake with a run's load brief and light. A line that ends in "# exits N" sets EXITS.
 const shortened = `#!/usr/bin/env bash
 words=() brief=()
-case $1 in
-  run) brief=(--duration 1s --timeout 30s --recover-within 30s) ;;
-  soak) brief=(--duration 60s) ;;
-esac
+[[ $1 == run ]] && brief=(--duration 1s --timeout 30s --recover-within 30s)
 # Only a closed loop waits until each check has had enough calls.
 [[ $1 == run && $* != *--rate* && $* != *--concurrency* ]] && brief+=(--concurrency 4)
 while [[ $# -gt 0 && $1 != -- ]]; do words+=("$1"); shift; done
@@ -96,31 +92,19 @@ func TestTheManualUsesOnlyFlagsThatExist(t *testing.T) {
 
 func TestTheManualsQuickCommandsPass(t *testing.T) {
 	t.Parallel()
-	runBlocks(t, false)
-}
-
-// runBlocks runs the blocks that need their full time for a verdict, one by one; or else the others.
-func runBlocks(t *testing.T, long bool) {
-	modules := os.Getenv("MCPQUAKE_NODE_MODULES")
-	node, err := exec.LookPath("node")
-	if modules == "" || err != nil {
-		t.Skip("MCPQUAKE_NODE_MODULES is not set")
-	}
 	for _, page := range pages(t) {
 		text, _ := os.ReadFile(page)
 		for n, block := range runnable.FindAllStringSubmatch(string(text), -1) {
-			if !ours.MatchString(block[1]) || lengthy.MatchString(block[1]) != long {
+			if !ours.MatchString(block[1]) {
 				continue
 			}
 			t.Run(fmt.Sprint(filepath.Base(page), "/", n+1), func(t *testing.T) {
-				if !long {
-					t.Parallel()
-				}
-				home := readersFolder(t, node)
+				t.Parallel()
+				home := readersFolder(t)
 				shell := exec.Command("bash", "-ec", otherExit.ReplaceAllString(block[1], "${1}EXITS=$3 $2"))
 				shell.Dir = home
 				shell.Env = append(os.Environ(), "SELF="+self, "PROBLEMS="+filepath.Join(home, "problems"), "GORACE=atexit_sleep_ms=0",
-					"NODE_OPTIONS=--require "+modules+"/../loopback.cjs", "PATH="+strings.Join([]string{home, filepath.Join(modules, ".bin"), os.Getenv("PATH")}, ":"))
+					"PATH="+home+":"+os.Getenv("PATH"))
 				output, err := shell.CombinedOutput()
 				if problems, _ := os.ReadFile(filepath.Join(home, "problems")); err != nil || len(problems) > 0 {
 					t.Errorf("%s\n%v\n%s%s", block[1], err, output, problems)
@@ -130,29 +114,22 @@ func runBlocks(t *testing.T, long bool) {
 	}
 }
 
-// readersFolder has the examples, a go that builds them, and the built-in server standing in for the reader's own.
-func readersFolder(t *testing.T, node string) string {
+// readersFolder has a contract, and the built-in server standing in for the reader's own.
+func readersFolder(t *testing.T) string {
 	home := t.TempDir()
-	examples, _ := filepath.Abs("../../../examples")
 	page, _ := os.ReadFile("../../../docs/contracts.md")
 	_, contract, _ := strings.Cut(string(page), "```yaml\n")
 	contract, _, _ = strings.Cut(contract, "```")
 	// No made-up arguments can satisfy these two of the stand-in's tools.
 	contract += "  - {tool: fail, derive: false}\n  - {tool: create-resource, derive: false}\n"
-	goTool, _ := exec.LookPath("go")
-	const server = `exec "$SELF" mcpquake serve --transport stdio`
 	for name, content := range map[string]string{
 		"mcpquake":      shortened,
-		"node":          "#!/bin/sh\ncase $1 in *server.js) " + server + ";; esac\nexec " + node + ` "$@"`,
-		"go":            "#!/bin/sh\n" + `exec ` + goTool + ` -C ` + filepath.Dir(examples) + ` build -race -trimpath -o "$PWD/$3" "$4"`,
+		"node":          "#!/bin/sh\n" + `exec "$SELF" mcpquake serve --transport stdio`,
 		"contract.yaml": contract,
 	} {
 		if err := os.WriteFile(filepath.Join(home, name), []byte(content), 0o700); err != nil {
 			t.Fatal(err)
 		}
-	}
-	if err := os.Symlink(examples, filepath.Join(home, "examples")); err != nil {
-		t.Fatal(err)
 	}
 	return home
 }

@@ -5,22 +5,17 @@ package defects
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/chaos"
 	"github.com/mcpquake/mcpquake/internal/tests/recorded"
 	"github.com/mcpquake/mcpquake/results"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
-const (
-	manual = "../../../docs"
-	modern = "2026-07-28"
-)
+const modern = "2026-07-28"
 
 var streamable = []string{"2025-03-26", "2025-06-18", "2025-11-25", modern}
 
@@ -102,41 +97,14 @@ func (tr trial) requireRevision(t *testing.T, revision string) {
 	}
 }
 
-func readPage(t *testing.T, name string) string {
-	t.Helper()
-	content, err := os.ReadFile(filepath.Join(manual, name))
+func TestTheManualHasARowForEveryFault(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/faults.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return string(content)
-}
-
-func TestDocsNameEveryFaultCheckAndDefect(t *testing.T) {
-	faults, checks := readPage(t, "faults-and-checks.md"), readPage(t, "client-checks.md")
 	for _, kind := range chaos.Kinds() {
-		if !strings.Contains(faults, "\n| `"+kind.Name+"` |") {
+		if !strings.Contains(string(page), "\n| `"+kind.Name+"` |") {
 			t.Errorf("no row for the fault %s", kind.Name)
-		}
-	}
-	for _, name := range recorded.ClientChecks {
-		_, section, found := strings.Cut(checks, "\n### "+name+"\n")
-		section, _, _ = strings.Cut(section, "\n#")
-		if !found {
-			t.Errorf("no section for the check %s", name)
-		}
-		for _, d := range caughtBy(name) {
-			if !strings.Contains(section, "`"+string(d)+"`") {
-				t.Errorf("the section on %s does not name %s", name, d)
-			}
-		}
-	}
-}
-
-func TestTheManualSaysWhatToDoAboutEveryCheck(t *testing.T) {
-	findings := readPage(t, "findings.md")
-	for _, check := range analysis.Checks() {
-		if !strings.Contains(findings, "\n| `"+check.Name+"` |") {
-			t.Errorf("no row for the check %s", check.Name)
 		}
 	}
 }
