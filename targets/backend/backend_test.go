@@ -252,6 +252,46 @@ func TestATokenEndpointIsAlwaysForwardedAndNeverFaulted(t *testing.T) {
 	}
 }
 
+func TestAToolThatFetchesATokenForEachCallStaysCapped(t *testing.T) {
+	w := newWorld(t, replay, func(out http.ResponseWriter, _ *http.Request) { fmt.Fprint(out, `{"access_token":"t"}`) })
+	call := func(tool string, fetches bool) Call {
+		end := w.Calling(tool)
+		if fetches {
+			w.ask("POST", api+"/oauth", "grant_type=refresh_token")
+		}
+		w.ask("GET", api+"/"+tool, "")
+		return end()
+	}
+	for n := range 2 {
+		want(t, call("each", true).Real, true)
+		want(t, w.reach("each"), "[example.com] 1 real, remote")
+		want(t, call("once", n == 0).Real, n == 0)
+		want(t, w.Reach("once").Renews, n == 0)
+	}
+	// As after a restart.
+	want(t, call("once", true).Real, false)
+	want(t, w.reach("once"), "[example.com] 1 real, replayed")
+
+	_, minted := w.call("mint", "POST", "/projects/1/access_tokens")
+	want(t, minted.Real && w.Reach("mint").Remote, true)
+}
+
+func TestAServerThatStartsGetsPastAFailureThatPasses(t *testing.T) {
+	var up atomic.Bool
+	w := newWorld(t, replay, func(out http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/down" || !up.Swap(true) {
+			out.WriteHeader(http.StatusBadGateway)
+		}
+	})
+	for _, status := range []string{"502 ", "200 ", "200 "} {
+		want(t, w.ask("GET", api+"/schema", ""), status)
+	}
+	for range 10 {
+		want(t, w.ask("GET", api+"/down", ""), "502 ")
+	}
+	w.wantRequests(2 + CallsOfTool)
+}
+
 func TestFaultsSendNothingOn(t *testing.T) {
 	w := newWorld(t, Options{}, echoPath)
 	sightings := make(chan Sighting, 10)

@@ -21,8 +21,9 @@ type Call struct {
 type call struct {
 	Call
 	tool string
-	// forwarded counts its real requests. Memory.mu guards it; Proxy.mu guards the rest.
+	// forwarded counts its real requests, and fetched is true if it asked for a token. Memory.mu guards them; Proxy.mu guards the rest.
 	forwarded int
+	fetched   bool
 	// opened has the settled channel of each link on which we ended TLS meanwhile.
 	opened []<-chan struct{}
 }
@@ -52,6 +53,8 @@ func (p *Proxy) Calling(tool string) (end func() Call) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		delete(p.calls, c)
+		renews := p.memory.ended(c)
+		c.Real = c.Real || renews
 		return c.Call
 	}
 }

@@ -30,6 +30,8 @@ func (m *Memory) choose(q *request, c *call, upgrade bool) (chosen choice) {
 	h.grants = h.grants || q.grant != 0
 	if c != nil && q.grant == 0 {
 		m.join(c.tool, h)
+	} else if c != nil && (m.options.Replay || !isLocal(q.host)) {
+		c.fetched = true
 	}
 	switch {
 	// A lost refresh can sign the user out.
@@ -56,7 +58,7 @@ func (m *Memory) choose(q *request, c *call, upgrade bool) (chosen choice) {
 func (m *Memory) chooseAtStart(h *host, q *request) choice {
 	near := h.nearest(q, "")
 	samePath := func(r *recording) bool { return r.credential == q.credential && r.method == q.method && r.samePath(q) }
-	if near != nil && (near.whole == q.whole || h.counting(samePath) >= CallsOfTool && near.samePath(q)) {
+	if near != nil && (near.whole == q.whole && !near.passing() || h.counting(samePath) >= CallsOfTool && near.samePath(q)) {
 		return choice{replay: near}
 	}
 	return h.record(q, "", true)
@@ -215,8 +217,13 @@ func (h *host) canReplay(tool string) bool {
 	return h.asked
 }
 
-// usable and good need Memory.mu. A reply that is on its way is expected to be both.
+// usable, passing and good need Memory.mu. A reply that is on its way is expected to be usable and good.
 func (r *recording) usable() bool { return !r.finished || r.reply != nil }
+
+// passing is true of a failure that another try may get past.
+func (r *recording) passing() bool {
+	return r.reply != nil && (r.reply.status == 0 || r.reply.status == http.StatusTooManyRequests || r.reply.status >= http.StatusInternalServerError)
+}
 
 func (r *recording) good() bool {
 	return !r.finished || r.reply != nil && r.reply.status != 0 && r.reply.status < http.StatusBadRequest

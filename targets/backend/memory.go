@@ -68,6 +68,8 @@ type tool struct {
 	last *call
 	// streams is true if it sends such bytes to another machine, and signs if its credential keeps changing.
 	streams, signs bool
+	// fetches is true once a call has asked for a token, and reuses once one has done without.
+	fetches, reuses bool
 }
 
 // Reach is what is known of a tool's backends.
@@ -82,6 +84,8 @@ type Reach struct {
 	Replayed bool
 	// Remote is true if each further call would reach another machine.
 	Remote bool
+	// Renews is true while every call has asked for a token, which is never answered from memory.
+	Renews bool
 }
 
 // mostHosts bounds the memory of a server that crawls. Further hosts share one entry.
@@ -114,7 +118,8 @@ func (m *Memory) Reach(name string) Reach {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	t := cmp.Or(m.tools[name], &tool{})
-	reach := Reach{Hosts: slices.Clone(t.hosts), Real: t.real, Remote: t.streams}
+	reach := Reach{Hosts: slices.Clone(t.hosts), Real: t.real, Renews: t.fetches && !t.reuses}
+	reach.Remote = t.streams || reach.Renews
 	for _, each := range t.hosts {
 		h := m.host(each)
 		if h.Opaque && !h.asked {
@@ -181,6 +186,16 @@ func (m *Memory) passed(host string, c *call) {
 		t.last, t.streams = c, true
 		m.charge(c.tool, c)
 	}
+}
+
+// ended notes whether a call asked for a token, and reports whether the tool's next may be expected to.
+func (m *Memory) ended(c *call) (renews bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	t := m.tool(c.tool)
+	t.reuses = t.reuses || !c.fetched && (t.fetches || len(c.Hosts) > 0)
+	t.fetches = t.fetches || c.fetched
+	return c.fetched && !t.reuses
 }
 
 func (m *Memory) standsAside(host string) bool {

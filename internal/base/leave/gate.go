@@ -29,6 +29,8 @@ type Eyes struct {
 	Calling func(tool string) (end func() Proxied)
 	// Replays reports whether that proxy answers all of a tool's requests from memory.
 	Replays func(tool string) bool
+	// Renews reports whether every call of a tool so far has fetched a token through it.
+	Renews func(tool string) bool
 }
 
 // Proxied is what the proxy behind the server saw of a call.

@@ -136,6 +136,10 @@ func (s *Survey) try(ctx context.Context, e *Entry) bool {
 		e.Took, e.First = reply.Took, reply.Result
 		e.Repeats = args.IsMarked() && s.marker.Echo([]byte(reply.Result.Raw), s.calls) == s.calls
 		s.known.Learn(e.acting(), args, e.Content(reply.Result))
+		// Only a second call shows whether the server keeps the token, which frees the tool from the cap.
+		if !e.Writes() && s.Eyes.Renews != nil && s.Eyes.Renews(e.Name) {
+			s.Call(ctx, e, args)
+		}
 	}
 	return true
 }

@@ -193,3 +193,22 @@ func TestWithNoLeaveTheAdviceAllowsOnlyWhatLooksLikeARead(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestASecondCallShowsWhetherATokenIsKept(t *testing.T) {
+	for _, keeps := range []bool{true, false} {
+		calls := 0
+		renews := func(string) bool { return calls == 1 || calls > 1 && !keeps }
+		s := runAll(Options{Entries: Tools([]gjson.Result{gjson.Parse(`{"name":"me","annotations":{"readOnlyHint":true},"inputSchema":{"type":"object"}}`)}),
+			Eyes: leave.Eyes{Renews: renews, Replays: func(tool string) bool { return calls > 0 && !renews(tool) },
+				Calling: func(tool string) func() leave.Proxied {
+					return func() leave.Proxied { return leave.Proxied{Real: renews(tool), Replayed: calls > 1} }
+				}},
+			Send: func(context.Context, *Entry, toolargs.Args, string) Reply {
+				calls++
+				return answer("ann")
+			}})
+		if free := s.Gate.Free("me"); calls != 2 || free != keeps {
+			t.Errorf("it keeps its token: %v; after %d calls it is free: %v", keeps, calls, free)
+		}
+	}
+}

@@ -30,6 +30,7 @@ func (s *Server) Eyes() leave.Eyes {
 			reach := s.Behind.Reach(tool)
 			return reach.Replayed && !reach.Remote
 		},
+		Renews: func(tool string) bool { return s.Behind.Reach(tool).Renews },
 		Calling: func(tool string) func() leave.Proxied {
 			end := s.Behind.Calling(tool)
 			return func() leave.Proxied {
