@@ -51,7 +51,7 @@ func TestAServerThatIsNotOursIsNotHurried(t *testing.T) {
 		spec     scenario.Upstream
 		backends string
 		want     bool
-	}{{ours, "", false}, {ours, "live", true}, {theirs, "", true}} {
+	}{{ours, "", false}, {ours, "live", true}, {ours, "replay", true}, {theirs, "", true}} {
 		servers := &upstream.Set{Servers: []*upstream.Server{{Spec: c.spec}}}
 		if got := newBrake(&scenario.Scenario{Backends: c.backends}, servers).on; got != c.want {
 			t.Errorf("%+v: the brake is on: %v", c, got)

@@ -28,7 +28,7 @@ type brake struct {
 func newBrake(sc *scenario.Scenario, servers *upstream.Set) *brake {
 	foreign := slices.ContainsFunc(servers.Servers, func(u *upstream.Server) bool { return !u.Spec.Owned() })
 	// Behind our proxy, the server's own sockets all end on this machine.
-	return &brake{servers: servers, on: foreign || sc.Backends == "live"}
+	return &brake{servers: servers, on: foreign || sc.Backends != ""}
 }
 
 // heed takes a tool at its word. One whose word cannot be had counts as reaching out.
