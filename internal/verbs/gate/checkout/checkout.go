@@ -77,11 +77,24 @@ func (r *Repository) CopyWorkingFiles(ctx context.Context, dir string) error {
 		return err
 	}
 	for name := range strings.FieldsFuncSeq(names, func(c rune) bool { return c == 0 }) {
+		if r.beyondLink(name) {
+			continue
+		}
 		if err := copyFile(filepath.Join(r.Root, name), filepath.Join(dir, name)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// beyondLink is true of a tracked file whose folder has become a link. Its copy would be written through that, over the user's own.
+func (r *Repository) beyondLink(name string) bool {
+	for dir := filepath.Dir(name); dir != "."; dir = filepath.Dir(dir) {
+		if info, err := os.Lstat(filepath.Join(r.Root, dir)); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // borrow makes dir a repository of its own at the commit, which reads the user's objects. A build may ask git for its version.
