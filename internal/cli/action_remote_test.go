@@ -109,4 +109,14 @@ func TestTheActionKeepsOneCommentUpToDate(t *testing.T) {
 	post("true", "", "may-write", 101, "gave no result")
 	post("true", saved, "from-a-fork", 101, "gave no result")
 	post("another", saved, "may-write", 102, "fail: mcpquake run")
+
+	result, err := os.ReadFile(filepath.Join(saved, "result.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	calling := filepath.Join(t.TempDir(), "result.json")
+	if err := os.WriteFile(calling, []byte(strings.ReplaceAll(string(result), `"summary": "`, `"summary": "@team `)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	post("another", filepath.Dir(calling), "may-write", 102, "@&#8288;team")
 }
