@@ -83,7 +83,7 @@ func TestObjective(t *testing.T) {
 		{"p99<100ms errors<10%", arm(950, 50, 50), ""},
 	} {
 		o, err := parseObjective(strings.Fields(c.slo), scenario.Pooled)
-		if got := o.broken(c.arm); err != nil || !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+		if got, _ := o.broken(c.arm); err != nil || !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%s on %+v: %q, %v", c.slo, c.arm.Calls, got, err)
 		}
 	}

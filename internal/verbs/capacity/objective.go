@@ -97,19 +97,39 @@ func (o objective) unjudged(arm results.Arm) string {
 
 func (o objective) boundsRecovery() bool { return slices.ContainsFunc(o.whole, about("recovery")) }
 
-// broken says how a trial broke the SLO, or returns "".
-func (o objective) broken(arm results.Arm) string {
+// broken says how a trial broke the SLO, or returns "". If this machine may be the cause, excuse
+// says so: the load has still not held, but that is not the server's limit.
+func (o objective) broken(arm results.Arm) (how, excuse string) {
 	for _, a := range slices.Concat(o.implied, o.each) {
-		check := a.Judge(arm)
-		if check.Verdict == results.Fail {
-			return strings.TrimPrefix(check.Summary, "in "+arm.Name+", ") + ", against " + a.String()
-		}
 		// A trial too short for a percentile is held to its slowest call.
-		if a.Judge(withSamplesEnough(arm)).Verdict == results.Fail {
-			return "its slowest call breaks " + a.String()
+		for i, trial := range []results.Arm{arm, withSamplesEnough(arm)} {
+			plain := a.Judge(withoutExcuses(trial))
+			if plain.Verdict != results.Fail {
+				continue
+			}
+			words := strings.TrimPrefix(plain.Summary, "in "+arm.Name+", ") + ", against " + a.String()
+			if i > 0 {
+				words = "its slowest call breaks " + a.String()
+			}
+			check := a.Judge(trial)
+			if check.Verdict == results.Fail {
+				return words, ""
+			}
+			if how == "" {
+				how, excuse = words, strings.TrimPrefix(check.Summary, plain.Summary+", but ")
+			}
 		}
 	}
-	return ""
+	return how, excuse
+}
+
+func withoutExcuses(arm results.Arm) results.Arm {
+	arm.Generator, arm.Calls.FailedBy.Machine = nil, 0
+	arm.Operations = slices.Clone(arm.Operations)
+	for i := range arm.Operations {
+		arm.Operations[i].Calls.FailedBy.Machine = 0
+	}
+	return arm
 }
 
 func withSamplesEnough(arm results.Arm) results.Arm {

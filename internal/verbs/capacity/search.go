@@ -158,7 +158,8 @@ func (s *search) try(ctx context.Context, rig Rig, next model.Trial) (_ results.
 	after, _ := cpu.Times(false)
 
 	arm := rig.Arm(t.Slice)
-	t.broke, t.limit = cmp.Or(s.objective.broken(arm), t.broke), cmp.Or(t.Limit(), t.limit, crowded(t.Slice, before, after))
+	broke, excuse := s.objective.broken(arm)
+	t.broke, t.limit = cmp.Or(broke, t.broke), cmp.Or(t.Limit(), t.limit, crowded(t.Slice, before, after), excuse)
 	t.served = t.Throughput()
 	if s.inAgents() {
 		t.served = steadyRate(t)
