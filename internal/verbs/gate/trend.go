@@ -23,7 +23,7 @@ const (
 
 // Trend follows the figures of the runs that are saved below the folders. Any error is about the input.
 func Trend(sc *scenario.Scenario, dirs []string) (*results.Result, error) {
-	runs, apart, err := findRuns(dirs)
+	runs, apart, newest, err := findRuns(dirs)
 	if err != nil {
 		return nil, err
 	}
@@ -57,6 +57,11 @@ func Trend(sc *scenario.Scenario, dirs []string) (*results.Result, error) {
 			checks = append(checks, check)
 		}
 		answer.Series = append(answer.Series, series)
+	}
+	followed := slices.ContainsFunc(answer.Series, func(s results.RunSeries) bool { return s.Runs[len(s.Runs)-1].Path == newest })
+	if i := slices.IndexFunc(answer.SetApart, func(a results.SetApart) bool { return a.Path == newest }); i >= 0 && !followed {
+		checks = append(checks, results.Check{Name: "latest-run", Verdict: results.Warn, Rule: "The latest run is among those that are followed.",
+			Summary: "the figures say nothing of the latest run, " + newest + ", which is set apart: " + answer.SetApart[i].Why})
 	}
 	result.Arms = []results.Arm{{Name: "trend", Calling: latest.Arms[0].Calling, Checks: checks}}
 	return result, nil

@@ -40,6 +40,10 @@ func readingsOf(r *results.Result) (all []reading) {
 	switch {
 	case r.Capacity != nil:
 		for _, c := range append([]results.Capacity{*r.Capacity}, r.Capacity.Others...) {
+			if !c.Confirmed {
+				// It says where the time ran out, not what the server holds.
+				continue
+			}
 			add(figure{name: c.Arm + ".capacity", unit: "calls/s"}, c.MaxRatePerS)
 			add(figure{name: c.Arm + ".agents", unit: "agents"}, float64(c.MaxAgents))
 		}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results"
@@ -17,26 +18,31 @@ type savedRun struct {
 	path string
 }
 
-// findRuns returns at least one run, oldest first, and those that are of no use.
-func findRuns(dirs []string) (runs []savedRun, apart []results.SetApart, _ error) {
+// findRuns returns at least one run, oldest first, and those that are of no use. newest is the path of the latest of either.
+func findRuns(dirs []string) (runs []savedRun, apart []results.SetApart, newest string, _ error) {
 	if len(dirs) == 0 {
-		return nil, nil, errors.New("trend takes folders of results, as in: mcpquake trend nightly")
+		return nil, nil, "", errors.New("trend takes folders of results, as in: mcpquake trend nightly")
 	}
 	var loaded []*results.Result
+	var newestAt time.Time
 	for _, dir := range dirs {
 		paths, err := resultsBelow(dir)
 		if err != nil {
-			return nil, nil, err
+			return nil, nil, "", err
 		}
 		for _, path := range paths {
 			r, err := results.LoadOne(path)
+			if err == nil && (r.Verb == "trend" || r.Verb == "compare") {
+				// They measured nothing, and are saved beside the runs by default.
+				continue
+			}
+			if err == nil && r.Started.After(newestAt) {
+				newest, newestAt = path, r.Started
+			}
 			why := ""
 			switch {
 			case err != nil:
 				why = err.Error()
-			case r.Verb == "trend" || r.Verb == "compare":
-				// They measured nothing, and are saved beside the runs by default.
-				continue
 			case r.Partial != "":
 				why = "it is not whole: " + r.Partial
 			case len(r.Arms) == 0 || len(readingsOf(r)) == 0:
@@ -53,12 +59,12 @@ func findRuns(dirs []string) (runs []savedRun, apart []results.SetApart, _ error
 	switch {
 	case len(runs) > 0:
 	case len(apart) > 0:
-		return nil, nil, fmt.Errorf("no run can be followed; %s: %s", apart[0].Path, apart[0].Why)
+		return nil, nil, "", fmt.Errorf("no run can be followed; %s: %s", apart[0].Path, apart[0].Why)
 	default:
-		return nil, nil, fmt.Errorf("%s holds no run that measured anything", dirs[0])
+		return nil, nil, "", fmt.Errorf("%s holds no run that measured anything", dirs[0])
 	}
 	slices.SortStableFunc(runs, func(a, b savedRun) int { return a.Started.Compare(b.Started) })
-	return runs, apart, nil
+	return runs, apart, newest, nil
 }
 
 // resultsBelow lists the folders at any depth that hold a result, or path itself if it is a file.

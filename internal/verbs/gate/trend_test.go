@@ -103,3 +103,26 @@ func TestTrendSetsApartWhatCannotBeCompared(t *testing.T) {
 		t.Error("an empty folder was accepted")
 	}
 }
+
+func TestTrendFollowsOnlyACapacityThatWasConfirmed(t *testing.T) {
+	r, _ := trendOf(t, nights(t, 4, func(night int, r *results.Result) {
+		r.Verb, r.Capacity = "capacity", &results.Capacity{Arm: "pooled", MaxRatePerS: 100, Confirmed: night > 0}
+	}))
+	if len(r.OverTime.Series[0].Runs) != 3 || len(r.OverTime.SetApart) != 1 {
+		t.Errorf("%+v", r.OverTime)
+	}
+}
+
+func TestTrendWarnsIfItLeavesOutTheLatestRun(t *testing.T) {
+	for odd, want := range map[int]bool{2: false, 3: true} {
+		r, _ := trendOf(t, nights(t, 4, func(night int, r *results.Result) {
+			if night == odd {
+				r.Machine.CPUs = 64
+			}
+		}))
+		last := r.Arms[0].Checks[len(r.Arms[0].Checks)-1]
+		if warns := last.Name == "latest-run" && last.Verdict == results.Warn; warns != want {
+			t.Errorf("with night %d on another machine: %+v", odd, last)
+		}
+	}
+}
