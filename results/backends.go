@@ -37,7 +37,8 @@ func (r *Result) backendRemarks() (remarks []string) {
 	if len(shown) > most {
 		remarks = append(remarks, fmt.Sprintf("result.json lists %s more.", text.Count(len(shown)-most, "backend")))
 	}
-	if slices.ContainsFunc(shown, func(b Backend) bool { return b.Replayed > 0 }) {
+	// An audit learns every tool's backends, so one with no tool served only the server's start, as a check for updates does.
+	if slices.ContainsFunc(shown, func(b Backend) bool { return b.Replayed > 0 && (len(b.Tools) > 0 || r.Verb != "audit") }) {
 		remarks = append(remarks, "The figures of calls that use a backend rest on replay: mcpquake answered in its place, "+
 			"at the speed first seen. --backends live forwards everything.")
 	}
