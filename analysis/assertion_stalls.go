@@ -22,10 +22,13 @@ func (a Assertion) stallsExplain(arm, part results.Arm, value float64) bool {
 	case latencyMetric:
 		// Each call may be late by the stalls, but only so many calls may be.
 		all, err := hist.Decode(part.Histograms.Latency)
-		return a.holds(max(value-stalled, 0)) && (err != nil || touched == 1 || a.holds(hist.Millis(all, max(a.percentile-100*touched, 0))))
+		return a.holds(max(value-stalled, quickestMS)) && (err != nil || touched == 1 || a.holds(hist.Millis(all, max(a.percentile-100*touched, 0))))
 	}
 	return false
 }
+
+// quickestMS is less than any call takes, whatever is taken off it.
+const quickestMS = 0.001
 
 // machineExplains reports whether a limit on errors would have held without the calls that this machine failed.
 func (a Assertion) machineExplains(c results.Calls) bool {
@@ -35,5 +38,5 @@ func (a Assertion) machineExplains(c results.Calls) bool {
 // lagExplains reports whether a limit on latency would have held without the generator's own lateness.
 func (a Assertion) lagExplains(g *results.Generator, ms float64) bool {
 	lag := g.OwnLag(a.percentile, ms)
-	return a.metric == latencyMetric && lag > 0 && a.holds(max(ms-lag, 0))
+	return a.metric == latencyMetric && lag > 0 && a.holds(max(ms-lag, quickestMS))
 }

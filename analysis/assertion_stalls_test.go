@@ -39,6 +39,7 @@ func TestAStallDoubtsOnlyTheAssertionsThatItCanExplain(t *testing.T) {
 		{"max<500ms", frozen, results.Inconclusive},
 		{"max<500ms", brief, results.Fail},
 		{"max<500ms", never, results.Fail},
+		{"max<1ns", arm(20_000, time.Second), results.Fail},
 		{"max<5s", frozen, results.Pass},
 		{"p50<50ms", frozen, results.Fail},
 		{"recovery<1s", frozen, results.Inconclusive},

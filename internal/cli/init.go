@@ -37,7 +37,11 @@ mcpquake init files.yaml --config .vscode/mcp.json --server files`,
 		if err != nil {
 			return blame(err)
 		}
-		tools, journey := found.Offers()
+		usual := ""
+		if sc.Upstreams[0].BuiltIn() {
+			usual = "echo"
+		}
+		tools, journey := found.Offers(usual)
 		starter, err := binding.Starter(path, sc, tools, journey)
 		if err != nil {
 			return err

@@ -15,7 +15,8 @@ func trendVerb() *cobra.Command {
 		Use:   "trend DIR... [flags]",
 		Short: "Follow saved runs over time, and name the run at which a figure changed",
 		Example: `# Each night
-mcpquake run --arms pooled --rate 50 --out nightly/$(date +%F) -- node server.js
+mcpquake run --arms pooled --rate 50 --out nightly/$(date +%F) \
+  -- node server.js
 
 # Then
 mcpquake trend nightly`,

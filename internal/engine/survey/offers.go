@@ -12,10 +12,11 @@ import (
 )
 
 // Offers describes the tools for a first scenario, with a journey of those that worked. Neither holds anything from a reply.
-func (s *Survey) Offers() (offers []scenario.Offer, journey []scenario.OfferedStep) {
+// The one that is enabled is usual, if that is given, and else the lightest.
+func (s *Survey) Offers(usual string) (offers []scenario.Offer, journey []scenario.OfferedStep) {
 	// A scenario asks for load, so nothing that is known to reach another machine is put in unseen.
 	safe := func(e *Entry) bool { return e.Works && !e.Writes() && !e.Args.Temporary() && !s.Gate.Reaches(e.Name) }
-	enabled := s.Best(func(e *Entry) bool { return safe(e) && len(e.Args.Borrowed()) == 0 })
+	enabled := s.Best(func(e *Entry) bool { return safe(e) && len(e.Args.Borrowed()) == 0 && (usual == "" || e.Name == usual) })
 	for _, e := range s.Entries {
 		offer := scenario.Offer{Name: e.Name, Description: e.Description, Args: s.portable(e.Args.Shown()), Optional: e.Optional(), Enabled: e == enabled}
 		switch {

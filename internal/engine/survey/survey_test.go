@@ -156,7 +156,7 @@ func TestIDsAndRefusalsLeadToCallsThatWork(t *testing.T) {
 	if got := s.ToolsFlag(); got != "--tools get_stock" || misses > 0 {
 		t.Errorf("%q, and %d calls before the id was known", got, misses)
 	}
-	_, journey := s.Offers()
+	_, journey := s.Offers("")
 	if got := fmt.Sprint(journey[:2]); got != `[{list_items {} map[items_id_from_step2:items.0.id]} {get_item {"item_id":"{{items_id_from_step2}}"} map[]}]` {
 		t.Errorf("the journey is %s", got)
 	}
