@@ -140,7 +140,11 @@ func replace(text string, spans []span, mask func(string) string) string {
 }
 
 // locate finds the values that the set holds.
-func (s *Set) locate(text string) (found []span) {
+func (s *Set) locate(text string) []span {
+	return append(s.locatePlain(text), s.locateEncoded(text)...)
+}
+
+func (s *Set) locatePlain(text string) (found []span) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	for at := 0; len(s.known) > 0 && at+shortest <= len(text); at++ {
