@@ -165,7 +165,7 @@ func (b *books) verdict(s Setup) results.Check {
 	if worst.Verdict == results.Pass {
 		worst.Summary = fmt.Sprintf("%s of %s succeeded", text.Number(ok), text.Count(ok+failed.Sum(), "call"))
 		if failed.Sum() > 0 {
-			worst.Summary += "; failed: " + failed.Words()
+			worst.Summary += results.SomeFailed + failed.Words()
 		}
 	}
 	return worst

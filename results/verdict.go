@@ -102,13 +102,23 @@ func (r *Result) applyTerms() {
 	}
 }
 
+// SomeFailed leads on to the failures in the summary of a check that passed in spite of them.
+const SomeFailed = "; failed: "
+
 // keepOnce leaves an audit one verdict for each check of the server, of which both its arms judge some:
-// the worst. The probes word a finding best, and the load a pass.
+// the worst. The probes word a finding best, and the load a pass, to which the probes add any calls of theirs that failed.
 func (r *Result) keepOnce() {
 	if len(r.Arms) != 2 || r.Arms[0].Name != ProbesArm {
 		return
 	}
 	probes, load := &r.Arms[0], &r.Arms[1]
+	load.Checks = slices.Clone(load.Checks)
+	for _, c := range having(probes.Checks, Pass) {
+		i := slices.IndexFunc(load.Checks, func(other Check) bool { return other.Name == c.Name && other.Verdict == Pass })
+		if i >= 0 && strings.Contains(c.Summary, SomeFailed) {
+			load.Checks[i].Summary = "under load, " + load.Checks[i].Summary + "; in the probes, " + c.Summary
+		}
+	}
 	outranked := func(by []Check, ties func(Verdict) bool) func(Check) bool {
 		return func(c Check) bool {
 			return slices.ContainsFunc(by, func(other Check) bool {
@@ -117,7 +127,7 @@ func (r *Result) keepOnce() {
 		}
 	}
 	probes.Checks = slices.DeleteFunc(slices.Clone(probes.Checks), outranked(load.Checks, func(v Verdict) bool { return v == Pass }))
-	load.Checks = slices.DeleteFunc(slices.Clone(load.Checks), outranked(probes.Checks, func(Verdict) bool { return true }))
+	load.Checks = slices.DeleteFunc(load.Checks, outranked(probes.Checks, func(Verdict) bool { return true }))
 }
 
 func (r *Result) checks() []Check {

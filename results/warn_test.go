@@ -80,3 +80,14 @@ func TestAnAuditHasOneVerdictForEachCheck(t *testing.T) {
 		t.Errorf("got %q, want %s", got, want)
 	}
 }
+
+func TestAPassUnderLoadDoesNotHideAProbeThatFailed(t *testing.T) {
+	r := serverRun(Check{Name: "a", Verdict: Pass, Summary: "686 of 686 calls succeeded"})
+	r.Arms = append([]Arm{{Name: ProbesArm, Checks: []Check{{Name: "a", Verdict: Pass, Summary: "5 of 6 calls succeeded" + SomeFailed + "1"}}}}, r.Arms...)
+	r.Decide()
+	r.Decide()
+	want := "under load, 686 of 686 calls succeeded; in the probes, 5 of 6 calls succeeded; failed: 1"
+	if got := r.checks(); len(got) != 1 || got[0].Summary != want {
+		t.Errorf("got %+v", got)
+	}
+}
