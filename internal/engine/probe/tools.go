@@ -309,6 +309,9 @@ func (p *prober) account() {
 	} else if flag := p.survey.ToolsFlag(); flag != "" {
 		p.Notes = append(p.Notes, "Some tools look like reads, but are not marked read-only. To allow them, add "+flag)
 	}
+	if p.wants(analysis.RepliesFit, analysis.StaysResponsive, analysis.RecoversFromErrors, analysis.CallsAreFreed, analysis.WritesSurvive) {
+		p.Obstacle = cmp.Or(p.Obstacle, p.survey.Shortfall())
+	}
 	if others > 0 {
 		p.Notes = append(p.Notes, fmt.Sprintf("%d of %d resources and prompts that were tried worked, and were checked as the tools are.", read, others))
 	}

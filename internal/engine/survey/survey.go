@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -273,5 +274,25 @@ func (s *Survey) Untried(e *Entry) string {
 	case unmade != nil:
 		return unmade.Error() + "; " + help
 	}
-	return "there was no time left; raise --budget"
+	return noTime
+}
+
+const noTime = "there was no time left; raise --budget"
+
+// Shortfall says so if the time ran out before most of the tools that have leave got a call. Otherwise it is empty.
+func (s *Survey) Shortfall() string {
+	called, missed := 0, 0
+	for _, e := range s.Entries {
+		switch {
+		case !e.IsTool():
+		case e.Tries > 0:
+			called++
+		case s.Untried(e) == noTime:
+			missed++
+		}
+	}
+	if missed <= called {
+		return ""
+	}
+	return fmt.Sprintf("the time ran out with %d of %s that may be called still untried; raise --budget, or use a less busy machine", missed, text.Count(called+missed, "tool"))
 }

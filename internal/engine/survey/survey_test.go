@@ -212,3 +212,17 @@ func TestASecondCallShowsWhetherATokenIsKept(t *testing.T) {
 		}
 	}
 }
+
+func TestASurveyThatMissedMostToolsSaysSo(t *testing.T) {
+	for most, want := range map[int]string{1: "3 of 4 tools", 2: "", 100: ""} {
+		calls := 0
+		s := New(Options{Entries: Tools(gjson.Parse(shop).Array()), Send: func(context.Context, *Entry, toolargs.Args, string) Reply {
+			calls++
+			return answer("fine")
+		}})
+		s.Run(context.Background(), func(*Entry) bool { return true }, func() bool { return calls >= most })
+		if got := s.Shortfall(); (got == "") != (want == "") || !strings.Contains(got, want) {
+			t.Errorf("with time for %d calls: %q", most, got)
+		}
+	}
+}
