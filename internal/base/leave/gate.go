@@ -1,6 +1,7 @@
 package leave
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,18 +14,20 @@ import (
 const (
 	// PerTool and InAll cap the real calls of tools that reach another machine.
 	PerTool, InAll = 3, 30
-	// closeLooks is how many of a tool's successes are watched from start to end. After them one call now and then will do.
+	// closeLooks is how many of a tool's successes are watched from start to end. After them Eyes.Watch will do.
 	closeLooks = 2
 	// giveUpAfter is how many errors in a row, from a service that worked, are taken for a quota that is used up.
 	giveUpAfter = 5
 
-	lookEvery, glanceEvery = 2 * time.Millisecond, 250 * time.Millisecond
+	lookEvery = 2 * time.Millisecond
 )
 
 // Eyes show whether a call reaches another machine. All are optional.
 type Eyes struct {
 	// Sockets names the server's connections to other machines. With none, or an error, it cannot be watched.
 	Sockets func() ([]string, error)
+	// Watch has strayed called for each new one of those from now on, between calls too.
+	Watch func(strayed func())
 	// Calling tells the proxy behind the server of a call.
 	Calling func(tool string) (end func() Proxied)
 	// Replays reports whether that proxy answers all of a tool's requests from memory.
@@ -64,8 +67,10 @@ type Gate struct {
 
 	mu      sync.Mutex
 	tools   map[string]*account
-	real    int
 	sockets map[string]bool
+	real    int
+	// latest is when a call last began.
+	latest time.Time
 }
 
 // account is one tool's. Its Gate's mu guards it.
@@ -79,9 +84,11 @@ type account struct {
 	// watched counts the successes that were watched closely, and blind says that it could not be.
 	watched int
 	blind   bool
-	// suspect has its next call watched. glanced is when one last was.
+	// suspect has its next call watched.
 	suspect bool
-	glanced time.Time
+	// underWay and ended count its calls.
+	underWay, ended       int
+	firstEnded, lastEnded time.Time
 	// successes counts them all.
 	successes int64
 	errors    int
@@ -93,6 +100,9 @@ func NewGate(terms Terms, tools []toolschema.Tool, eyes Eyes) *Gate {
 	g := &Gate{terms: terms, eyes: eyes, tools: map[string]*account{}, sockets: map[string]bool{}}
 	for _, tool := range tools {
 		g.tools[tool.Name] = &account{Tool: tool, uncapped: slices.Contains(terms.Named, tool.Name), blind: eyes.Sockets == nil}
+	}
+	if eyes.Watch != nil {
+		eyes.Watch(g.Strayed)
 	}
 	return g
 }
@@ -109,6 +119,7 @@ func (g *Gate) LookAgain(tool string) {
 
 // Free reports whether a tool may be called any number of times.
 func (g *Gate) Free(tool string) (free bool) {
+	g.settle(tool, 1)
 	g.with(tool, func(a *account) { free = g.refuse(a) == nil && (a.uncapped || a.successes > 0 && !g.remote(a)) })
 	return free
 }
@@ -216,6 +227,7 @@ func Provoking(ctx context.Context) context.Context { return context.WithValue(c
 
 // Pass calls send, unless the tool lacks leave or has had its calls.
 func (g *Gate) Pass(ctx context.Context, tool string, send func() Outcome) (Passage, *Refusal) {
+	g.settle(tool, PerTool)
 	var counted, closely, glanced bool
 	refusal := &Refusal{Unmarked, "the server does not list it", ""}
 	g.with(tool, func(a *account) {
@@ -223,10 +235,9 @@ func (g *Gate) Pass(ctx context.Context, tool string, send func() Outcome) (Pass
 			return
 		}
 		counted, closely = g.counts(a), a.watched < closeLooks && !a.roundUs
-		glanced, a.suspect = a.suspect || time.Since(a.glanced) >= glanceEvery, false
-		if glanced {
-			a.glanced = time.Now()
-		}
+		glanced, a.suspect = a.suspect || counted, false
+		a.underWay++
+		g.latest = time.Now()
 		if counted {
 			g.count(a, 1)
 		}
@@ -245,6 +256,8 @@ func (g *Gate) Pass(ctx context.Context, tool string, send func() Outcome) (Pass
 	passage := Passage{Proxied: endProxied()}
 
 	g.with(tool, func(a *account) {
+		a.underWay, a.ended, a.lastEnded = a.underWay-1, a.ended+1, time.Now()
+		a.firstEnded = cmp.Or(a.firstEnded, a.lastEnded)
 		a.seen, a.roundUs = a.seen || passage.Real, a.roundUs || sight == reached
 		if closely && sight != unseen {
 			a.blind = sight == blind
@@ -289,7 +302,7 @@ const (
 	reached
 )
 
-// watch looks at the sockets all through a call, if it is one of the first or its turn has come.
+// watch looks at the sockets all through a call, if it is one of the first or a doubtful one.
 func (g *Gate) watch(closely, glanced bool) (end func() sight) {
 	if g.eyes.Sockets == nil {
 		return func() sight { return blind }

@@ -24,6 +24,8 @@ type Scenario struct {
 	Front bool `json:",omitempty"`
 	// LoadAsked says that the user asked for load, and ChosenLoad that no user said how heavy.
 	LoadAsked, ChosenLoad bool
+	// ChosenMix says that Mix is what an audit chose, and not the user.
+	ChosenMix bool `json:",omitempty"`
 	// Tools has the patterns of --tools. ListsWillDo says that with no tool to call, the load is lists.
 	Tools       []string `json:",omitempty"`
 	ListsWillDo bool     `json:",omitempty"`

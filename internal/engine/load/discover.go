@@ -37,7 +37,7 @@ func (g *Generator) Discover(ctx context.Context, length upstream.CallLength) er
 		var tools []mcp.Tool
 		ask := func() error {
 			tools, found = nil, driver.Discovery{}
-			if err := g.await(ctx, "Discover", driver.Question{Upstream: u.Index, Tools: needsTools}, &found, nil); err != nil {
+			if err := g.await(ctx, "Discover", driver.Question{Upstream: u.Index, Tools: needsTools}, &found, nil, nil); err != nil {
 				return err
 			}
 			if found.Status != 0 {

@@ -193,8 +193,10 @@ func (g *Generator) run(ctx context.Context, stages []loadgen.Stage, hold bool) 
 	before, began := g.Usage(), time.Now()
 	sampled := g.sample(before, LengthOf(stages))
 	var encoded driver.Totals
-	err := g.await(ctx, "Load", load, &encoded, g.stuck)
+	strayed, stopWatching := g.watchStrays()
+	err := g.await(ctx, "Load", load, &encoded, g.stuck, strayed)
 	wall := time.Since(began)
+	stopWatching()
 	sc.Rows.Advance(encoded.Rows)
 	slice := g.Partial()
 	if err == nil || IsHalt(err) && encoded.Scheduled > 0 {
@@ -233,7 +235,7 @@ func (g *Generator) CloseClient() error {
 	g.clientClosed = true
 	impatient := time.AfterFunc(closeWithin+15*time.Second, func() { _, _ = targets.Kill(g.PID()) })
 	defer impatient.Stop()
-	return g.await(context.Background(), "Close", closeWithin, nil, nil)
+	return g.await(context.Background(), "Close", closeWithin, nil, nil, nil)
 }
 
 // closeWithin is long enough for a pool to end a stdio server that ignores both EOF and SIGTERM.

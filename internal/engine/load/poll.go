@@ -15,10 +15,10 @@ import (
 // stall is the lateness from which a poll shows that the machine is overloaded.
 const stall = 200 * time.Millisecond
 
-// await runs a long command, and polls the driver meanwhile. When ctx ends, or
-// the news cannot be taken in, it aborts the driver's calls and still waits.
+// await runs a long command, and polls the driver meanwhile. When ctx ends, halt gives
+// an error, or the news cannot be taken in, it aborts the driver's calls and still waits.
 // It kills the driver once stuck, which may be nil, says so.
-func (g *Generator) await(ctx context.Context, command string, args, reply any, stuck func() bool) error {
+func (g *Generator) await(ctx context.Context, command string, args, reply any, stuck func() bool, halt <-chan error) error {
 	done := make(chan error, 1)
 	go func() { done <- g.driver.call(command, args, reply) }()
 	every := 125 * time.Millisecond
@@ -39,6 +39,9 @@ func (g *Generator) await(ctx context.Context, command string, args, reply any, 
 			return cmp.Or(failure, err)
 		case <-interrupted:
 			interrupted = nil
+			_ = g.driver.call("Abort", nil, nil)
+		case err := <-halt:
+			failure = cmp.Or(failure, err)
 			_ = g.driver.call("Abort", nil, nil)
 		case <-ticker.C:
 			if err := g.Poll(); err != nil && failure == nil {

@@ -48,6 +48,9 @@ func (p *prober) secondCopy(ctx context.Context) (second *prober, end func(), er
 		end()
 		return nil, nil, set.Scrubbed(fmt.Errorf("a second copy of the server did not start: %w", err))
 	}
+	if watch := second.server.Eyes().Watch; watch != nil && p.survey != nil {
+		watch(p.survey.Gate.Strayed)
+	}
 	return second, end, nil
 }
 

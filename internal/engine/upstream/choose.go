@@ -23,7 +23,7 @@ import (
 	"github.com/mcpquake/mcpquake/targets"
 )
 
-// Eyes show which of the server's calls reach another machine.
+// Eyes show which of the server's calls reach another machine. Their watch lasts until the Set is closed or new Eyes begin theirs.
 func (s *Server) Eyes() leave.Eyes {
 	eyes := leave.Eyes{
 		Replays: func(tool string) bool {
@@ -39,13 +39,25 @@ func (s *Server) Eyes() leave.Eyes {
 			}
 		},
 	}
-	switch {
-	case s.Spec.PID != 0:
-		eyes.Sockets = func() ([]string, error) { return targets.RemoteSockets(s.Spec.PID) }
-	case s.Spec.Owned() && s.set.options.Fleet == nil:
-		eyes.Sockets = s.set.Keeper.WatchSockets()
+	if lookout := s.Lookout(); lookout != nil {
+		eyes.Sockets = lookout.Look
+		eyes.Watch = func(strayed func()) {
+			s.stopWatching()
+			s.stopWatching = lookout.Watch(false, strayed)
+		}
 	}
 	return eyes
+}
+
+// Lookout is on the server's processes, or is nil if they are not known. except are processes of our own among them.
+func (s *Server) Lookout(except ...int) *targets.Lookout {
+	switch {
+	case s.Spec.PID != 0:
+		return targets.LookoutOn(s.Spec.PID)
+	case s.Spec.Owned() && s.set.options.Fleet == nil:
+		return s.set.Keeper.Lookout(except...)
+	}
+	return nil
 }
 
 // surveyFor bounds a survey that is no audit's.
@@ -92,6 +104,7 @@ func (s *Server) Survey(ctx context.Context, enough func(*survey.Survey) bool) (
 			reply.Text = s.set.Secrets.Scrub(reply.Text)
 			return reply
 		}})
+	defer s.stopWatching()
 	began := time.Now()
 	found.Run(ctx, func(e *survey.Entry) bool { return e.ReadOnly || !leave.Destroys(e.Tool) }, func() bool { return time.Since(began) > surveyFor || enough(found) })
 	return found, ctx.Err()

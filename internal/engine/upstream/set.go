@@ -82,6 +82,7 @@ func newSet(sc *scenario.Scenario, options Options, open func(*Server) error) (_
 // Close ends the servers, and whatever else the keeper holds.
 func (s *Set) Close() error {
 	for _, server := range s.Servers {
+		server.stopWatching()
 		server.Stop()
 		server.Credentials.close()
 	}

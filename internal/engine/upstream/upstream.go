@@ -66,13 +66,15 @@ type Server struct {
 
 	set      *Set
 	children children
+	// stopWatching ends the watch of its Eyes.
+	stopWatching func()
 	// builtIn is nil for a user's server.
 	builtIn *builtIn
 }
 
 // newServer is the one place that tells the kinds of server apart.
 func newServer(set *Set, index int, spec scenario.Upstream) *Server {
-	s := &Server{set: set, Index: index, Spec: spec, Title: cmp.Or(spec.Shown, spec.Name), Traits: TraitsOf(spec), OnSignal: func(journal.Event) {}}
+	s := &Server{set: set, Index: index, Spec: spec, Title: cmp.Or(spec.Shown, spec.Name), Traits: TraitsOf(spec), OnSignal: func(journal.Event) {}, stopWatching: func() {}}
 	if spec.BuiltIn() {
 		s.Title, s.builtIn = "the built-in server", &builtIn{}
 	}

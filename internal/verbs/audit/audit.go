@@ -131,7 +131,7 @@ func loadOf(sc *scenario.Scenario, met probe.Met) *scenario.Scenario {
 		loaded.Upstreams[0].Transport = scenario.SSE
 	}
 	if len(sc.Mix) == 0 && len(sc.Journeys) == 0 && met.Usual > 0 {
-		loaded.Mix = []scenario.Operation{met.Call}
+		loaded.Mix, loaded.ChosenMix = []scenario.Operation{met.Call}, true
 	}
 	if sc.ChosenLoad && len(sc.Journeys) == 0 {
 		// Even a server that takes calls one at a time must be able to answer them all in time.
