@@ -164,7 +164,7 @@ func (a Args) Fresh() (Args, bool) {
 			leaf = made.value
 		}
 		text, ok := leaf.(string)
-		return text + " " + Mark, ok && !elsewhere.MatchString(text)
+		return text + " " + Mark, ok && !elsewhere().MatchString(text)
 	})
 }
 
@@ -173,7 +173,7 @@ func (a Args) Keyed() (Args, bool) {
 	return a.replacing(func(leaf any) (any, bool) {
 		_, isText := plain(leaf).(string)
 		_, isPath := leaf.(scratchPath)
-		return Mark, isText && !isPath && !elsewhere.MatchString(plain(leaf).(string))
+		return Mark, isText && !isPath && !elsewhere().MatchString(plain(leaf).(string))
 	})
 }
 
@@ -217,7 +217,7 @@ func (a Args) Spoiled() (all []Args) {
 			}
 			switch value := plain(leaf).(type) {
 			case string:
-				if elsewhere.MatchString(value) {
+				if elsewhere().MatchString(value) {
 					return leaf
 				}
 				return text(value)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,7 +46,7 @@ var (
 	strongKinds = toolschema.NewVocabulary("id uuid guid uid iid sku slug ref sha handle isbn pk")
 	weakKinds   = toolschema.NewVocabulary("name key number no code uri username login namespace symbol identifier")
 	fillerWords = toolschema.NewVocabulary("all by of for the a an to with add create new make insert update set put save open take data result item entry row value text content")
-	idShaped    = regexp.MustCompile(`^[\pL\d_/@#][\pL\d_./:@#+= -]{0,119}$`)
+	idShaped    = lazily(`^[\pL\d_/@#][\pL\d_./:@#+= -]{0,119}$`)
 )
 
 // Learn keeps the ids in a reply to a call with these arguments, and returns them.
@@ -152,12 +151,12 @@ func isSecret(key string, value gjson.Result) bool {
 func (h *harvest) scalar(value gjson.Result, at, key, outer string, listed bool) {
 	kind := kindOf(key)
 	switch {
-	case value.Type == gjson.String && (listed || IsPath(key, "", anything)) && absolute.MatchString(value.Str):
+	case value.Type == gjson.String && (listed || IsPath(key, "", anything())) && absolute().MatchString(value.Str):
 		h.path(value.Str, at)
 	case kind == "" && !listed || isSecret(key, value) || len(secret.In(value.Str)) > 0:
 	case value.Type == gjson.Number:
 		h.add(json.Number(value.Raw), at, kind, key, outer)
-	case value.Type == gjson.String && idShaped.MatchString(value.Str) && (kind == "name" || !strings.Contains(value.Str, " ")):
+	case value.Type == gjson.String && idShaped().MatchString(value.Str) && (kind == "name" || !strings.Contains(value.Str, " ")):
 		h.add(value.Str, at, kind, key, outer)
 	}
 }
@@ -177,7 +176,7 @@ func (h *harvest) add(value any, at, kind string, names ...string) {
 
 func (h *harvest) path(name, at string) {
 	kind := folderKind
-	if fileName.MatchString(path.Base(name)) && !folderWords.In(h.tool.Name) {
+	if fileName().MatchString(path.Base(name)) && !folderWords.In(h.tool.Name) {
 		kind = fileKind
 	}
 	if !strings.HasPrefix(path.Base(name), ".") {
@@ -186,12 +185,12 @@ func (h *harvest) path(name, at string) {
 }
 
 var (
-	absolute = regexp.MustCompile(`^(/|[A-Za-z]:\\)[^\n]*$`)
-	fileName = regexp.MustCompile(`^\w[\w.-]*\.[a-zA-Z]\w{0,4}$`)
+	absolute = lazily(`^(/|[A-Za-z]:\\)[^\n]*$`)
+	fileName = lazily(`^\w[\w.-]*\.[a-zA-Z]\w{0,4}$`)
 	// labelled matches "id: 7", "ticket_id=7", "[ref=e2]" and "Order ID is A-7".
-	labelled = regexp.MustCompile(`(?i)\b([a-z_]*(?:id|ref|sku|slug|key|number|name))("?(?: is |\s*[:=]\s*| )["'#]?)([\w][\w-]*(?:\.[\w-]+)*)`)
-	numbered = regexp.MustCompile(`(?i)(\b(?:created|added|opened|saved) (?:\w+ )?#?|#)([\w-]*\d[\w-]*)`)
-	lineHead = regexp.MustCompile(`^\s*(?:[-*•]\s+)?([\w][\w.-]*)\s*(?:$|[:|(\t]|- )`)
+	labelled = lazily(`(?i)\b([a-z_]*(?:id|ref|sku|slug|key|number|name))("?(?: is |\s*[:=]\s*| )["'#]?)([\w][\w-]*(?:\.[\w-]+)*)`)
+	numbered = lazily(`(?i)(\b(?:created|added|opened|saved) (?:\w+ )?#?|#)([\w-]*\d[\w-]*)`)
+	lineHead = lazily(`^\s*(?:[-*•]\s+)?([\w][\w.-]*)\s*(?:$|[:|(\t]|- )`)
 )
 
 // prose finds the ids in text that is no JSON.
@@ -202,13 +201,13 @@ func (h *harvest) prose(text, at string) {
 		}
 		return strings.TrimPrefix(at+".@after:", ".") + string(content.Encode(lead))
 	}
-	for _, m := range labelled.FindAllStringSubmatch(text, 4*maxRows) {
+	for _, m := range labelled().FindAllStringSubmatch(text, 4*maxRows) {
 		plausible := strings.ContainsAny(m[2], ":=") || strings.ContainsAny(m[3], "0123456789")
 		if kind := cmp.Or(kindOf(m[1]), kindOf(m[1][len(m[1])-2:])); kind != "" && plausible && !secret.Named(m[1]) {
 			h.add(m[3], after(m[1]+m[2], m[3]), kind, m[1])
 		}
 	}
-	for _, m := range numbered.FindAllStringSubmatch(text, maxRows) {
+	for _, m := range numbered().FindAllStringSubmatch(text, maxRows) {
 		h.add(m[2], after(m[1], m[2]), "id")
 	}
 	rows, files := 0, 0
@@ -216,12 +215,12 @@ func (h *harvest) prose(text, at string) {
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
 		words := strings.Fields(line)
-		name := slices.IndexFunc(words, fileName.MatchString)
-		head := lineHead.FindStringSubmatch(line)
+		name := slices.IndexFunc(words, fileName().MatchString)
+		head := lineHead().FindStringSubmatch(line)
 		switch {
 		case rows >= maxRows && files >= maxRows:
 			return
-		case absolute.MatchString(line):
+		case absolute().MatchString(line):
 			h.path(line, "")
 			files++
 		case name >= 0 && len(words) <= 4 && len(folders) > 0 && files < maxRows && !secret.Named(words[name]):
@@ -296,7 +295,7 @@ func (m *Maker) borrowed(at slot, jsonType string) (values []any) {
 		return nil
 	}
 	name, least := at.name, 1
-	if kindOf(name) == "" && saysID.MatchString(at.about) {
+	if kindOf(name) == "" && saysID().MatchString(at.about) {
 		name += "_id"
 	}
 	if !m.Tool.ReadOnly {
@@ -332,7 +331,7 @@ func as(value, like any) any {
 }
 
 var (
-	saysID     = regexp.MustCompile(`\b(ID|id|UUID|uuid|uid|[Ii]dentifier|ref|reference)\b`)
+	saysID     = lazily(`\b(ID|id|UUID|uuid|uid|[Ii]dentifier|ref|reference)\b`)
 	quantities = toolschema.NewVocabulary("amount count quantity qty by delta n step increment limit price cost total value size width height length priority score rating " +
 		"weight age year month day days hours minutes seconds ms duration timeout points cents level percent x y a b times")
 )
@@ -342,7 +341,7 @@ func (m *Maker) namesRecord(at slot, s *jsonschema.Schema) bool {
 	if slices.ContainsFunc(parts(s), func(part *jsonschema.Schema) bool { return part.Enum != nil || part.Const != nil }) {
 		return false
 	}
-	if kindOf(at.name) != "" || saysID.MatchString(at.about) {
+	if kindOf(at.name) != "" || saysID().MatchString(at.about) {
 		return true
 	}
 	return (allows(s, "integer") || allows(s, "number")) && !quantities.In(at.name)

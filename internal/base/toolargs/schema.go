@@ -3,6 +3,7 @@ package toolargs
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
@@ -109,8 +110,8 @@ func allows(s *jsonschema.Schema, kind string) bool {
 }
 
 // anything is the schema of a value of which nothing is said.
-var anything = func() *jsonschema.Schema {
+var anything = sync.OnceValue(func() *jsonschema.Schema {
 	compiler := jsonschema.NewCompiler()
 	_ = compiler.AddResource("mcp://anything", map[string]any{}) // the compiler is empty
 	return compiler.MustCompile("mcp://anything")
-}()
+})

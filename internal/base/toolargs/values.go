@@ -70,7 +70,7 @@ func (m *Maker) choices(at slot, schemas ...*jsonschema.Schema) (fitting []any) 
 		return nil
 	}
 	if len(schemas) == 0 {
-		schemas = []*jsonschema.Schema{anything}
+		schemas = []*jsonschema.Schema{anything()}
 	}
 	seen := map[string]bool{}
 	for _, s := range schemas {
@@ -130,7 +130,7 @@ func (m *Maker) candidates(at slot, s *jsonschema.Schema) (all []any) {
 func (m *Maker) harmless(values []any) []any {
 	return slices.DeleteFunc(values, func(value any) bool {
 		word, isText := plain(value).(string)
-		return !m.Tool.ReadOnly && isText && (leave.Destroys(toolschema.Tool{Name: word}) || elsewhere.MatchString(word))
+		return !m.Tool.ReadOnly && isText && (leave.Destroys(toolschema.Tool{Name: word}) || elsewhere().MatchString(word))
 	})
 }
 

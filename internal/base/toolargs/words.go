@@ -3,7 +3,6 @@ package toolargs
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,7 +18,7 @@ var (
 	// After one of these, a name such as file_id or output_format is about something else.
 	notPathWords = toolschema.NewVocabulary("id ids type types format key content contents size mode url uri pattern patterns glob extension count")
 	savingWords  = toolschema.NewVocabulary("save saves saved saving write writes written overwrite output out export download dump store dest destination dst target screenshot")
-	saysPath     = regexp.MustCompile(`(?i)\b(file ?(name|path)s?|paths? (to|of|for|where|on)|(absolute|relative|local|output|full|directory|folder) (path|file|directory|folder)s?|name (of|for) the (\w+ )?(file|folder|directory)|(file|folder|directory) (to|where|in which)|where to (save|write|store|put)|(save|write|store)\w* (\w+ ){0,3}(to|as|in|under|at))\b`)
+	saysPath     = lazily(`(?i)\b(file ?(name|path)s?|paths? (to|of|for|where|on)|(absolute|relative|local|output|full|directory|folder) (path|file|directory|folder)s?|name (of|for) the (\w+ )?(file|folder|directory)|(file|folder|directory) (to|where|in which)|where to (save|write|store|put)|(save|write|store)\w* (\w+ ){0,3}(to|as|in|under|at))\b`)
 )
 
 // IsPath reports whether an argument may name a file or a folder. about is its description.
@@ -34,7 +33,7 @@ func IsPath(name, about string, s *jsonschema.Schema) bool {
 		return false
 	}
 	return folderWords.In(name) || fileWords.In(name) || pathWords.In(name) || slices.Contains(words, "save") ||
-		saysPath.MatchString(about) || saysPath.MatchString(description(s))
+		saysPath().MatchString(about) || saysPath().MatchString(description(s))
 }
 
 // isPath also goes by the tool: what save_file calls a name or a target is one.
@@ -57,7 +56,7 @@ func NewFolder() (string, error) {
 	return folder, os.WriteFile(filepath.Join(folder, sampleFile), []byte(MadeUpText+"\n"), 0o600)
 }
 
-var extension = regexp.MustCompile(`\.(png|jpe?g|pdf|json|csv|html|md|zip)\b`)
+var extension = lazily(`\.(png|jpe?g|pdf|json|csv|html|md|zip)\b`)
 
 // paths lends one of the user's only to a tool that must have it and plainly reads it: even a read-only tool may save a file.
 func (m *Maker) paths(at slot) (values []any) {
@@ -71,7 +70,7 @@ func (m *Maker) paths(at slot) (values []any) {
 		return values
 	}
 	file := sampleFile
-	if found := extension.FindString(at.about); found != "" && saves {
+	if found := extension().FindString(at.about); found != "" && saves {
 		file = MadeUpText + found
 	}
 	made := []any{scratchPath(filepath.Join(m.Folder, file)), scratchPath(m.Folder)}
@@ -114,33 +113,33 @@ func conventional(at slot) []any {
 }
 
 var (
-	leadIn = regexp.MustCompile(`(?i)(?:\be\.?g\b\.?|for example|for instance|examples?\b[^:.]{0,40}:|such as|one of|(?:valid|allowed|possible|supported|available) \w+(?: are)?:?|defaults? (?:to|is)|default:)[:,]?\s*(.+)`)
-	quoted = regexp.MustCompile("(?:^|[^\\w])(?:'([^']{1,60})'|\"([^\"]{1,60})\"|`([^`]{1,60})`)")
+	leadIn = lazily(`(?i)(?:\be\.?g\b\.?|for example|for instance|examples?\b[^:.]{0,40}:|such as|one of|(?:valid|allowed|possible|supported|available) \w+(?: are)?:?|defaults? (?:to|is)|default:)[:,]?\s*(.+)`)
+	quoted = lazily("(?:^|[^\\w])(?:'([^']{1,60})'|\"([^\"]{1,60})\"|`([^`]{1,60})`)")
 	// elsewhere matches what a tool might fetch or open.
-	elsewhere = regexp.MustCompile(`://|^[~./\\]|^\w:\\|\w\.[a-zA-Z]{2,}($|[/:])|\d+\.\d+\.\d+\.\d+|^localhost`)
-	bareValue = regexp.MustCompile(`^[\w][\w:/.+-]*$`)
+	elsewhere = lazily(`://|^[~./\\]|^\w:\\|\w\.[a-zA-Z]{2,}($|[/:])|\d+\.\d+\.\d+\.\d+|^localhost`)
+	bareValue = lazily(`^[\w][\w:/.+-]*$`)
 )
 
 // named lists the values that prose gives as examples or as the choices.
 func named(prose string) (values []any) {
-	found := leadIn.FindStringSubmatch(prose)
+	found := leadIn().FindStringSubmatch(prose)
 	if found == nil {
 		return nil
 	}
 	var words []string
-	for _, match := range quoted.FindAllStringSubmatch(found[1], 3) {
+	for _, match := range quoted().FindAllStringSubmatch(found[1], 3) {
 		words = append(words, match[1]+match[2]+match[3])
 	}
 	if words == nil {
 		list, _, _ := strings.Cut(firstSentence(found[1]), ")")
 		for word := range strings.SplitSeq(strings.NewReplacer(" or ", ",", "|", ",").Replace(list), ",") {
-			if word = strings.Trim(word, " .[]"); bareValue.MatchString(word) && word != "etc" {
+			if word = strings.Trim(word, " .[]"); bareValue().MatchString(word) && word != "etc" {
 				words = append(words, word)
 			}
 		}
 	}
 	for _, word := range words[:min(len(words), 3)] {
-		if !elsewhere.MatchString(word) {
+		if !elsewhere().MatchString(word) {
 			values = append(values, guess{word})
 		}
 	}
