@@ -24,6 +24,21 @@ func (s *Survey) Best(fit func(*Entry) bool) *Entry {
 	return slices.MinFunc(tools, func(a, b *Entry) int { return cmp.Compare(a.burden(), b.burden()) })
 }
 
+// Likeliest picks, with no call, the read-only tool that needs the least to be made up. It returns nil if all need an id or a file.
+func (s *Survey) Likeliest() *Entry {
+	tools := slices.DeleteFunc(slices.Clone(s.Entries), func(e *Entry) bool {
+		return e.Refusal != nil || e.Writes() || e.search.Wants() > 0 || e.Args.Temporary()
+	})
+	slices.SortStableFunc(tools, func(a, b *Entry) int { return cmp.Compare(s.turn(a), s.turn(b)) })
+	for _, e := range tools {
+		if args, ok := s.next(e); ok && !args.Temporary() {
+			e.Args = args
+			return e
+		}
+	}
+	return nil
+}
+
 // burden is coarse, so that the choice does not change from one run to the next.
 func (e *Entry) burden() (burden int) {
 	// A session or a process of its own may not know the ids that another was given.

@@ -177,12 +177,37 @@ func (s *Server) ChooseCalls(ctx context.Context, title string, tools []mcp.Tool
 	return []scenario.Operation{chosen.op}, chosen.note, err
 }
 
+func choiceOf(e *survey.Entry) choice {
+	why := "the server marks read-only"
+	if !e.ReadOnly {
+		why = "--tools allows"
+	}
+	return choice{e.Operation(e.Args), fmt.Sprintf("No tool was named, so the calls go to %s, which %s. Choose another with --tool and --args.", text.Line(e.Name, 80), why)}
+}
+
+func (s *Server) likeliest(tools []mcp.Tool) (*survey.Entry, error) {
+	folder, err := toolargs.NewFolder()
+	if err != nil {
+		return nil, err
+	}
+	listed := gjson.ParseBytes(content.Encode(tools)).Array()
+	return survey.New(survey.Options{Entries: survey.Tools(listed), Terms: s.set.Scenario.Terms(), Folder: folder}).Likeliest(), targets.RemoveFolder(folder)
+}
+
 func (s *Server) choose(ctx context.Context, title string, tools []mcp.Tool) (choice, error) {
 	sc := s.set.Scenario
 	lists := choice{op: scenario.Operation{Method: "tools/list", Weight: 1}}
 	if sc.Terms().NoTools() {
 		lists.note = "No tool is called, so the load is lists and sessions."
 		return lists, nil
+	}
+	// A trial takes a session and calls of its own, beside the very ones that the user asked for.
+	if sc.LoadAsked {
+		if e, err := s.likeliest(tools); err != nil {
+			return choice{}, err
+		} else if e != nil {
+			return choiceOf(e), nil
+		}
 	}
 	// The survey's folder and its server's ids do not outlive it.
 	lasting := func(e *survey.Entry) bool { return !e.Args.Temporary() && len(e.Args.Borrowed()) == 0 }
@@ -194,11 +219,7 @@ func (s *Server) choose(ctx context.Context, title string, tools []mcp.Tool) (ch
 		return choice{}, fmt.Errorf("%s: while looking for a tool to call: %w; name one with --tool", title, err)
 	}
 	if e := best(found); e != nil {
-		why := "the server marks read-only"
-		if !e.ReadOnly {
-			why = "--tools allows"
-		}
-		return choice{e.Operation(e.Args), fmt.Sprintf("No tool was named, so the calls go to %s, which %s. Choose another with --tool and --args.", text.Line(e.Name, 80), why)}, nil
+		return choiceOf(e), nil
 	}
 	problem := found.Obstacle()
 	if e := found.Best(lasting); e != nil {

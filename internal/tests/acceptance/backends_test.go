@@ -82,10 +82,9 @@ func TestEachBackendFaultLandsUnderLoad(t *testing.T) {
 }
 
 func TestAnotherToolsSuccessIsNoRecovery(t *testing.T) {
-	t.Parallel()
 	server, _ := weather(t, "gives-up")
 	arm := mcpquake(t, 1, "run", slices.Concat([]string{mixOfBoth(t)},
-		words("--arms chaos --rate 100 --duration 1s --recover-within 1s --fault backend-error"), server)...).result().Arms[0]
+		words("--arms chaos --rate 20 --duration 2s --recover-within 2s --fault backend-error"), server)...).result().Arms[0]
 	requireVerdict(t, arm, results.Fail, "backend-recovers")
 	failed := slices.DeleteFunc(arm.Checks, func(c results.Check) bool { return c.Verdict != results.Fail })
 	if arm.Faults[0].RecoveryMS != nil || len(failed) != 1 || fmt.Sprint(failed[0].Tools) != "[forecast]" {
