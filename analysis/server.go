@@ -112,6 +112,10 @@ func (k *trail) graver(steps []journal.Event) results.Check {
 	if k.worst.Verdict == "" || k.worst.Summary == notMade {
 		return verdict
 	}
+	// Of two that are level, the one that names a tool tells more.
+	if len(verdict.Tools) > len(k.worst.Tools) {
+		return results.Worse(verdict, k.worst)
+	}
 	return results.Worse(k.worst, verdict)
 }
 

@@ -74,7 +74,7 @@ func (k *serverAnswers) conclude() results.Check {
 	for _, t := range byTool(k.unserved) {
 		how := " fails"
 		if t.steps[0].Outcome == journal.TimedOut {
-			how = " does not answer"
+			how = " does not answer within the --timeout"
 		}
 		said, warning.Tools = append(said, t.title()+how), append(warning.Tools, t.name)
 		warning.Evidence = append(warning.Evidence, exchanges(t.steps[0])...)

@@ -88,3 +88,12 @@ func TestAFindingNamesTheGuiltyToolAndNoOther(t *testing.T) {
 		}
 	}
 }
+
+func TestAFindingThatNamesAToolSpeaksBeforeOneThatDoesNot(t *testing.T) {
+	named := results.Check{Verdict: results.Fail, Summary: "a blocks everyone", Tools: []string{"a"}}
+	k := &trail{worst: results.Check{Verdict: results.Fail, Summary: "a ping waited"}, steps: make([]journal.Event, 1),
+		verdict: func(*trail) results.Check { return named }}
+	if got := k.conclude(); got.Summary != named.Summary {
+		t.Errorf("got %+v", got)
+	}
+}

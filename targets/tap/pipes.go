@@ -64,7 +64,7 @@ func (t *Tap) observe(pid int, p *pipes) {
 	lines := scanLines(flushing{p.fromServer, toClient})
 	for lines.Scan() {
 		line := lines.Bytes()
-		if data := bytes.TrimSpace(line); len(data) > 0 && !bytes.Contains(data, []byte(`"jsonrpc"`)) {
+		if data := bytes.TrimSpace(line); len(data) > 0 && !bytes.Contains(data, []byte(`"jsonrpc"`)) && !mcpwire.CutShort(line) {
 			t.opts.Record(journal.Event{Kind: journal.Noise, Session: s.number, Text: complaint(data)})
 		}
 		t.demultiplex(s, l, &held, line, line, toClient.send)
@@ -101,13 +101,7 @@ const pipeRoom = 32 << 10
 func scanLines(from io.Reader) *bufio.Scanner {
 	lines := bufio.NewScanner(from)
 	lines.Buffer(make([]byte, pipeRoom), largest)
-	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-		n, _, err := bufio.ScanLines(data, atEOF)
-		if n == 0 {
-			return 0, nil, err
-		}
-		return n, data[:n], err
-	})
+	lines.Split(mcpwire.Lines)
 	return lines
 }
 

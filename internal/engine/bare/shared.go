@@ -52,11 +52,12 @@ func Stdio(stdin, stdout *os.File, hooks Hooks) *Session {
 		defer close(s.shared.ended)
 		lines := bufio.NewScanner(stdout)
 		lines.Buffer(nil, largest)
+		lines.Split(mcpwire.Lines)
 		for lines.Scan() {
 			switch line := bytes.TrimSpace(lines.Bytes()); {
 			case gjson.ValidBytes(line) && (gjson.GetBytes(line, "jsonrpc").Exists() || gjson.GetBytes(line, "0.jsonrpc").Exists()):
 				s.split(line, s.deliver)
-			case len(line) > 0 && hooks.Noise != nil:
+			case len(line) > 0 && hooks.Noise != nil && !mcpwire.CutShort(lines.Bytes()):
 				hooks.Noise(string(line))
 			}
 		}
