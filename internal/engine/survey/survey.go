@@ -139,7 +139,7 @@ func (s *Survey) try(ctx context.Context, e *Entry) bool {
 		s.known.Learn(e.acting(), args, e.Content(reply.Result))
 		// Only a second call shows whether the server keeps the token, which frees the tool from the cap.
 		if !e.Writes() && s.Eyes.Renews != nil && s.Eyes.Renews(e.Name) {
-			s.Call(ctx, e, args)
+			_, _ = s.Call(ctx, e, args) // the gate keeps what it shows
 		}
 	}
 	return true
