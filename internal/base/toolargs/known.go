@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/base/content"
 	"github.com/mcpquake/mcpquake/internal/base/secret"
+	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/base/toolschema"
 )
 
@@ -46,7 +47,7 @@ var (
 	strongKinds = toolschema.NewVocabulary("id uuid guid uid iid sku slug ref sha handle isbn pk")
 	weakKinds   = toolschema.NewVocabulary("name key number no code uri username login namespace symbol identifier")
 	fillerWords = toolschema.NewVocabulary("all by of for the a an to with add create new make insert update set put save open take data result item entry row value text content")
-	idShaped    = lazily(`^[\pL\d_/@#][\pL\d_./:@#+= -]{0,119}$`)
+	idShaped    = text.Pattern(`^[\pL\d_/@#][\pL\d_./:@#+= -]{0,119}$`)
 )
 
 // Learn keeps the ids in a reply to a call with these arguments, and returns them.
@@ -185,12 +186,12 @@ func (h *harvest) path(name, at string) {
 }
 
 var (
-	absolute = lazily(`^(/|[A-Za-z]:\\)[^\n]*$`)
-	fileName = lazily(`^\w[\w.-]*\.[a-zA-Z]\w{0,4}$`)
+	absolute = text.Pattern(`^(/|[A-Za-z]:\\)[^\n]*$`)
+	fileName = text.Pattern(`^\w[\w.-]*\.[a-zA-Z]\w{0,4}$`)
 	// labelled matches "id: 7", "ticket_id=7", "[ref=e2]" and "Order ID is A-7".
-	labelled = lazily(`(?i)\b([a-z_]*(?:id|ref|sku|slug|key|number|name))("?(?: is |\s*[:=]\s*| )["'#]?)([\w][\w-]*(?:\.[\w-]+)*)`)
-	numbered = lazily(`(?i)(\b(?:created|added|opened|saved) (?:\w+ )?#?|#)([\w-]*\d[\w-]*)`)
-	lineHead = lazily(`^\s*(?:[-*•]\s+)?([\w][\w.-]*)\s*(?:$|[:|(\t]|- )`)
+	labelled = text.Pattern(`(?i)\b([a-z_]*(?:id|ref|sku|slug|key|number|name))("?(?: is |\s*[:=]\s*| )["'#]?)([\w][\w-]*(?:\.[\w-]+)*)`)
+	numbered = text.Pattern(`(?i)(\b(?:created|added|opened|saved) (?:\w+ )?#?|#)([\w-]*\d[\w-]*)`)
+	lineHead = text.Pattern(`^\s*(?:[-*•]\s+)?([\w][\w.-]*)\s*(?:$|[:|(\t]|- )`)
 )
 
 // prose finds the ids in text that is no JSON.
@@ -331,7 +332,7 @@ func as(value, like any) any {
 }
 
 var (
-	saysID     = lazily(`\b(ID|id|UUID|uuid|uid|[Ii]dentifier|ref|reference)\b`)
+	saysID     = text.Pattern(`\b(ID|id|UUID|uuid|uid|[Ii]dentifier|ref|reference)\b`)
 	quantities = toolschema.NewVocabulary("amount count quantity qty by delta n step increment limit price cost total value size width height length priority score rating " +
 		"weight age year month day days hours minutes seconds ms duration timeout points cents level percent x y a b times")
 )

@@ -8,6 +8,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/base/toolschema"
 )
 
@@ -18,7 +19,7 @@ var (
 	// After one of these, a name such as file_id or output_format is about something else.
 	notPathWords = toolschema.NewVocabulary("id ids type types format key content contents size mode url uri pattern patterns glob extension count")
 	savingWords  = toolschema.NewVocabulary("save saves saved saving write writes written overwrite output out export download dump store dest destination dst target screenshot")
-	saysPath     = lazily(`(?i)\b(file ?(name|path)s?|paths? (to|of|for|where|on)|(absolute|relative|local|output|full|directory|folder) (path|file|directory|folder)s?|name (of|for) the (\w+ )?(file|folder|directory)|(file|folder|directory) (to|where|in which)|where to (save|write|store|put)|(save|write|store)\w* (\w+ ){0,3}(to|as|in|under|at))\b`)
+	saysPath     = text.Pattern(`(?i)\b(file ?(name|path)s?|paths? (to|of|for|where|on)|(absolute|relative|local|output|full|directory|folder) (path|file|directory|folder)s?|name (of|for) the (\w+ )?(file|folder|directory)|(file|folder|directory) (to|where|in which)|where to (save|write|store|put)|(save|write|store)\w* (\w+ ){0,3}(to|as|in|under|at))\b`)
 )
 
 // IsPath reports whether an argument may name a file or a folder. about is its description.
@@ -56,7 +57,7 @@ func NewFolder() (string, error) {
 	return folder, os.WriteFile(filepath.Join(folder, sampleFile), []byte(MadeUpText+"\n"), 0o600)
 }
 
-var extension = lazily(`\.(png|jpe?g|pdf|json|csv|html|md|zip)\b`)
+var extension = text.Pattern(`\.(png|jpe?g|pdf|json|csv|html|md|zip)\b`)
 
 // paths lends one of the user's only to a tool that must have it and plainly reads it: even a read-only tool may save a file.
 func (m *Maker) paths(at slot) (values []any) {
@@ -113,11 +114,11 @@ func conventional(at slot) []any {
 }
 
 var (
-	leadIn = lazily(`(?i)(?:\be\.?g\b\.?|for example|for instance|examples?\b[^:.]{0,40}:|such as|one of|(?:valid|allowed|possible|supported|available) \w+(?: are)?:?|defaults? (?:to|is)|default:)[:,]?\s*(.+)`)
-	quoted = lazily("(?:^|[^\\w])(?:'([^']{1,60})'|\"([^\"]{1,60})\"|`([^`]{1,60})`)")
+	leadIn = text.Pattern(`(?i)(?:\be\.?g\b\.?|for example|for instance|examples?\b[^:.]{0,40}:|such as|one of|(?:valid|allowed|possible|supported|available) \w+(?: are)?:?|defaults? (?:to|is)|default:)[:,]?\s*(.+)`)
+	quoted = text.Pattern("(?:^|[^\\w])(?:'([^']{1,60})'|\"([^\"]{1,60})\"|`([^`]{1,60})`)")
 	// elsewhere matches what a tool might fetch or open.
-	elsewhere = lazily(`://|^[~./\\]|^\w:\\|\w\.[a-zA-Z]{2,}($|[/:])|\d+\.\d+\.\d+\.\d+|^localhost`)
-	bareValue = lazily(`^[\w][\w:/.+-]*$`)
+	elsewhere = text.Pattern(`://|^[~./\\]|^\w:\\|\w\.[a-zA-Z]{2,}($|[/:])|\d+\.\d+\.\d+\.\d+|^localhost`)
+	bareValue = text.Pattern(`^[\w][\w:/.+-]*$`)
 )
 
 // named lists the values that prose gives as examples or as the choices.
