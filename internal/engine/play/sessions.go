@@ -86,7 +86,7 @@ func (p *Player) shakeHands(ctx context.Context, revision string, step Step, hea
 		return c, answer, nil
 	}
 	err = Refusal{method, answer}
-	if c.Process != nil && answer.Outcome == journal.Broken {
+	if c.Process != nil && (answer.Outcome == journal.Broken || answer.Outcome == journal.TimedOut) {
 		Watch(ctx, time.Second, c.Process.Done())
 		err = fmt.Errorf("%w (%s)%s", err, cmp.Or(c.Process.Exit(), "it still runs"), upstream.StderrOf(c.Process))
 	}

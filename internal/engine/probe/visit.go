@@ -44,8 +44,8 @@ func Enter(ctx context.Context, set *upstream.Set, record func(journal.Event)) (
 		return v, nil
 	}
 	if !answer.OK() {
-		v.Close()
-		return nil, fmt.Errorf("%s: %s", p.server.Title, answer.Text)
+		defer v.Close()
+		return nil, fmt.Errorf("%s: %s%s", p.server.Title, answer.Text, upstream.StderrOf(p.Listener()))
 	}
 	return v, nil
 }
