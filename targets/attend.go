@@ -23,6 +23,16 @@ func (k *Keeper) Attend(cmd *exec.Cmd) (release func(), err error) {
 	}, nil
 }
 
+// Run attends a command to its end.
+func (k *Keeper) Run(cmd *exec.Cmd) error {
+	release, err := k.Attend(cmd)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return cmd.Wait()
+}
+
 // Adopt starts a command that stays in our process group, with our terminal, and that
 // the caller waits for. What it leaves running is the owner's, and ends with the Keeper.
 func (k *Keeper) Adopt(cmd *exec.Cmd, owner string) error {

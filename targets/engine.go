@@ -74,7 +74,8 @@ func (e *engine) ask(words ...string) (string, error) {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, e.Client[0], slices.Concat(e.Client[1:], words)...)
 	// In a group of its own, it is out of reach of the Ctrl-C that made us clean up.
-	cmd.Dir, cmd.SysProcAttr, cmd.WaitDelay = e.Dir, ownGroup(), time.Second
+	cmd.Dir, cmd.WaitDelay = e.Dir, time.Second
+	ownGroup(cmd)
 	cmd.Env = append(cmd.Environ(), e.Env...)
 	var complaint tail
 	cmd.Stderr = &complaint

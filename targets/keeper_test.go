@@ -166,7 +166,7 @@ func TestNothingOutlivesAKilledRunner(t *testing.T) {
 	t.Parallel()
 	keeper(t) // reaps what this test inherits
 	runner := exec.Command(os.Args[0], "__doomed")
-	runner.SysProcAttr = ownGroup()
+	ownGroup(runner)
 	out, err := runner.StdoutPipe()
 	must(t, err)
 	runner.Stderr = runner.Stdout

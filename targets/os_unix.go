@@ -25,7 +25,7 @@ var signals = [...]unix.Signal{sigKill: unix.SIGKILL, sigTerm: unix.SIGTERM, sig
 
 func send(pid int, kind signalKind) error { return unix.Kill(pid, signals[kind]) }
 
-func ownGroup() *syscall.SysProcAttr   { return &syscall.SysProcAttr{Setpgid: true} }
+func ownGroup(cmd *exec.Cmd)           { cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }
 func ownSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
 func startGroup(cmd *exec.Cmd) error { return cmd.Start() }

@@ -33,8 +33,10 @@ const (
 
 var noSIGTERM = errors.New("there is no SIGTERM on Windows")
 
-func ownGroup() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
+// ownGroup keeps the command line that a shell's command has there.
+func ownGroup(cmd *exec.Cmd) {
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
+	cmd.SysProcAttr.CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP
 }
 
 func ownSession() *syscall.SysProcAttr {

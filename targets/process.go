@@ -52,20 +52,33 @@ func (k *Keeper) Start(c Command) (*Process, error) {
 			return nil, fmt.Errorf("working folder of %q: %w", c.Argv[0], err)
 		}
 	}
-	stderr, childEnd, err := os.Pipe()
-	if err != nil {
-		return nil, fmt.Errorf("start %q: %w", c.Argv[0], err)
-	}
-	defer childEnd.Close()
-
 	cmd := exec.Command(c.Argv[0], c.Argv[1:]...)
-	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = c.Dir, childEnd, ownGroup()
+	cmd.Dir = c.Dir
 	if c.Stdin != nil {
 		cmd.Stdin = c.Stdin
 	}
 	if c.Stdout != nil {
 		cmd.Stdout = c.Stdout
 	}
+	return k.start(cmd, c, false)
+}
+
+// StartCmd is Start for a command that is already made up, such as a shell's. Its Stderr has its stdout too.
+func (k *Keeper) StartCmd(cmd *exec.Cmd, owner string) (*Process, error) {
+	return k.start(cmd, Command{Argv: cmd.Args, Owner: owner}, true)
+}
+
+func (k *Keeper) start(cmd *exec.Cmd, c Command, withStdout bool) (*Process, error) {
+	stderr, childEnd, err := os.Pipe()
+	if err != nil {
+		return nil, fmt.Errorf("start %q: %w", c.Argv[0], err)
+	}
+	defer childEnd.Close()
+	cmd.Stderr = childEnd
+	if withStdout {
+		cmd.Stdout = childEnd
+	}
+	ownGroup(cmd)
 
 	k.mu.Lock()
 	defer k.mu.Unlock()

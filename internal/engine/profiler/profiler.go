@@ -6,6 +6,7 @@ import (
 	"debug/buildinfo"
 	"errors"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -22,6 +23,9 @@ import (
 // patience is how long past its window a profiler may take.
 const patience = 20 * time.Second
 
+// A Runner runs a command to its end, and sees to it that it does not outlive us.
+type Runner func(*exec.Cmd) error
+
 // Profiler profiles the processes of one runtime.
 type Profiler struct {
 	Name   string
@@ -31,7 +35,7 @@ type Profiler struct {
 }
 
 // For chooses by the program that the process runs. dir is the folder that Prepare was given.
-func For(pid int, dir string) (*Profiler, error) {
+func For(pid int, dir string, run Runner) (*Profiler, error) {
 	program, err := (&process.Process{Pid: int32(pid)}).Exe()
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell what its process runs: %w", err)
@@ -43,7 +47,7 @@ func For(pid int, dir string) (*Profiler, error) {
 	case strings.HasPrefix(name, "node"):
 		return forNode(dir), nil
 	case strings.HasPrefix(name, "python"):
-		return forPython(dir), nil
+		return forPython(dir, run), nil
 	}
 	return nil, fmt.Errorf("its work is done by %s, and only Node, Python and Go can be profiled", text.Line(filepath.Base(program), 60))
 }
@@ -51,7 +55,7 @@ func For(pid int, dir string) (*Profiler, error) {
 // Among leaves out the processes that another runtime runs.
 func (p *Profiler) Among(pids []int, dir string) []int {
 	return slices.DeleteFunc(slices.Clone(pids), func(pid int) bool {
-		other, err := For(pid, dir)
+		other, err := For(pid, dir, nil)
 		return err != nil || other.Name != p.Name
 	})
 }

@@ -26,7 +26,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // requireOwn records the process, and wants the function among its own code.
 func requireOwn(t *testing.T, pid int, dir, function string) {
-	p, err := For(pid, dir)
+	p, err := For(pid, dir, (*exec.Cmd).Run)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -98,7 +98,7 @@ func TestPythonStacksEndAtTheEventLoop(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	frames := forPython("").Stacks(recorded)[0].Frames
+	frames := forPython("", nil).Stacks(recorded)[0].Frames
 	if len(frames) != 3 || !frames[0].Library || frames[1] != (hotspot.Frame{Function: "search", File: "/app/s.py", Line: 7}) || !frames[2].Library {
 		t.Errorf("got %+v", frames)
 	}

@@ -27,11 +27,11 @@ var (
 	eventLoop     = regexp.MustCompile(`/(asyncio/(runners|base_events)|trio/_core/_run)\.py$`)
 )
 
-func forPython(dir string) *Profiler {
+func forPython(dir string, run Runner) *Profiler {
 	return &Profiler{
 		Name: "py-spy",
 		record: func(ctx context.Context, pid int, window time.Duration) (*profile.Profile, error) {
-			return runPySpy(ctx, pid, filepath.Join(dir, strconv.Itoa(pid)+".speedscope"), window)
+			return runPySpy(ctx, run, pid, filepath.Join(dir, strconv.Itoa(pid)+".speedscope"), window)
 		},
 		library: func(f *profile.Function) bool { return pythonLibrary.MatchString(filepath.ToSlash(f.Filename)) },
 	}
@@ -51,18 +51,21 @@ func findPySpy(pid int) (string, error) {
 	return "", errors.New("it runs on Python, and py-spy is not on PATH; get it with: pip install py-spy")
 }
 
-func runPySpy(ctx context.Context, pid int, output string, window time.Duration) (*profile.Profile, error) {
+func runPySpy(ctx context.Context, run Runner, pid int, output string, window time.Duration) (*profile.Profile, error) {
 	pySpy, err := findPySpy(pid)
 	if err != nil {
 		return nil, err
 	}
-	said, err := exec.CommandContext(ctx, pySpy, "record", "--pid", strconv.Itoa(pid), "--duration", strconv.Itoa(int(window.Seconds())),
-		"--rate", strconv.Itoa(pySpyRate), "--nonblocking", "--function", "--full-filenames", "--format", "speedscope", "--output", output).CombinedOutput()
-	if words := strings.ToLower(string(said)); err != nil && (strings.Contains(words, "permission denied") || strings.Contains(words, "root")) {
+	cmd := exec.CommandContext(ctx, pySpy, "record", "--pid", strconv.Itoa(pid), "--duration", strconv.Itoa(int(window.Seconds())),
+		"--rate", strconv.Itoa(pySpyRate), "--nonblocking", "--function", "--full-filenames", "--format", "speedscope", "--output", output)
+	var said strings.Builder
+	cmd.Stdout, cmd.Stderr = &said, &said
+	err = run(cmd)
+	if words := strings.ToLower(said.String()); err != nil && (strings.Contains(words, "permission denied") || strings.Contains(words, "root")) {
 		return nil, errors.New("py-spy may not read its process; run as root, or on Linux allow it with: sudo sysctl kernel.yama.ptrace_scope=0")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("py-spy failed (%w): %s", err, text.Line(string(said), 300))
+		return nil, fmt.Errorf("py-spy failed (%w): %s", err, text.Line(said.String(), 300))
 	}
 	data, err := os.ReadFile(output)
 	if err != nil {

@@ -21,6 +21,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/engine/profiler"
 	"github.com/mcpquake/mcpquake/loadgen"
 	"github.com/mcpquake/mcpquake/results"
+	"github.com/mcpquake/mcpquake/targets"
 )
 
 // profileFor gives Go, which samples least often, some hundreds of samples.
@@ -104,7 +105,7 @@ func (g *gate) profileBoth(ctx context.Context) (both [2]profiled, err error) {
 	}
 	stage.Duration = profileFor
 	err = each(func(ctx context.Context, i int, s *side) (err error) {
-		both[i], err = s.profile(ctx, stage, busy[i], dir)
+		both[i], err = s.profile(ctx, stage, busy[i], g.keeper)
 		return err
 	})
 	return both, err
@@ -125,15 +126,15 @@ func (s *side) findBusy(ctx context.Context, stage loadgen.Stage) ([]int, error)
 	return busy, nil
 }
 
-func (s *side) profile(ctx context.Context, stage loadgen.Stage, pids []int, dir string) (p profiled, err error) {
-	tool, err := profiler.For(pids[0], dir)
+func (s *side) profile(ctx context.Context, stage loadgen.Stage, pids []int, keeper *targets.Keeper) (p profiled, err error) {
+	tool, err := profiler.For(pids[0], keeper.Dir(), keeper.Run)
 	if err != nil {
 		return p, err
 	}
 	var slice load.Slice
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		p.pprof, err = tool.Record(ctx, tool.Among(pids, dir), stage.Duration)
+		p.pprof, err = tool.Record(ctx, tool.Among(pids, keeper.Dir()), stage.Duration)
 		return err
 	})
 	group.Go(func() (err error) {

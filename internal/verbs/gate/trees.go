@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/base/progress"
 	"github.com/mcpquake/mcpquake/internal/base/secret"
+	"github.com/mcpquake/mcpquake/internal/base/shell"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
@@ -65,7 +66,7 @@ func (t *trees) find(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if t.repo, err = checkout.Find(ctx, real); err != nil {
+	if t.repo, err = checkout.Find(ctx, real, t.keeper.Run); err != nil {
 		return err
 	}
 	if t.dir, err = filepath.Rel(t.repo.Root, real); err != nil {
@@ -75,8 +76,16 @@ func (t *trees) find(ctx context.Context) error {
 	if above, found := strings.CutSuffix(given, strings.TrimPrefix(real, t.repo.Root)); found && above != "" {
 		spelt = above
 	}
-	t.roots = regexp.MustCompile(`(^|file://|[\s=:;,"'])(?:` + regexp.QuoteMeta(t.repo.Root) + `|` + regexp.QuoteMeta(spelt) + `)($|[/\\\s:;,"'])`)
+	t.roots = regexp.MustCompile(`(^|file:///??|[\s=:;,"'])(?:` + spellings(t.repo.Root) + `|` + spellings(spelt) + `)($|[/\\\s:;,"'])`)
 	return nil
+}
+
+// spellings is a pattern for a path. Windows takes either slash, and either case.
+func spellings(path string) string {
+	if filepath.Separator == '/' {
+		return regexp.QuoteMeta(path)
+	}
+	return `(?i:` + strings.ReplaceAll(regexp.QuoteMeta(path), `\\`, `[/\\]`) + `)`
 }
 
 // make fills and builds one side's tree, and returns the server as it runs there.
@@ -139,9 +148,11 @@ func pythonPath(u scenario.Upstream) []string {
 }
 
 func (t *trees) build(ctx context.Context, dir string) error {
-	// Compilers also complain on stdout.
-	script := "exec >&2; unset " + strings.Join(t.repo.Local, " ") + "\n" + t.sc.Gate.BuildCmd
-	process, err := t.keeper.Start(targets.Command{Argv: []string{"sh", "-c", script}, Dir: dir, Owner: "build"})
+	// The keeper ends it, with its descendants.
+	cmd := shell.Command(context.WithoutCancel(ctx), t.sc.Gate.BuildCmd)
+	cmd.Dir = dir
+	cmd.Env = t.repo.Outside(cmd.Environ())
+	process, err := t.keeper.StartCmd(cmd, "build")
 	if err != nil {
 		return err
 	}

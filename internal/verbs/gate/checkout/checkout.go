@@ -20,18 +20,19 @@ import (
 type Repository struct {
 	// Root has no symbolic link in it.
 	Root string
-	// Local names the variables by which git finds a repository. A hook has them set, and a copy must not see them.
-	Local []string
+	// local names the variables by which git finds a repository. A hook has them set, and a copy must not see them.
+	local []string
+	run   func(*exec.Cmd) error
 }
 
-// Find returns the repository that dir is in.
-func Find(ctx context.Context, dir string) (*Repository, error) {
-	r := &Repository{}
+// Find returns the repository that dir is in. Every git command goes through run.
+func Find(ctx context.Context, dir string, run func(*exec.Cmd) error) (*Repository, error) {
+	r := &Repository{run: run}
 	local, err := r.git(ctx, dir, nil, "rev-parse", "--local-env-vars")
 	if err != nil {
 		return nil, err
 	}
-	r.Local = strings.Fields(local)
+	r.local = strings.Fields(local)
 	root, err := r.git(ctx, dir, nil, "rev-parse", "--show-toplevel")
 	if err != nil {
 		return nil, err
@@ -141,17 +142,21 @@ func copyFile(from, to string) error {
 	return nil
 }
 
+// Outside takes out of env what would lead git to this repository.
+func (r *Repository) Outside(env []string) []string {
+	return slices.DeleteFunc(env, func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return slices.Contains(r.local, name)
+	})
+}
+
 func (r *Repository) git(ctx context.Context, dir string, env []string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false"}, args...)...)
-	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool {
-		name, _, _ := strings.Cut(pair, "=")
-		return slices.Contains(r.Local, name)
-	})
-	var said bytes.Buffer
-	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(inherited, env...), &said
-	out, err := cmd.Output()
+	var out, said bytes.Buffer
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, append(r.Outside(os.Environ()), env...), &out, &said
+	err := r.run(cmd)
 	if err != nil && said.Len() > 0 {
 		err = fmt.Errorf("git: %s", text.Line(said.String(), 300))
 	}
-	return strings.TrimSuffix(string(out), "\n"), err
+	return strings.TrimSuffix(out.String(), "\n"), err
 }

@@ -18,7 +18,7 @@ func TestNothingIsWrittenThroughALink(t *testing.T) {
 	if said, err := setUp.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, said)
 	}
-	repo, err := Find(t.Context(), filepath.Join(top, "repo"))
+	repo, err := Find(t.Context(), filepath.Join(top, "repo"), (*exec.Cmd).Run)
 	if err != nil {
 		t.Fatal(err)
 	}
