@@ -103,6 +103,11 @@ linters:
             - { pkg: go.temporal.io, desc: only mcpquake-fleet links Temporal }
   exclusions:
     presets: [std-error-handling]
+    # These are not directives in the code, which would be lost: a cached finding keeps the path of the checkout that made it.
+    rules:
+      - { path: internal/engine/load/halt\.go, linters: [errorlint], text: type switch on error }
+      - { path: targets/lookout_linux\.go, linters: [staticcheck], text: "SA1019: proc.NetTCP" }
+      - { path: targets/os_unix\.go, linters: [unconvert] }
 
 formatters:
   enable: [gofmt]

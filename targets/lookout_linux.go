@@ -40,8 +40,7 @@ func socketsHeld(pid int) (held string, known bool) {
 }
 
 // remains lists the connections in pid's network namespace that no process holds any longer.
-//
-//nolint:staticcheck // netlink, which the library advises, would not reach another namespace
+// It reads /proc, since netlink, which the library advises, would not reach another namespace.
 func remains(pid int) (closed []connection) {
 	proc, err := procfs.NewFS("/proc/" + strconv.Itoa(pid))
 	if err != nil {

@@ -85,7 +85,7 @@ func OpenFilesLimit() uint64 {
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return math.MaxUint64
 	}
-	return uint64(limit.Cur) //nolint:unconvert // it is signed on FreeBSD
+	return uint64(limit.Cur) // it is signed on FreeBSD
 }
 
 // shareOpenFilesLimit makes children inherit the soft limit that Go has raised for us. Go would give

@@ -105,7 +105,7 @@ func signalled(ts *testscript.TestScript, _ bool, args []string) {
 	cmd := exec.Command(args[2], args[3:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = ts.MkAbs("."), ts.Stdout(), ts.Stderr()
 	ts.Check(cmd.Start())
-	defer cmd.Process.Kill() //nolint:errcheck // It has ended already, unless the test failed.
+	defer func() { _ = cmd.Process.Kill() }() // It has ended already, unless the test failed.
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
 	signal := map[string]os.Signal{"interrupts": os.Interrupt, "terminates": syscall.SIGTERM, "insists": os.Interrupt}[args[1]]

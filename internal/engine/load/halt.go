@@ -17,7 +17,7 @@ func (h *Halt) Error() string { return h.Why }
 
 // IsHalt reports whether a Halt is all that went wrong.
 func IsHalt(err error) bool {
-	switch e := err.(type) { //nolint:errorlint // errors.As would settle for one part of several
+	switch e := err.(type) { // errors.As would settle for one part of several
 	case *Halt:
 		return true
 	case interface{ Unwrap() error }:

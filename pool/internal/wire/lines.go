@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"slices"
 	"strconv"
@@ -102,7 +103,7 @@ func (e *events) next() error {
 	e.name, e.data = e.name[:0], e.data[:0]
 	for {
 		line, err := e.lines.next()
-		if err == ErrTooLarge || len(e.data) > e.limit { //nolint:errorlint // lines returns it bare
+		if errors.Is(err, ErrTooLarge) || len(e.data) > e.limit {
 			return tooLarge(e.limit)
 		} else if err != nil {
 			return err
