@@ -22,6 +22,10 @@ func TestACapacityInAgentsHasItsSLOAndPlanOnThePage(t *testing.T) {
 	if !strings.Contains(page.String(), "One instance of the server holds 290 agents at once within p99&lt;80ms; for 5,000 agents at once, run 26 instances.") {
 		t.Errorf("the page opens with %q", r.lead())
 	}
+	r.Capacity.Replicas = 3
+	if !strings.HasPrefix(r.lead(), "3 instances of the server together hold 290 agents") {
+		t.Errorf("of three replicas it says %q", r.lead())
+	}
 	r.Capacity.Confirmed = false
 	if words := fmt.Sprint(r.lead(), r.tiles(), r.Capacity.facts()); !strings.Contains(r.lead(), "290 to 305 agents") || strings.Contains(words, "instances") {
 		t.Errorf("unconfirmed, it says %s", words)

@@ -333,6 +333,8 @@ type Capacity struct {
 	Confirmed   bool    `json:"confirmed"`
 	KneePerS    float64 `json:"knee_per_s"`
 	Curve       []Step  `json:"curve"`
+	// Replicas is how many instances held the load together, if more than one did.
+	Replicas int `json:"replicas,omitempty"`
 	// Cores and RSSBytes are what the server used at the answer, and GaveOut says what kept that from being higher.
 	Cores    float64 `json:"cpu_cores,omitempty"`
 	RSSBytes int64   `json:"rss_bytes,omitempty"`

@@ -26,7 +26,11 @@ func (r *Result) lead() string {
 	case !c.Confirmed:
 		return fmt.Sprintf("The capacity of %s within %s was not confirmed: short trials suggest %s, which is not enough to plan with.", server, c.SLO, c.span())
 	}
-	sentence := fmt.Sprintf("One instance of %s holds %s%s within %s%s", server, when(c.isLowerBound(), "at least "),
+	holder := "One instance of " + server + " holds"
+	if c.Replicas > 1 {
+		holder = fmt.Sprintf("%d instances of %s together hold", c.Replicas, server)
+	}
+	sentence := fmt.Sprintf("%s %s%s within %s%s", holder, when(c.isLowerBound(), "at least "),
 		loadOf(c.MaxAgents, c.MaxRatePerS), c.SLO, when(c.size() != "", ", using "+c.size()))
 	if p := c.Plan; p != nil {
 		sentence += fmt.Sprintf("; for %s, run %s", loadOf(p.Agents, p.RatePerS), text.Count(p.Instances, "instance"))

@@ -51,6 +51,13 @@ func TestSearchEndsWhenNothingHolds(t *testing.T) {
 	}
 }
 
+func TestAPlanCountsEachReplicaAsAnInstance(t *testing.T) {
+	three := results.Capacity{MaxRatePerS: 300, Confirmed: true, Replicas: 3}
+	if got := Plan(three, 1000, 0).Instances; got != 11 {
+		t.Errorf("%d instances, want 10 of 100 calls/s and a spare", got)
+	}
+}
+
 func TestPlan(t *testing.T) {
 	measured := results.Capacity{MaxRatePerS: 200, Confirmed: true}
 	for rate, want := range map[float64]int{1: 2, 140: 2, 141: 3, 1400: 11} {

@@ -20,6 +20,7 @@ func PlanAgents(c results.Capacity, agents int, headroom float64) *results.Plan 
 }
 
 func planFor(c results.Capacity, plan results.Plan, wanted, measured float64, unit string) *results.Plan {
+	measured /= float64(max(c.Replicas, 1))
 	usable := measured * (1 - plan.Headroom)
 	if usable <= 0 || !c.Confirmed {
 		return nil

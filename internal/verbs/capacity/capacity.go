@@ -124,6 +124,9 @@ func (s *search) report(result *results.Result, kill results.Arm, first bool) {
 	answer, arm := s.answer, s.shown
 	answer.Arm, answer.SLO = s.arm, strings.Join(s.sc.Capacity.SLO, ", ")
 	answer.BoundsMS = s.objective.bounds()
+	if replicas := s.sc.Upstreams[0].Replicas; replicas > 1 {
+		answer.Replicas = replicas
+	}
 	if n := s.sc.Capacity.PlanAgents; n > 0 {
 		answer.Plan = model.PlanAgents(answer, n, s.sc.Capacity.Headroom)
 	} else if s.sc.Capacity.PlanRate > 0 {

@@ -20,7 +20,7 @@ func balancing(sc *scenario.Scenario, workload results.Workload) (notes []string
 			notes = append(notes, "All the load was one user's. A sticky balancer sends all of it to one replica, and this is then one replica's capacity. Spread it with --users.")
 		}
 		if u.Replicas > 1 {
-			notes = append(notes, fmt.Sprintf("The figures, and a plan's instances, are of %d replicas together, with a balancer that shares this machine.", u.Replicas))
+			notes = append(notes, fmt.Sprintf("The figures are of %d replicas together, with a balancer that shares this machine.", u.Replicas))
 		}
 	}
 	return slices.Compact(notes)
