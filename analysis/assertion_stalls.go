@@ -37,6 +37,9 @@ func (a Assertion) machineExplains(c results.Calls) bool {
 
 // lagExplains reports whether a limit on latency would have held without the generator's own lateness.
 func (a Assertion) lagExplains(g *results.Generator, ms float64) bool {
+	if a.metric != latencyMetric {
+		return false
+	}
 	lag := g.OwnLag(a.percentile, ms)
-	return a.metric == latencyMetric && lag > 0 && a.holds(max(ms-lag, quickestMS))
+	return lag > 0 && a.holds(max(ms-lag, quickestMS))
 }

@@ -39,7 +39,7 @@ mcpquake init files.yaml --config .vscode/mcp.json --server files`,
 		}
 		usual := ""
 		if sc.Upstreams[0].BuiltIn() {
-			usual = "echo"
+			usual = upstream.PlainTool
 		}
 		tools, journey := found.Offers(usual)
 		starter, err := binding.Starter(path, sc, tools, journey)

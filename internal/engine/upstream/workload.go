@@ -53,6 +53,9 @@ func (s *Server) DefaultArgs(tool string) json.RawMessage {
 	return json.RawMessage(builtInArgs[tool])
 }
 
+// PlainTool is the built-in server's tool that answers at once.
+const PlainTool = "echo"
+
 var builtInArgs = map[string]string{
 	"echo":   `{"message":"{{id}}"}`,
 	"wait":   `{"ms":100,"message":"{{id}}"}`,
@@ -64,7 +67,7 @@ var builtInArgs = map[string]string{
 func (s *Server) builtInMix(tools []mcp.Tool, length CallLength) []scenario.Operation {
 	renamed := func(tool string) string { return cmp.Or(s.FindTool(tools, tool), s.OwnName(tool)) }
 	if length == Instant {
-		return []scenario.Operation{{Tool: renamed("echo"), Args: json.RawMessage(builtInArgs["echo"]), Weight: 1}}
+		return []scenario.Operation{{Tool: renamed(PlainTool), Args: json.RawMessage(builtInArgs[PlainTool]), Weight: 1}}
 	}
 	wait := map[CallLength]string{Short: `"ms":20,"jitter_ms":160`, Long: `"ms":100,"jitter_ms":700`}[length]
 	return []scenario.Operation{
