@@ -1,8 +1,10 @@
 // An MCP server over HTTP whose costs are known, for scripts/calibrate. It needs only Node.
 //
 //   node server.cjs --port N [--work STEPS] [--rank STEPS] [--sessions MOST] [--session-bytes N]
+//                   [--workers N --wait MS] [--log FILE]
 "use strict";
 const { randomUUID } = require("node:crypto");
+const { appendFileSync } = require("node:fs");
 const { createServer } = require("node:http");
 const { parseArgs } = require("node:util");
 
@@ -13,6 +15,9 @@ const { values } = parseArgs({
     rank: { type: "string", default: "0" },
     sessions: { type: "string", default: "Infinity" },
     "session-bytes": { type: "string", default: "0" },
+    workers: { type: "string", default: "0" },
+    wait: { type: "string", default: "0" },
+    log: { type: "string" },
   },
 });
 const steps = Number(values.work);
@@ -64,6 +69,25 @@ function answer(request, body) {
   return { status: 200, session, reply: { jsonrpc: "2.0", id, ...(result ? { result } : { error: { code: -32601, message: "no such method" } }) } };
 }
 
+/** When each worker is next free. */
+const workers = Array.from({ length: Number(values.workers) }, () => 0);
+
+/**
+ * Sends a call's reply once a worker has waited for it, and logs that with the sessions that are open.
+ * @param {() => void} send
+ */
+function serveCall(send) {
+  const served = () => {
+    if (values.log) appendFileSync(values.log, `[${process.pid},${performance.now()},${sessions.size}]\n`);
+    send();
+  };
+  if (workers.length === 0) return served();
+  const now = performance.now();
+  const done = Math.max(workers.shift() ?? 0, now) + Number(values.wait);
+  workers.push(done);
+  setTimeout(served, done - now);
+}
+
 createServer((request, response) => {
   let body = "";
   request.setEncoding("utf8");
@@ -72,6 +96,8 @@ createServer((request, response) => {
     const { status, session, reply } = answer(request, body);
     response.statusCode = status;
     if (session) response.setHeader("Content-Type", "application/json").setHeader("Mcp-Session-Id", session);
-    response.end(reply && JSON.stringify(reply));
+    const send = () => void response.end(reply && JSON.stringify(reply));
+    if (body.includes("tools/call")) serveCall(send);
+    else send();
   });
 }).listen({ port: Number(values.port), host: "127.0.0.1", backlog: 4096 });
