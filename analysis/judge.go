@@ -84,6 +84,9 @@ func (j *Judge) Observe(e journal.Event) {
 	switch e.Kind {
 	case journal.Stalled:
 		j.stalled(e.At, time.Duration(e.N))
+		if e.Text == "" {
+			l.stalled += time.Duration(e.N)
+		}
 	case journal.ProbeBegan:
 		l.probe = cmp.Or(e.Text, "unnamed")
 	case journal.ArmEnded:
@@ -109,7 +112,6 @@ func (j *Judge) Observe(e journal.Event) {
 
 func (j *Judge) stalled(until, lasted time.Duration) {
 	j.ledger.stalls.add(until-lasted, until)
-	j.ledger.stalled += lasted
 	j.ledger.bookkeeper.reconsider(&j.ledger.stalls)
 	for _, k := range j.checks {
 		failures, warnings := k.found()

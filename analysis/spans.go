@@ -22,9 +22,9 @@ const (
 )
 
 func (s *spans) add(from, to time.Duration) {
-	if n := len(s.closed); n > 0 && from <= s.closed[n-1].to+spanGap {
-		s.closed[n-1] = span{min(from, s.closed[n-1].from), max(to, s.closed[n-1].to)}
-		return
+	for n := len(s.closed); n > 0 && from <= s.closed[n-1].to+spanGap; n-- {
+		from, to = min(from, s.closed[n-1].from), max(to, s.closed[n-1].to)
+		s.closed = s.closed[:n-1]
 	}
 	s.closed = append(s.closed[max(0, len(s.closed)+1-spansKept):], span{from, to})
 }

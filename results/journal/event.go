@@ -136,7 +136,7 @@ const (
 	ProcessesScanned Kind = "processes-scanned"
 	// SubjectExited says that an audited program ended unasked; Text says how.
 	SubjectExited Kind = "subject-exited"
-	// Stalled says that the driver or the runner has just gone N nanoseconds without its turn on a CPU.
+	// Stalled says that the driver, the runner or what Text names has just gone N nanoseconds without its turn on a CPU.
 	Stalled Kind = "stalled"
 	// ArmEnded follows the client's close; only probes come after it. Outcome is Cancelled if the run was interrupted.
 	ArmEnded Kind = "arm-ended"
