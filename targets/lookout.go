@@ -10,8 +10,11 @@ import (
 )
 
 const (
-	// lookEvery is the shortest pause between looks, and rereadEvery the longest that one goes by an earlier reading.
-	lookEvery, rereadEvery = 2 * time.Millisecond, 250 * time.Millisecond
+	// lookEvery is the shortest pause between looks. A request to another machine takes longer.
+	lookEvery = 10 * time.Millisecond
+	// Reading where sockets lead walks the system's whole table of connections, which takes milliseconds.
+	// So a reading stands for as long again as its sockets have, within these bounds.
+	rereadSoonest, rereadLatest = 250 * time.Millisecond, 8 * time.Second
 	// remembered is longer than the system keeps the remains of a connection.
 	remembered = 2 * time.Minute
 )
@@ -41,8 +44,8 @@ type Lookout struct {
 // A reading is of one process, and stands while that holds the same sockets.
 type reading struct {
 	sockets
-	held  string
-	until time.Time
+	held         string
+	since, until time.Time
 }
 
 // Lookout is on the Keeper's processes, but for some.
@@ -85,7 +88,7 @@ func (l *Lookout) Watch(easing bool, saw func()) (stop func()) {
 			// One slow look is no reason to look away for long.
 			pause := max(lookEvery, 4*min(took, before))
 			if easing {
-				pause = max(pause, min(time.Since(began)/100, rereadEvery))
+				pause = max(pause, min(time.Since(began)/100, rereadSoonest))
 			}
 			before = took
 			select {
@@ -155,14 +158,17 @@ func (l *Lookout) read(pids []int) (all sockets, err error) {
 	for _, pid := range pids {
 		held, known := socketsHeld(pid)
 		r := l.readings[pid]
-		if changed := !known || held != r.held; changed || time.Now().After(r.until) {
-			r = reading{held: held}
+		now := time.Now()
+		if !known || held != r.held || r.since.IsZero() {
+			r = reading{held: held, since: now}
+		}
+		if now.After(r.until) {
 			if r.sockets, err = readSockets(pid); err != nil {
 				return nil, err
 			}
 			// A socket that has just been made may be about to connect, so it is read once more.
-			if !changed {
-				r.until = time.Now().Add(rereadEvery)
+			if age := now.Sub(r.since); age > 0 {
+				r.until = now.Add(min(max(age, rereadSoonest), rereadLatest))
 			}
 		}
 		readings[pid], all = r, append(all, r.sockets...)

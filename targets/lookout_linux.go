@@ -10,7 +10,7 @@ import (
 )
 
 // searchRest is how many times its own length a search for processes stands. Between searches childrenOf finds most.
-const searchRest = 20
+const searchRest = 100
 
 func childrenOf(pid int) (children []int) {
 	tasks := "/proc/" + strconv.Itoa(pid) + "/task/"
