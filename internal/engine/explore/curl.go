@@ -42,14 +42,14 @@ type script struct {
 	revision string
 	users    map[string]int
 	// named has the steps that others refer to, and ids their JSON-RPC ids.
-	named  map[string]play.Step
-	ids    map[string]int
-	lastID map[string]int
+	named   map[string]play.Step
+	ids     map[string]int64
+	numbers play.IDs
 }
 
 // Script is the history as a shell script of curl commands.
 func (f File) Script(summary string) []byte {
-	s := &script{revision: f.Revision, users: map[string]int{}, named: map[string]play.Step{}, ids: map[string]int{}, lastID: map[string]int{}}
+	s := &script{revision: f.Revision, users: map[string]int{}, named: map[string]play.Step{}, ids: map[string]int64{}}
 	fmt.Fprintf(s, scriptHead, f.Check, text.Line(summary, 200))
 	for _, lookup := range f.Lookups {
 		fmt.Fprintf(s, "# Replace {{%s}} below with %s of what the tool %s replies.\n", lookup.Name, text.Line(lookup.Path, 80), text.Line(lookup.Tool, 80))
@@ -89,8 +89,8 @@ func (s *script) send(step play.Step, arguments ...string) {
 func (s *script) post(step play.Step, method string, params bare.Object, asks bool, arguments ...string) {
 	message := bare.Object{"jsonrpc": "2.0", "method": method, "params": params}
 	if asks {
-		s.lastID[step.Session()]++
-		message["id"], s.ids[step.Name] = s.lastID[step.Session()], s.lastID[step.Session()]
+		id := s.numbers.Next(step)
+		message["id"], s.ids[step.Name] = id, id
 	}
 	if s.revision == bare.Modern {
 		params["_meta"] = bare.Object{"io.modelcontextprotocol/protocolVersion": bare.Modern, "io.modelcontextprotocol/clientCapabilities": bare.Object{}}

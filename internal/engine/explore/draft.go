@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
 	"github.com/mcpquake/mcpquake/results/journal"
@@ -41,14 +42,15 @@ type draft struct {
 	// running are calls that have not been waited for, done those that are over, and streams those that are open.
 	running, done, streams []play.Step
 	sessions, names        int
-	// lasts is a guess at how long it takes, and over is true once nothing can follow.
-	lasts time.Duration
-	over  bool
+	// opener is the index of its first move.
+	opener int
+	// abandoned is true once a client has given something up, and over once nothing can follow.
+	abandoned, over bool
 }
 
 // draw gives the same history for the same choices, as long as nothing new is to be avoided.
-func (s *search) draw(choices []uint64) (play.History, time.Duration) {
-	d := draft{search: s, random: rand.New(rand.NewPCG(choices[0], 0)), live: []string{play.First}, sessions: 1}
+func (s *search) draw(choices []uint64) *draft {
+	d := &draft{search: s, random: rand.New(rand.NewPCG(choices[0], 0)), live: []string{play.First}, sessions: 1}
 	d.Revision = pick(d.random, s.Revisions)
 	d.add(play.On(play.First, journal.DoOpen))
 	if s.Stdio && s.Ours && !d.modern() && d.random.IntN(16) == 0 && !s.avoided["open half"] {
@@ -57,13 +59,21 @@ func (s *search) draw(choices []uint64) (play.History, time.Duration) {
 	}
 	for _, choice := range choices[1:] {
 		d.random = rand.New(rand.NewPCG(choice, 0))
-		for tries := 0; tries < 20 && !d.over && !d.make(pickMove(d.random)); tries++ {
+		for tries, made := 0, false; tries < 20 && !d.over && !made; tries++ {
+			i, first := pickMove(d.random), len(d.Steps) == 1
+			made = (first || !moves[i].leads || s.opened[i]) && d.make(moves[i])
+			if made && first {
+				d.opener = i
+			}
 		}
 		if len(d.Upsets) > 0 && !d.over && d.random.IntN(3) == 0 {
 			d.make(move{add: (*draft).upset})
 		}
 	}
-	return d.History, d.lasts
+	if d.abandoned && !d.over && s.seeks(analysis.IdleIsQuiet) {
+		d.make(move{add: (*draft).rest})
+	}
+	return d
 }
 
 // make adds a move's steps, unless it does not apply or is to be avoided.
@@ -106,9 +116,11 @@ func take[T any](random *rand.Rand, among *[]T) (one T, found bool) {
 	return one, true
 }
 
+var abandoning = []journal.Op{journal.DoCancel, journal.DoHangUp, journal.DoDrop, journal.DoDelete, journal.DoLeave, journal.DoUpset}
+
 func (d *draft) add(steps ...play.Step) bool {
 	for _, step := range steps {
-		d.lasts += time.Duration(step.Usual + step.For)
+		d.abandoned = d.abandoned || slices.Contains(abandoning, step.Do)
 	}
 	d.Steps = append(d.Steps, steps...)
 	return true
@@ -161,23 +173,32 @@ func (d *draft) begin(call play.Step) (play.Step, bool) {
 	return call, true
 }
 
-// victim is a running call to do something to, at some moment of it. It is then no longer counted as running.
-func (d *draft) victim() (call play.Step, found bool) {
-	if len(d.running) == 0 || d.random.IntN(2) == 0 {
-		call = pick(d.random, slices.Concat(d.Calls, d.Calls, d.Extremes, []play.Step{{Do: journal.DoList}}))
-		if call, found = d.begin(call); !found {
-			return call, false
+// victims are up to n running calls to do something to, at some moment of them. They are then no longer counted as running.
+func (d *draft) victims(n int) (calls []play.Step) {
+	if len(d.running) < n || d.random.IntN(2) == 0 {
+		call := pick(d.random, slices.Concat(d.Calls, d.Calls, d.Calls, d.Extremes, d.Requests, []play.Step{list}))
+		if slow := d.call(isSlow); slow.Do != "" && d.random.IntN(2) == 0 {
+			call = slow
 		}
-		d.running = d.running[:len(d.running)-1]
-	} else {
-		call, _ = take(d.random, &d.running)
+		for range n {
+			d.begin(call)
+		}
 	}
-	usual := time.Duration(call.Usual)
-	if moment := pick(d.random, []time.Duration{0, 0, 2 * time.Millisecond, usual / 4, usual}); moment > 0 {
+	if len(d.running) < n {
+		return nil
+	}
+	d.running, calls = d.running[:len(d.running)-n], slices.Clone(d.running[len(d.running)-n:])
+	usual := time.Duration(calls[0].Usual)
+	if moment := pick(d.random, []time.Duration{0, 2 * time.Millisecond, usual / 4, usual / 4, usual}); moment > 0 {
 		d.add(play.Idle(moment))
 	}
-	d.done = append(d.done, call)
-	return call, true
+	d.done = append(d.done, calls...)
+	return calls
+}
+
+func (d *draft) victim() (play.Step, bool) {
+	calls := d.victims(1)
+	return pick(d.random, calls), calls != nil
 }
 
 func (d *draft) awaitAll() {

@@ -15,6 +15,8 @@ type move struct {
 	weight int
 	// rough is true if it is only for a server that may be upset.
 	rough bool
+	// leads is true if its check can judge it only before anything else has upset the server. It comes later only once it has come first.
+	leads bool
 	// serves is the check, if any, after whose finding it has nothing to add.
 	serves journal.Check
 	// add returns false if it does not apply.
@@ -39,10 +41,10 @@ var moves = []move{
 	{weight: 3, rough: true, add: (*draft).burst},
 	{weight: 2, rough: true, add: func(d *draft) bool { _, begun := d.begin(pick(d.random, d.Extremes)); return begun }},
 	{weight: 2, add: (*draft).mistake},
-	{weight: 4, add: (*draft).cancel},
+	{weight: 4, add: func(d *draft) bool { return d.giveUp(journal.DoCancel) }},
 	{weight: 1, add: (*draft).cancelLate},
-	{weight: 4, add: (*draft).hangUp},
-	{weight: 2, add: (*draft).resume},
+	{weight: 4, add: func(d *draft) bool { return d.Streamable && d.giveUp(journal.DoHangUp) }},
+	{weight: 3, add: (*draft).resume},
 	{weight: 5, add: (*draft).open},
 	{weight: 2, rough: true, add: (*draft).openBadly},
 	{weight: 3, add: (*draft).listen},
@@ -51,12 +53,10 @@ var moves = []move{
 	{weight: 2, rough: true, add: (*draft).leave},
 	{weight: 2, add: (*draft).useEnded},
 	{weight: 1, rough: true, add: (*draft).restart},
-	{weight: 1, rough: true, add: (*draft).terminate},
+	{weight: 2, rough: true, add: (*draft).terminate},
 	{weight: 2, rough: true, add: (*draft).endStdio},
-	{weight: 2, serves: analysis.IdleIsQuiet, add: (*draft).rest},
-	{weight: 3, rough: true, serves: analysis.ResourcesComeBack, add: (*draft).repeat},
-	{weight: 1, serves: analysis.RefusesUnknownMethods, add: func(d *draft) bool { return d.on(Nonsense) }},
-	{weight: 1, serves: analysis.CompressionWorks, add: (*draft).compress},
+	{weight: 1, leads: true, serves: analysis.RefusesUnknownMethods, add: func(d *draft) bool { return d.on(Nonsense) }},
+	{weight: 1, leads: true, serves: analysis.CompressionWorks, add: (*draft).compress},
 	{weight: 1, serves: analysis.SessionBoundToUser, add: (*draft).borrow},
 	{weight: 1, serves: analysis.QuietCatalogue, add: (*draft).relist},
 	{weight: 1, serves: analysis.StaysResponsive, add: (*draft).pingDuring},
@@ -66,7 +66,8 @@ var moves = []move{
 // Nonsense is a request that no server knows.
 var Nonsense = play.Step{Do: journal.DoRequest, Method: "mcpquake/no-such-method", Manner: journal.Unknown}
 
-func pickMove(random *rand.Rand) move {
+// pickMove returns an index.
+func pickMove(random *rand.Rand) int {
 	total := 0
 	for _, m := range moves {
 		total += m.weight
@@ -75,7 +76,7 @@ func pickMove(random *rand.Rand) move {
 	for left := random.IntN(total); left >= moves[i].weight; i++ {
 		left -= moves[i].weight
 	}
-	return moves[i]
+	return i
 }
 
 func (d *draft) burst() bool {
@@ -83,13 +84,11 @@ func (d *draft) burst() bool {
 	if call.Do == "" || d.random.IntN(4) == 0 {
 		call = pick(d.random, slices.Concat([]play.Step{list}, d.Requests))
 	}
-	lasts := d.lasts
 	for range pick(d.random, []int{2, 3, 8, 8, 24}) {
 		if _, begun := d.begin(call); !begun {
 			return false
 		}
 	}
-	d.lasts = lasts + time.Duration(call.Usual)
 	return true
 }
 
@@ -98,25 +97,18 @@ func (d *draft) mistake() bool {
 	return len(d.Calls) > 0 && d.on(play.Step{Do: journal.DoRequest, Manner: journal.Wrong, Method: "tools/call", Args: []byte(`{"name":"mcpquake-no-such-tool","arguments":{}}`)})
 }
 
-func (d *draft) cancel() bool {
-	for range 1 + d.random.IntN(3) {
-		call, found := d.victim()
-		if !found {
-			return false
-		}
-		d.add(play.Of(call.Name, journal.DoCancel))
+// giveUp cancels or hangs up on one call, or on several at one moment.
+func (d *draft) giveUp(op journal.Op) bool {
+	calls := d.victims(pick(d.random, []int{1, 1, 3}))
+	for _, call := range calls {
+		d.add(play.Of(call.Name, op))
 	}
-	return true
+	return calls != nil
 }
 
 // cancelLate cancels what is over, or has been cancelled before.
 func (d *draft) cancelLate() bool {
 	return len(d.done) > 0 && d.add(play.Of(pick(d.random, d.done).Name, journal.DoCancel))
-}
-
-func (d *draft) hangUp() bool {
-	call, found := d.victim()
-	return found && d.Streamable && d.add(play.Of(call.Name, journal.DoHangUp))
 }
 
 // resume takes up a call's stream again, after it was cut or had ended, and perhaps after another call.
@@ -200,7 +192,6 @@ func (d *draft) restart() bool {
 	if !d.Ours || !d.identified() || len(d.live) == 0 {
 		return false
 	}
-	d.lasts += d.Startup
 	d.add(play.On("", journal.DoRestart), ping.At(pick(d.random, d.live)))
 	d.ended, d.live, d.half, d.running, d.done, d.streams = append(d.ended, d.live...), nil, nil, nil, nil, nil
 	return true
@@ -211,16 +202,15 @@ func (d *draft) upset() bool {
 	if d.random.IntN(2) == 0 {
 		d.victim()
 	}
-	d.lasts += d.Startup
 	return d.add(play.Step{Do: journal.DoUpset, Method: pick(d.random, d.Upsets)})
 }
 
 func (d *draft) terminate() bool {
-	if !d.Ours || d.Stdio || d.found[analysis.ExitsWhenAsked] {
+	if !d.Ours || d.Stdio || d.lingers() {
 		return false
 	}
 	call, _ := d.begin(d.call(isSlow))
-	d.lasts, d.over = d.lasts+d.Startup, true
+	d.over = true
 	// The answer to a later request shows that the server has the calls.
 	return d.on(ping, play.Idle(time.Duration(call.Usual)/5+time.Millisecond), play.Step{Do: journal.DoSignal})
 }
@@ -233,10 +223,7 @@ func (d *draft) endStdio() bool {
 	if d.Steps[0].Manner != journal.Half && d.random.IntN(2) == 0 {
 		d.victim()
 	}
-	d.lasts, d.over = d.lasts+d.Startup, true
-	if d.found[analysis.ExitsWhenAsked] {
-		d.lasts += journal.ExitWithin
-	}
+	d.over = true
 	if d.random.IntN(3) > 0 {
 		return d.on(play.Step{Do: pick(d.random, []journal.Op{journal.DoCloseStdin, journal.DoSignal})})
 	}
@@ -245,26 +232,13 @@ func (d *draft) endStdio() bool {
 
 // rest waits out what was given up too, which may still be running.
 func (d *draft) rest() bool {
-	d.awaitAll()
+	d.running, d.done = append(d.running, d.done...), nil
 	var work play.Duration
-	for _, call := range d.done {
+	for _, call := range d.running {
 		work += call.Usual
 	}
-	lasts := d.lasts
-	fits := d.Ours && d.on(play.Step{Do: journal.DoRest, For: play.Duration(3*time.Second) + 2*work})
-	d.lasts = lasts + play.Settle
-	return fits
-}
-
-// repeat ends a short history that has left nothing which we cannot end.
-func (d *draft) repeat() bool {
-	const short = 400 * time.Millisecond
-	unending := func(step play.Step) bool {
-		return step.Do == journal.DoRestart || step.Do == journal.DoOpen && step.Name != "" || step.Do == journal.DoDelete && !d.Several || step.Do == journal.DoLeave && !d.Several
-	}
-	fits := d.Ours && len(d.Steps) > 1 && len(d.Steps) < 10 && d.lasts < short && !slices.ContainsFunc(d.Steps, unending)
-	d.lasts, d.over = 3*d.lasts, true
-	return fits && d.add(play.Step{Do: journal.DoRepeat})
+	d.awaitAll()
+	return d.Ours && d.on(play.Step{Do: journal.DoRest, For: play.Duration(3*time.Second) + 2*work})
 }
 
 func (d *draft) compress() bool {
@@ -302,8 +276,12 @@ func (d *draft) pingDuring() bool {
 func (d *draft) compare() bool {
 	d.awaitAll()
 	call := d.call(func(call play.Step) bool { return call.Manner == journal.Steady })
-	if len(d.live) == 1 && d.Several && !d.open() || len(d.live) == 0 || call.Do == "" {
+	if len(d.live) == 0 || call.Do == "" {
 		return false
+	}
+	if step, allowed := d.newSession(); allowed {
+		d.live = append(d.live, step.On)
+		d.add(step.By(1 % max(d.Users, 1)))
 	}
 	other := d.call(func(other play.Step) bool { return other.Manner == journal.Steady && other.Tool == call.Tool })
 	return d.add(Comparison(call.At(d.live[0]), other.At(d.live[len(d.live)-1]), d.name())...)

@@ -22,20 +22,26 @@ type Reach struct {
 type search struct {
 	Repertoire
 	random *rand.Rand
-	// pairs and outcomes are sets.
-	pairs, outcomes map[string]bool
+	// situations, outcomes and the moves that have opened a history are sets.
+	situations   map[situation]bool
+	outcomes     map[string]bool
+	opened       map[int]bool
+	lastRevision string
 	// fertile has the choices of the histories that reached a new outcome.
 	fertile [][]uint64
 	// avoided has the kinds of step that are known to break the server, and found the checks that need no more evidence.
 	avoided map[string]bool
 	found   map[journal.Check]bool
+	// only names the checks that are asked for, unless it is empty.
+	only []string
 	// spent is true once the server cannot take more.
 	spent bool
 }
 
 func newSearch(r Repertoire, seed uint64) *search {
 	return &search{Repertoire: r, random: rand.New(rand.NewPCG(seed, 0)),
-		pairs: map[string]bool{}, outcomes: map[string]bool{}, avoided: map[string]bool{}, found: map[journal.Check]bool{}}
+		situations: map[situation]bool{}, opened: map[int]bool{}, lastRevision: r.Revisions[0],
+		outcomes: map[string]bool{}, avoided: map[string]bool{}, found: map[journal.Check]bool{}}
 }
 
 // Search plays generated histories for that long, shrinking not counted, or until every check in Setup.Only has a finding.
@@ -50,7 +56,8 @@ func (e *Explorer) Search(ctx context.Context, r Repertoire, seed uint64, length
 	if len(r.Upsets) > 0 {
 		s.Upsets, s.spent = r.Upsets, false
 	}
-	e.Aims = nil
+	e.Aims, s.only = nil, e.Setup.Only
+	var following time.Duration
 	deadline := time.Now().Add(length - e.Shrinking)
 	for ctx.Err() == nil && !s.spent && time.Until(deadline)+e.Shrinking > 0 && (!r.Gentle || reach.Histories < gentleHistories) {
 		s.heed(e.Findings())
@@ -61,11 +68,30 @@ func (e *Explorer) Search(ctx context.Context, r Repertoire, seed uint64, length
 			break
 		}
 		h, choices := s.next()
-		run, _ := e.Play(ctx, h) // a step that does not apply is simply left out
+		run, more := e.Player.Begin(ctx, h.Revision), false
+		// A server that takes a moment to let go must not use up the search.
+		if r.Ours && s.seeks(analysis.ResourcesComeBack) && following < length/4 {
+			more = playCounting(run, h.Steps, func() { e.End(ctx, run) })
+		} else {
+			run.PlayAll(h.Steps...)
+			e.End(ctx, run)
+		}
 		reach.Histories, reach.Steps = reach.Histories+1, reach.Steps+len(run.Played().Steps)
 		s.spent = !s.learn(run.Events(), choices)
+		if more && !s.spent {
+			began, shrinking := time.Now(), e.Shrinking
+			e.followUp(ctx, run.Played())
+			following += time.Since(began) - (e.Shrinking - shrinking)
+		}
 	}
 }
+
+// seeks is true of a check that is asked for, and has found nothing yet.
+func (s *search) seeks(check journal.Check) bool {
+	return !s.found[check] && (len(s.only) == 0 || slices.Contains(s.only, string(check)))
+}
+
+func (s *search) lingers() bool { return s.found[analysis.ExitsWhenAsked] }
 
 // heed keeps the search from spending its time on what has been found.
 func (s *search) heed(findings map[string]Finding) {
@@ -112,52 +138,42 @@ func kindOf(step play.Step) string {
 	return string(step.Do) + " " + string(step.Manner)
 }
 
-// next draws a few histories, and returns the one that has the most unseen pairs of steps for its time.
-func (s *search) next() (best play.History, bestChoices []uint64) {
-	const candidates, fewestMoves, mostMoves = 4, 2, 9
-	var bestPairs []string
+// next draws many histories, and returns the one whose new situations are worth the most for its time.
+func (s *search) next() (play.History, []uint64) {
+	const candidates, mostMoves, overhead = 80, 7, 300 * time.Millisecond
+	var best *draft
+	var bestChoices []uint64
+	var reached map[situation]int
 	bestWorth := -1.0
 	for range candidates {
-		var choices []uint64
-		if len(s.fertile) > 0 && s.random.IntN(3) == 0 {
+		choices := []uint64{s.random.Uint64()}
+		if len(s.fertile) > 0 && s.random.IntN(4) == 0 {
 			parent := s.fertile[s.random.IntN(len(s.fertile))]
 			choices = slices.Clone(parent[:1+s.random.IntN(min(len(parent), mostMoves))])
 		}
-		for range fewestMoves + s.random.IntN(mostMoves-fewestMoves) {
+		for range 1 + s.random.IntN(mostMoves) {
 			choices = append(choices, s.random.Uint64())
 		}
-		h, lasts := s.draw(choices)
-		unseen := slices.DeleteFunc(pairsOf(h), func(pair string) bool { return s.pairs[pair] })
-		if worth := float64(len(unseen)) / (1 + lasts.Seconds()); worth > bestWorth {
-			best, bestChoices, bestPairs, bestWorth = h, choices, unseen, worth
+		d := s.draw(choices)
+		situations, lasts := s.foresee(d.History)
+		news := 0
+		for each, worth := range situations {
+			if !s.situations[each] {
+				news += worth
+			}
+		}
+		if !s.opened[d.opener] {
+			news += 2 * forKind
+		}
+		if worth := float64(news) / (overhead + lasts).Seconds(); worth > bestWorth {
+			best, bestChoices, reached, bestWorth = d, choices, situations, worth
 		}
 	}
-	for _, pair := range bestPairs {
-		s.pairs[pair] = true
+	for each := range reached {
+		s.situations[each] = true
 	}
-	return best, bestChoices
-}
-
-// pairsOf tells apart steps that follow one another on one session, and on two.
-func pairsOf(h play.History) (pairs []string) {
-	sessionOf := map[string]string{}
-	var lastKind, lastSession string
-	for _, step := range h.Steps {
-		session, kind := step.On, kindOf(step)
-		if step.Of != "" {
-			session = sessionOf[step.Of]
-		}
-		if step.Name != "" {
-			sessionOf[step.Name], kind = session, kind+" begun"
-		}
-		if step.Do == journal.DoIdle || step.Do == journal.DoAwait {
-			continue
-		}
-		pairs = append(pairs, fmt.Sprint(h.Revision, lastKind, ">", kind, session == lastSession))
-		lastKind, lastSession = kind, session
-	}
-	slices.Sort(pairs)
-	return slices.Compact(pairs)
+	s.opened[best.opener], s.lastRevision = true, best.Revision
+	return best.History, bestChoices
 }
 
 // learn notes a history's outcomes. It returns false if the server cannot take more, or has asked us to slow down.

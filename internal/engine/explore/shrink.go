@@ -58,8 +58,22 @@ func shortest(original Finding, try trial, deadline time.Time) Finding {
 		return confirmed
 	}
 	// Each try at a race is worth less.
-	chances := confirmed.Story.Tries
-	best := confirmed
+	best := cut(confirmed, try, confirmed.Story.Tries, deadline)
+	enough := func(f Finding) bool { return f.Story.Repeats > 0 && time.Now().After(deadline) }
+	if len(best.Steps) == len(confirmed.Steps) {
+		return confirm(confirmed, try, enough)
+	}
+	best = confirm(best, try, enough)
+	// A step or two more is worth it if the finding then shows every time.
+	const short = 8
+	if best.Story.Repeats == best.Story.Tries || best.Story.Repeats > 0 && len(confirmed.Steps) > short {
+		return best
+	}
+	return confirmed
+}
+
+// cut leaves out ever shorter stretches, and gives each shorter history so many chances to show the finding.
+func cut(best Finding, try trial, chances int, deadline time.Time) Finding {
 	for size := max(len(best.Steps)/2, 1); time.Now().Before(deadline); size = (size + 1) / 2 {
 		before := len(best.Steps)
 		// The first step opens the first session, and stays.
@@ -79,17 +93,7 @@ func shortest(original Finding, try trial, deadline time.Time) Finding {
 			break
 		}
 	}
-	enough := func(f Finding) bool { return f.Story.Repeats > 0 && time.Now().After(deadline) }
-	if len(best.Steps) == len(confirmed.Steps) {
-		return confirm(confirmed, try, enough)
-	}
-	best = confirm(best, try, enough)
-	// A step or two more is worth it if the finding then shows every time.
-	const short = 8
-	if best.Story.Repeats == best.Story.Tries || best.Story.Repeats > 0 && len(confirmed.Steps) > short {
-		return best
-	}
-	return confirmed
+	return best
 }
 
 // without keeps a wait that later steps rest on, since the history would become a race. It goes when its request does.

@@ -86,7 +86,7 @@ type Player struct {
 	serving *targets.Process
 	// down is true if the last history left the listener ended or useless.
 	down bool
-	// lastID is the highest request id so far. The sessions of a history all count from it, as clients all count from 1.
+	// lastID is the highest request id so far. A session may be kept, so the next history counts from it.
 	lastID int64
 	// lastWords tell how the last history ended, in case the server dies of that later.
 	lastWords string

@@ -28,14 +28,14 @@ func (r *Run) repeat(m *move) {
 	var err error
 	for i := 0; i < warmUp+journal.Rounds && err == nil && !r.halted.Load(); i++ {
 		if i == warmUp {
-			before, err = r.held(process)
+			before, err = r.Holds(process)
 		}
 		r.playRound(round, i)
 	}
 	r.muted = false
 	gained := func() int64 { return max(now.Descriptors-before.Descriptors, now.Children-before.Children) }
 	for began := time.Now(); err == nil && r.ctx.Err() == nil; Pause(r.ctx, Settle) {
-		now, err = r.held(process)
+		now, err = r.Holds(process)
 		if gained() < journal.Rounds || time.Since(began) > patience {
 			break
 		}
@@ -81,11 +81,14 @@ func (r *Run) playRound(steps []Step, round int) {
 	r.moves = r.moves[:first]
 }
 
-// held leaves our own idle connections out of the count.
-func (r *Run) held(process *targets.Process) (targets.Usage, error) {
+// Holds is what a process holds, but for our own idle connections. It may be asked after the history's end.
+func (r *Run) Holds(process *targets.Process) (targets.Usage, error) {
+	if process == nil {
+		return targets.Usage{}, ErrNotOurs
+	}
 	if stage, closes := r.Stage.(interface{ Close() }); closes {
 		stage.Close()
 	}
-	Pause(r.ctx, Settle/4)
+	Pause(r.parent, Settle/10)
 	return targets.Measure(process.PID())
 }

@@ -124,9 +124,9 @@ func (r *Run) request(m *move) {
 		r.skip(m, err)
 		return
 	}
-	s.lastID++
-	r.lastID = max(r.lastID, s.lastID)
-	m.id, m.method, m.question = s.lastID, request.Method, hash(request.Method+m.Tool+string(m.Args))
+	id := r.ids.Next(m.Step)
+	r.lastID = r.ids.Last
+	m.id, m.method, m.question = id, request.Method, hash(request.Method+m.Tool+string(m.Args))
 	words = r.describe(m, marker) + words
 
 	ctx, hangUp := context.WithCancel(r.ctx)

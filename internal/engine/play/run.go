@@ -33,7 +33,7 @@ type Run struct {
 	sessions    map[string]*session
 	named       map[string]*move
 	moves       []*move
-	firstID     int64
+	ids         IDs
 	// listener is the process that is meant to be serving HTTP, if it is ours.
 	listener *targets.Process
 	// asked has the processes whose end is no news.
@@ -70,7 +70,6 @@ type session struct {
 	name     string
 	user     int
 	revision string
-	lastID   int64
 	// run is the history that uses it now. answered has the ids that have had their one reply.
 	run      atomic.Pointer[Run]
 	answered sync.Map
@@ -162,7 +161,7 @@ func (p *Player) begin(ctx context.Context, revision string, rehearsal bool) *Ru
 	p.down = false
 	r := &Run{Player: p, History: History{Revision: revision}, Number: int(histories.Add(1)), parent: ctx,
 		Timeout: p.Timeout, rehearsal: rehearsal, origin: time.Now(),
-		sessions: map[string]*session{}, named: map[string]*move{}, firstID: max(p.lastID, lowestID)}
+		sessions: map[string]*session{}, named: map[string]*move{}, ids: IDs{Last: max(p.lastID, lowestID)}}
 	r.ctx, r.stop = context.WithCancel(ctx)
 	r.watchListener()
 	p.current.Store(r)

@@ -110,7 +110,7 @@ func (r *Run) open(m *move) {
 	} else if first {
 		r.Close()
 	}
-	s.lastID, s.over = r.firstID, m.Manner == journal.Half
+	s.over = m.Manner == journal.Half
 	s.spoiled = !usual
 	s.run.Store(r)
 	r.sessions[m.On], m.session = s, s
