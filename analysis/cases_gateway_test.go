@@ -442,22 +442,6 @@ func TestAFrontIsNotJudgedByItsTools(t *testing.T) {
 	}
 }
 
-func TestCasesOfKeepsSessionState(t *testing.T) {
-	on := func(sessions ...int64) func(*behindGateway) {
-		return func(g *behindGateway) {
-			for _, session := range sessions {
-				g.whole(0, journal.Event{Session: session})
-			}
-		}
-	}
-	runGatewayCases(t, "keeps-session-state", journal.ProbeState, []gatewayCase{
-		{"one session", results.Pass, "3 calls in turn", on(1, 1, 1)},
-		{"a pool of sessions", results.Warn, "state is lost", on(1, 2, 1)},
-		{"a server without sessions", results.Skipped, "no session", on(0, 0)},
-		{"as promised", results.Skipped, "promises", func(g *behindGateway) { g.under(PerCall, journal.ProbeState); on(1, 2)(g) }},
-	})
-}
-
 func TestCasesOfLargeRepliesAreFreed(t *testing.T) {
 	keeping := func(each int64) func(*behindGateway) {
 		return func(g *behindGateway) {

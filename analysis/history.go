@@ -3,7 +3,6 @@ package analysis
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/results"
@@ -64,7 +63,7 @@ func (x *exchange) reply() string {
 	case exit:
 		return "it still ran, after " + took
 	case x.Op == journal.DoRest:
-		return text.Duration(time.Duration(x.N)) + " of CPU in " + took
+		return usedAtRest(x.Event)
 	case x.Op == journal.DoRepeat:
 		return gained(x.Event)
 	case x.Op == journal.DoListen && ok:

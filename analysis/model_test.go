@@ -145,6 +145,8 @@ func TestEachViolationBelongsToTheCheckThatNamesItsCause(t *testing.T) {
 		"or that overtake their calls":           {parts{runsOn(0), runsOn(0)}, ""},
 		"at rest":                                {parts{rests(30 * time.Millisecond)}, ""},
 		"spinning":                               {parts{hangUp, rests(2 * time.Second)}, "warn idle-is-quiet"},
+		"writing at rest":                        {parts{rests(0), func(s *tale) { s.events[len(s.events)-1].Probe.Bytes = 3e6 }}, "warn idle-is-quiet"},
+		"a result that does not fit":             {parts{func(s *tale) { s.ok(call, "a", func(m *journal.Move) { m.Misfit = "no note" }) }}, "fail replies-match-schema"},
 		"a trace after a hang-up":                {parts{hangUp, traces}, "warn clean-stderr"},
 		"a trace after a refusal":                {parts{unknown, traces}, ""},
 	} {
@@ -164,6 +166,52 @@ func TestEachViolationBelongsToTheCheckThatNamesItsCause(t *testing.T) {
 		if strings.Join(got, ", ") != c.want {
 			t.Errorf("%s: got %q, want %q", story, got, c.want)
 		}
+	}
+}
+
+func TestCallsInTurnStayOnOneSessionBehindAGateway(t *testing.T) {
+	calls := func(on string, sessions ...int64) func(*tale) {
+		return func(s *tale) {
+			for _, session := range sessions {
+				s.ok(journal.DoCall, on, func(m *journal.Move) { m.Behind = session })
+			}
+		}
+	}
+	for story, c := range map[string]struct {
+		parts []func(*tale)
+		want  results.Verdict
+	}{
+		"one session":               {[]func(*tale){calls("a", 1, 1, 1)}, results.Pass},
+		"a pool of sessions":        {[]func(*tale){calls("a", 1, 2, 1)}, results.Warn},
+		"one for each client":       {[]func(*tale){func(s *tale) { s.ok(journal.DoOpen, "b") }, calls("a", 1), calls("b", 2), calls("a", 1)}, results.Pass},
+		"a new one after a fault":   {[]func(*tale){calls("a", 1), func(s *tale) { s.ok(journal.DoUpset, "") }, calls("a", 2)}, results.Skipped},
+		"a server without sessions": {[]func(*tale){calls("a", 0, 0)}, results.Skipped},
+	} {
+		t.Run(story, func(t *testing.T) {
+			s := &tale{}
+			s.ok(journal.DoOpen, "a")
+			for _, part := range c.parts {
+				part(s)
+			}
+			s.add(journal.Event{Kind: journal.HistoryEnded, Outcome: journal.OK, Probe: &journal.Probe{}})
+			h := newHistory(func(s *Setup) { s.Probes, s.Front, s.Upstreams[0].BuiltIn = true, true, false })
+			for _, e := range s.events {
+				h.add(e)
+			}
+			h.want(t, string(KeepsSessionState), c.want, "")
+		})
+	}
+}
+
+func TestReadsAndOutagesAreQuietToo(t *testing.T) {
+	for want, probe := range map[string]journal.Probe{
+		"each call of find, which only reads, writes 5.0 MB": {Step: journal.Called, Tool: "find", Bytes: 5e6},
+		"with its backend down, it used 33% of a core":       {Step: journal.Aftermath, Took: 3 * time.Second},
+	} {
+		h := probing("")
+		probe.For = string(IdleIsQuiet)
+		h.add(journal.Event{Kind: journal.Probed, Outcome: journal.OK, N: int64(probe.Took / 3), Probe: &probe})
+		h.want(t, string(IdleIsQuiet), results.Warn, want)
 	}
 }
 

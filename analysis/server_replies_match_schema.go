@@ -18,6 +18,13 @@ var repliesMatchSchemaCheck = ofServer(definition{
 	harm:   "The official clients validate both: they refuse the result, or the whole list of tools.",
 	clause: `Tools, Output Schema: servers MUST provide structured results that conform to it. Before 2026-07-28 its root is "type": "object".`,
 	fix:    "Return structuredContent that fits the schema, or declare no outputSchema.",
+	sees: func(x *exchange) journal.Step {
+		if x.Misfit != "" {
+			x.Outcome, x.Text, x.Probe = journal.Errored, x.Misfit, new(*x.Probe)
+			x.Probe.Tool = x.Tool
+		}
+		return trialIf(x.Misfit != "")
+	},
 }, func(k *trail) results.Check {
 	trials := k.all(journal.Trial)
 	if wrong := slices.DeleteFunc(slices.Clone(trials), func(e journal.Event) bool { return e.Outcome == journal.OK }); len(wrong) > 0 {

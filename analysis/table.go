@@ -38,6 +38,7 @@ var table = []definition{
 	idleIsQuietCheck,
 	cleanStderrCheck,
 	resourcesComeBackCheck,
+	keepsStateCheck,
 	backendErrorsReportedCheck,
 	backendWaitsEndCheck,
 	backendRecoversCheck,
@@ -74,7 +75,6 @@ var table = []definition{
 	callsOverlapCheck,
 	renewalCheck,
 	keepsCookiesCheck,
-	keepsStateCheck,
 	largeRepliesCheck,
 	gentleCheck,
 }

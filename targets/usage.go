@@ -16,6 +16,7 @@ type Usage struct {
 	Descriptors int64         // on Windows, handles
 	Threads     int64
 	Children    int64 // living descendants
+	Written     int64 // bytes sent to disk; Windows does not tell
 }
 
 // Measure sums the usage of pid and its descendants. A container counts in place of the client that runs it.
@@ -98,6 +99,9 @@ func (u *Usage) add(pid int) error {
 		return err
 	}
 	u.Threads += int64(threads)
+	if counters, err := p.IOCounters(); err == nil {
+		u.Written += int64(counters.DiskWriteBytes)
+	}
 	descriptors, err := p.NumFDs()
 	if errors.Is(err, fs.ErrPermission) { // another user's process shows the rest
 		return nil

@@ -16,8 +16,6 @@ const (
 	ProbeDead   = "dead"
 	ProbeFrozen = "frozen"
 	ProbeSlow   = "slow"
-	// ProbeState makes calls in turn on one session of the front.
-	ProbeState = "state"
 	// ProbeLarge asks for many replies of LargeReply bytes. Each Probed event has their number so far in N, and the subject's Probe.Bytes.
 	ProbeLarge = "large"
 	// ProbeProgress calls a tool that reports progress.

@@ -7,7 +7,7 @@ const (
 	// Played is a step as it begins. It has Probe.Move, Probe.Sent, User and, for a request, Method.
 	Played Kind = "played"
 	// Answered repeats those when the step is over, with what came of it in Outcome, Status and Text.
-	// A call has Call and Echo too, and a rest the CPU time that the server used in N.
+	// A call has Call and Echo too, and a rest the CPU time that the server used in N and what it wrote to disk in Probe.Bytes.
 	Answered Kind = "answered"
 	// Notified says that the session Probe.Move.On was sent the notification Method.
 	Notified Kind = "notified"
@@ -106,6 +106,10 @@ type Move struct {
 	// Question is a hash of a request, and Reply of its result, both without the call's marker.
 	Question uint32 `json:"question,omitempty"`
 	Reply    uint32 `json:"reply,omitempty"`
+	// Behind numbers the server's session that a call reached through a gateway, if the call was on a lasting one.
+	Behind int64 `json:"behind,omitempty"`
+	// Misfit says how a call's result departs from its tool's outputSchema.
+	Misfit string `json:"misfit,omitempty"`
 	// Stateful is true if the session has an id that the server issued.
 	Stateful bool `json:"stateful,omitempty"`
 }

@@ -51,6 +51,8 @@ type Stage struct {
 	// Ended says how the server's process ended, if it has.
 	Ended  func() string
 	Record func(journal.Event)
+	// Rest watches what the server uses while it is left alone, after what the words say.
+	Rest func(words string)
 	// Scrub hides secrets.
 	Scrub func(string) string
 	// Wants reports whether any of the checks is asked for.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/results/journal"
 	"github.com/mcpquake/mcpquake/targets/backend"
@@ -108,7 +109,7 @@ func (s *scene) try(p *pair) error {
 		{slices.ContainsFunc(usual.Requests, func(a journal.Asked) bool { return a.Writes }) && p.Writes && s.Wants(noDoubled), s.loseReply},
 		{s.Wants(errorsReported, recovers, gentle), s.refuse},
 		{p.leads && s.Wants(gentle), s.throttle},
-		{p.leads && s.Wants(errorsReported, recovers, gentle), s.reset},
+		{p.leads && s.Wants(errorsReported, recovers, gentle, analysis.IdleIsQuiet), s.reset},
 	} {
 		if !step.wanted {
 			continue
@@ -177,6 +178,9 @@ func (s *scene) trial(p *pair, set func() *backend.Trap, fault journal.Behind, l
 	s.await(limit, c.done, nil)
 	answer, behind := c.sofar(), s.seen(w, p.Tool, fault.Did)
 	behind.Status, behind.RetryAfter, behind.Usual = fault.Status, fault.RetryAfter, p.repeats
+	if fault.Did == journal.Resets && isClosed(c.done) {
+		s.Rest(p.Shown + ", while " + p.host + " resets every connection; then nothing at all")
+	}
 	hit := trap.Lift() > 0
 	back := time.Now()
 	// A retry that was left running would be taken for the next call's.

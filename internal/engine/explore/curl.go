@@ -59,8 +59,17 @@ func (f File) Script(summary string) []byte {
 		s.write(step, i+1)
 	}
 	s.say("Afterwards: does it still answer?")
+	for _, step := range f.Steps {
+		if step.Name != "" && step.Do != journal.DoListen {
+			s.write(play.Of(step.Name, journal.DoAwait), 0)
+		}
+	}
 	s.line("sleep 1")
 	s.write(ping, 0)
+	if f.ThenConnect {
+		s.say("Afterwards: can a new client connect?")
+		s.open(play.On("new", journal.DoOpen))
+	}
 	return []byte(s.String())
 }
 
@@ -127,7 +136,9 @@ func (s *script) write(step play.Step, number int) {
 		}
 		s.line("sleep 0.3")
 	case journal.DoAwait:
-		s.line(`for _ in {1..100}; do kill -0 "$pid_` + step.Of + `" 2>/dev/null && sleep 0.05; done`)
+		const glance = 50 * time.Millisecond
+		glances := (5*time.Second + time.Duration(of.Usual)) / glance
+		s.line(fmt.Sprintf(`for _ in {1..%d}; do kill -0 "$pid_%s" 2>/dev/null || break; sleep %.2f; done`, glances, step.Of, glance.Seconds()))
 	case journal.DoCancel:
 		if s.revision != bare.Modern {
 			s.post(play.On(of.On, step.Do), "notifications/cancelled", bare.Object{"requestId": s.ids[step.Of]}, false)

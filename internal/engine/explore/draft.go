@@ -70,8 +70,8 @@ func (s *search) draw(choices []uint64) *draft {
 			d.make(move{add: (*draft).upset})
 		}
 	}
-	if d.abandoned && !d.over && s.seeks(analysis.IdleIsQuiet) {
-		d.make(move{add: (*draft).rest})
+	if d.abandoned && !d.over {
+		d.make(move{serves: analysis.IdleIsQuiet, add: (*draft).rest})
 	}
 	return d
 }

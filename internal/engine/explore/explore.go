@@ -41,6 +41,7 @@ type Explorer struct {
 	Reach Reach
 
 	search   *search
+	recent   []past
 	mu       sync.Mutex // guards findings
 	findings map[string]Finding
 }
@@ -62,9 +63,11 @@ func (e *Explorer) Play(ctx context.Context, h play.History) (*play.Run, error) 
 
 // End ends a history that was played step by step, and shrinks what it finds.
 func (e *Explorer) End(ctx context.Context, run *play.Run) {
-	const mostAttempts = 3
+	const mostAttempts, mostRecent = 3, 20
 	run.Finish()
 	defer run.Seal()
+	ended := time.Now()
+	e.recent = append(e.recent[max(0, len(e.recent)-mostRecent):], past{run.Played(), ended})
 	for _, check := range e.judge(run) {
 		known, seen := e.Findings()[check.Name]
 		if ctx.Err() != nil || seen && known.Story.Repeats > 0 && !graver(check, known.Check) {
@@ -79,6 +82,9 @@ func (e *Explorer) End(ctx context.Context, run *play.Run) {
 		}
 		began := time.Now()
 		found := e.shrink(ctx, findingOf(check, run))
+		if found.Story.Repeats == 0 && check.Name == string(analysis.ServerStaysUp) {
+			found = e.traceBack(ctx, found, ended)
+		}
 		e.Shrinking += time.Since(began)
 		found.Story.Incidental = !slices.Contains(e.Aims, journal.Check(check.Name))
 		if ctx.Err() == nil {

@@ -65,6 +65,30 @@ func TestHistoriesAreSeededLegalAndKeepToTheirRepertoire(t *testing.T) {
 	}
 }
 
+func TestTheFirstSecondsReachTheMomentsThatBugsNeed(t *testing.T) {
+	quarter := func(r *Repertoire) {
+		r.Revisions, r.Calls[1].Usual, r.Startup = r.Revisions[:1], play.Duration(250*time.Millisecond), 100*time.Millisecond
+	}
+	for seed := range uint64(3) {
+		s := newSearch(repertoire(quarter), seed)
+		for spent := time.Duration(0); spent < 20*time.Second; {
+			h, _ := s.next()
+			_, lasts := s.foresee(h)
+			spent += lasts + 300*time.Millisecond
+		}
+		for _, want := range []situation{
+			{kind: "cancel in mid-call", circumstance: "again"}, {kind: "hang-up in mid-call", circumstance: "calm"},
+			{kind: "resume afterwards", circumstance: "overtaken"}, {kind: "signal", circumstance: "a stream"},
+			{kind: "listen begun", circumstance: "dropped"}, {kind: "call begun", circumstance: "a crowd"},
+			{kind: "ping", circumstance: "lost"}, {kind: "request unknown", circumstance: "calm"},
+		} {
+			if !s.situations[want] {
+				t.Errorf("seed %d did not reach %v", seed, want)
+			}
+		}
+	}
+}
+
 func TestWhatIsKnownToBreakTheServerIsAvoided(t *testing.T) {
 	s := newSearch(repertoire(func(*Repertoire) {}), 1)
 	crash := Finding{History: play.History{Steps: []play.Step{{Do: journal.DoOpen}, list.Named("x"), play.Of("x", journal.DoCancel), ping}}}

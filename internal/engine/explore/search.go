@@ -32,8 +32,6 @@ type search struct {
 	// avoided has the kinds of step that are known to break the server, and found the checks that need no more evidence.
 	avoided map[string]bool
 	found   map[journal.Check]bool
-	// only names the checks that are asked for, unless it is empty.
-	only []string
 	// spent is true once the server cannot take more.
 	spent bool
 }
@@ -56,7 +54,7 @@ func (e *Explorer) Search(ctx context.Context, r Repertoire, seed uint64, length
 	if len(r.Upsets) > 0 {
 		s.Upsets, s.spent = r.Upsets, false
 	}
-	e.Aims, s.only = nil, e.Setup.Only
+	e.Aims = nil
 	var following time.Duration
 	deadline := time.Now().Add(length - e.Shrinking)
 	for ctx.Err() == nil && !s.spent && time.Until(deadline)+e.Shrinking > 0 && (!r.Gentle || reach.Histories < gentleHistories) {
@@ -70,7 +68,7 @@ func (e *Explorer) Search(ctx context.Context, r Repertoire, seed uint64, length
 		h, choices := s.next()
 		run, more := e.Player.Begin(ctx, h.Revision), false
 		// A server that takes a moment to let go must not use up the search.
-		if r.Ours && s.seeks(analysis.ResourcesComeBack) && following < length/4 {
+		if r.Ours && !s.found[analysis.ResourcesComeBack] && following < length/4 {
 			more = playCounting(run, h.Steps, func() { e.End(ctx, run) })
 		} else {
 			run.PlayAll(h.Steps...)
@@ -84,11 +82,6 @@ func (e *Explorer) Search(ctx context.Context, r Repertoire, seed uint64, length
 			following += time.Since(began) - (e.Shrinking - shrinking)
 		}
 	}
-}
-
-// seeks is true of a check that is asked for, and has found nothing yet.
-func (s *search) seeks(check journal.Check) bool {
-	return !s.found[check] && (len(s.only) == 0 || slices.Contains(s.only, string(check)))
 }
 
 func (s *search) lingers() bool { return s.found[analysis.ExitsWhenAsked] }

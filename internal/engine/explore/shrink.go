@@ -35,12 +35,8 @@ func (e *Explorer) shrink(ctx context.Context, original Finding) Finding {
 		}
 		run := e.Player.Rehearse(ctx, h, timeout)
 		timeout = patience
-		checks := e.judge(run)
-		i := slices.IndexFunc(checks, func(c results.Check) bool { return c.Name == original.Check.Name && !graver(original.Check, c) })
-		if i < 0 || ctx.Err() != nil {
-			return Finding{}, false
-		}
-		return findingOf(checks[i], run), true
+		found, shows := e.shows(run, original.Check)
+		return found, shows && ctx.Err() == nil
 	}
 	length := forWarning
 	if original.Check.Verdict == results.Fail {
@@ -49,6 +45,41 @@ func (e *Explorer) shrink(ctx context.Context, original Finding) Finding {
 	found := shortest(original, try, time.Now().Add(length))
 	found.Story.Fresh = e.Restartable
 	return found
+}
+
+// past is a history that has been played.
+type past struct {
+	play.History
+	ended time.Time
+}
+
+// traceBack looks for the cause of a crash that its own history does not repeat: a timer that one of the last few has set.
+func (e *Explorer) traceBack(ctx context.Context, crash Finding, at time.Time) Finding {
+	const furthest, margin = 6 * time.Second, time.Second
+	deadline := time.Now().Add(forFailure)
+	for _, earlier := range slices.Backward(e.recent) {
+		if !e.Restartable || at.Sub(earlier.ended) > furthest || time.Now().After(deadline) {
+			break
+		}
+		h := earlier.History
+		h.Steps = append(slices.Clip(h.Steps), play.Idle(at.Sub(earlier.ended)+margin))
+		e.Player.Fresh()
+		run := e.Player.Rehearse(ctx, h, e.Player.Timeout)
+		if found, shows := e.shows(run, crash.Check); shows && ctx.Err() == nil {
+			return e.shrink(ctx, found)
+		}
+	}
+	return crash
+}
+
+// shows returns the finding of a history in which the check is as grave as it was.
+func (e *Explorer) shows(run *play.Run, check results.Check) (Finding, bool) {
+	checks := e.judge(run)
+	i := slices.IndexFunc(checks, func(c results.Check) bool { return c.Name == check.Name && !graver(check, c) })
+	if i < 0 {
+		return Finding{}, false
+	}
+	return findingOf(checks[i], run), true
 }
 
 // shortest cuts a history down on whatever process is at hand, and then tries what is left on fresh ones.

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
@@ -31,6 +33,8 @@ type Behind struct {
 	servers *upstream.Set
 	taps    []*tap.Tap
 	filler  *subject.Filler
+	// reached has the session on which each call of the histories arrived, until that is asked for.
+	reached sync.Map
 }
 
 // Unprobed says why a gateway's front cannot be probed as a server, or is "".
@@ -57,7 +61,7 @@ func StandBehind(ctx context.Context, sc *scenario.Scenario, tapped TapFunc) (_ 
 	}()
 	var through []driver.Server
 	for _, u := range b.servers.Servers {
-		wire, server, err := tapped(b.servers, u, tap.Options{Record: func(journal.Event) {}})
+		wire, server, err := tapped(b.servers, u, tap.Options{Record: b.see, Marker: play.Markers})
 		if err != nil {
 			return nil, err
 		}
@@ -78,6 +82,22 @@ func StandBehind(ctx context.Context, sc *scenario.Scenario, tapped TapFunc) (_ 
 	b.Front = sc.AtFront(front)
 	return b, err
 }
+
+func (b *Behind) see(e journal.Event) {
+	if e.Kind == journal.Request && e.Call != 0 {
+		b.reached.Store(e.Call, e.Session)
+	}
+}
+
+// SessionOf implements upstream.Gateway.
+func (b *Behind) SessionOf(call int64) int64 {
+	found, _ := b.reached.LoadAndDelete(call)
+	session, _ := found.(int64)
+	return session
+}
+
+// PerCall implements upstream.Gateway.
+func (b *Behind) PerCall() bool { return b.servers.Scenario.Audit.Policy == string(analysis.PerCall) }
 
 // Configure implements upstream.Gateway.
 func (b *Behind) Configure(port string) error { return b.filler.WriteConfig(port) }

@@ -49,7 +49,6 @@ const gentle, neighbours, usersApart = "gentle-on-upstream", "neighbours-unaffec
 var probes = []probe{
 	{name: journal.ProbeOverhead, run: (*prober).overhead},
 	{name: journal.ProbeUsers, checks: []string{usersApart, "keeps-cookies"}, run: (*prober).everyUser},
-	{name: journal.ProbeState, checks: []string{"keeps-session-state"}, run: (*prober).state},
 	{name: journal.ProbeProgress, checks: []string{"progress-passes"}, tool: "progress", run: (*prober).progress},
 	{name: journal.ProbeNotices, checks: []string{"progress-passes", gentle}, tool: "change-tools", run: (*prober).notices},
 	{name: journal.ProbeQuestions, checks: []string{"server-requests-routed"}, tool: "elicit", run: (*prober).questions},

@@ -37,9 +37,9 @@ type life struct {
 	users   []*play.Line
 	// tools are the front's, in the form in which their names are looked for.
 	tools []mcp.Tool
-	// lasting is true if a client has a session at the front, and announces if that promises to tell of new tools.
-	lasting, announces atomic.Bool
-	transports         []*http.Transport
+	// announces is true if the front promises to tell of new tools.
+	announces  atomic.Bool
+	transports []*http.Transport
 	// takesNewcomers is true if a further client could connect while all was well.
 	takesNewcomers bool
 	// spent is true once a probe has broken something for good.
@@ -126,7 +126,6 @@ func (p *prober) start(ctx context.Context) (err error) {
 		line.Opened = func(c *play.Client, greeting gjson.Result) {
 			// On 2026-07-28 notices go only to a client that asks, and ours does not.
 			l.announces.Store(c.Revision != bare.Modern && greeting.Get("capabilities.tools.listChanged").Bool())
-			l.lasting.Store(c.Revision != bare.Modern && (c.ID != "" || !c.Streamable()))
 			p.listen(watch, c)
 		}
 		l.users = append(l.users, line)

@@ -18,18 +18,6 @@ func (p *prober) everyUser(ctx context.Context) error {
 	return nil
 }
 
-// state makes calls in turn, as a client does that relies on what the last one left in its session.
-func (p *prober) state(ctx context.Context) error {
-	if !p.lasting.Load() {
-		p.record(journal.Event{Kind: journal.ProbeSkipped, Text: "the subject gives its clients no session"})
-		return nil
-	}
-	for range 4 {
-		p.together(ctx, call{})
-	}
-	return nil
-}
-
 func (p *prober) progress(ctx context.Context) error {
 	p.together(ctx, p.forUsers(4, call{tool: "progress", args: arguments{"steps": 4, "ms": 250}, within: p.patience + time.Second})...)
 	return nil

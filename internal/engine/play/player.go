@@ -72,6 +72,10 @@ type Player struct {
 	Pass func(ctx context.Context, tool string, send func() bare.Answer) bare.Answer
 	// Upset, if set, has a fault strike behind a gateway, and returns when that is over.
 	Upset func(ctx context.Context, kind string) error
+	// Behind, if set, numbers the session behind a gateway that a call has reached.
+	Behind func(call int64) int64
+	// Misfit, if set, says how a tool's result departs from its outputSchema, or returns "".
+	Misfit func(tool string, result gjson.Result) string
 	// Tools are the server's, as it listed them.
 	Tools []gjson.Result
 	// NoPing is true of a server that does not offer ping, and Lag is how long the lightest request takes.
@@ -98,11 +102,11 @@ type Player struct {
 	inspector  mcpwire.Inspector
 }
 
+// Markers are those of the histories' calls.
+var Markers = marker.New()
+
 // The numbers of calls and histories are unique in a journal, which several players may share.
-var (
-	markers          = marker.New()
-	calls, histories atomic.Int64
-)
+var calls, histories atomic.Int64
 
 // Play plays a history, and looks the server over. Its error says why some of it could not be played.
 func (p *Player) Play(ctx context.Context, h History) (*Run, error) {

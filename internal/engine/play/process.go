@@ -2,6 +2,7 @@ package play
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 	"sync"
@@ -179,29 +180,44 @@ func (r *Run) idle(m *move) {
 	r.done(m)
 }
 
-// rest reads the CPU that the server uses with nothing to do. Unless it is Long, the first quiet moment ends it.
 func (r *Run) rest(m *move) {
-	const moment, quiet = 100 * time.Millisecond, 10
 	process := cmp.Or(m.session.Process, r.listener)
 	if process == nil {
 		r.skip(m, ErrNotOurs)
 		return
 	}
 	r.begin(m, "nothing at all")
+	used, err := Rest(r.ctx, process, time.Duration(m.For), m.Manner == journal.Long)
+	answer := bare.Answer{Outcome: journal.OK, Took: used.Took}
+	if err != nil {
+		answer.Outcome, r.obstacle = journal.Missed, cmp.Or(r.obstacle, err)
+	}
+	r.finish(m, answer, func(e *journal.Event) { e.N, e.Probe.Bytes = int64(used.CPU), used.Written })
+}
+
+// Used is what a server took in some time.
+type Used struct {
+	Took, CPU time.Duration
+	Written   int64
+}
+
+// Rest reads what a server uses with nothing to do. Unless that is for the whole length, the first quiet moment ends it, and is all that counts.
+func Rest(ctx context.Context, process *targets.Process, length time.Duration, whole bool) (Used, error) {
+	const moment, quiet = 100 * time.Millisecond, 10
+	began := time.Now()
 	first, err := targets.Measure(process.PID())
-	since, last := m.began, first
-	for err == nil && time.Since(m.began) < time.Duration(m.For) && r.ctx.Err() == nil {
+	since, last := began, first
+	for err == nil && time.Since(began) < length && ctx.Err() == nil {
 		before, from := last, time.Now()
-		Pause(r.ctx, max(moment, time.Duration(m.For)/20))
+		Pause(ctx, max(moment, length/20))
 		last, err = targets.Measure(process.PID())
-		if m.Manner != journal.Long && last.CPU-before.CPU < time.Since(from)/quiet {
+		if !whole && last.CPU-before.CPU < time.Since(from)/quiet && last.Written <= before.Written {
 			first, since = before, from
 			break
 		}
 	}
-	answer := bare.Answer{Outcome: journal.OK, Took: time.Since(since)}
-	if err != nil || last.CPU == 0 {
-		answer.Outcome, r.obstacle = journal.Missed, cmp.Or(r.obstacle, err, errors.New("the server's CPU time cannot be read"))
+	if err == nil && last.CPU == 0 {
+		err = errors.New("the server's CPU time cannot be read")
 	}
-	r.finish(m, answer, func(e *journal.Event) { e.N = int64(last.CPU - first.CPU) })
+	return Used{time.Since(since), last.CPU - first.CPU, last.Written - first.Written}, err
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -70,7 +71,7 @@ func (r *Run) pass(ctx context.Context, step Step, send func() bare.Answer) bare
 }
 
 // Marker is the value of {{id}} in a call, and its progress token.
-func Marker(call int64) string { return string(markers.Append(nil, call)) }
+func Marker(call int64) string { return string(Markers.Append(nil, call)) }
 
 // Request is what a step sends, but for its id and what its manner adds.
 func (r *Run) Request(step Step, marker string) bare.Request {
@@ -144,7 +145,7 @@ func (r *Run) request(m *move) {
 			close(m.done)
 			return
 		}
-		r.finish(m, answer, func(e *journal.Event) { r.weigh(e, answer, marker) })
+		r.finish(m, answer, func(e *journal.Event) { r.weigh(e, answer, marker) }, func(e *journal.Event) { r.trace(e, s, answer) })
 	})
 	var enough <-chan struct{}
 	if m.Name != "" {
@@ -239,7 +240,7 @@ func (r *Run) weigh(e *journal.Event, answer bare.Answer, marker string) {
 		return
 	}
 	if marker != "" {
-		e.Echo = markers.Echo([]byte(result), e.Call)
+		e.Echo = Markers.Echo([]byte(result), e.Call)
 		result = strings.ReplaceAll(result, marker, "")
 	}
 	e.Probe.Move.Reply = hash(result)
@@ -247,6 +248,22 @@ func (r *Run) weigh(e *journal.Event, answer bare.Answer, marker string) {
 		e.Text = answer.Header.Get("Content-Encoding")
 	} else if e.Echo != 0 && e.Echo != e.Call {
 		e.Text = text.Line(r.Scrub(result), 200)
+	}
+}
+
+// trace adds what others know of a call that has succeeded.
+func (r *Run) trace(e *journal.Event, s *session, answer bare.Answer) {
+	const largest = 1 << 20
+	call := e.Probe.Move
+	if !answer.OK() || call.Tool == "" || answer.Replayed {
+		return
+	}
+	if lasting := r.Revision != bare.Modern && (s.ID != "" || !s.Streamable()); lasting && r.Behind != nil {
+		call.Behind = r.Behind(e.Call)
+	}
+	// Older revisions have no structured results.
+	if r.Misfit != nil && s.Revision >= mcpwire.Structured && len(answer.Result.Raw) < largest {
+		call.Misfit = text.Line(r.Scrub(r.Misfit(call.Tool, answer.Result)), 400)
 	}
 }
 

@@ -174,7 +174,7 @@ func (r *Run) overhear(s *session, m *move, message gjson.Result) {
 	method, id := message.Get("method").Str, message.Get("id").Int()
 	e := journal.Event{Kind: journal.Misplaced, Outcome: journal.OK, Probe: &journal.Probe{History: r.Number, Step: journal.Stray}}
 	result := message.Get("result")
-	e.Echo = markers.Find([]byte(cmp.Or(message.Get("params.progressToken").Str, result.Raw)))
+	e.Echo = Markers.Find([]byte(cmp.Or(message.Get("params.progressToken").Str, result.Raw)))
 	var caller *move
 	if found, known := r.callers.Load(e.Echo); known {
 		caller = found.(*move)

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/internal/engine/behind"
@@ -20,22 +21,24 @@ import (
 type backendScene struct {
 	checks []journal.Check
 	play   func(behind.Stage, context.Context)
+	// rests is true if the server is also watched at rest while a backend is down.
+	rests bool
 }
 
-var backendScenes = []backendScene{{behind.OfFailures, behind.Stage.Failures}, {behind.OfSilence, behind.Stage.Silence}}
+var backendScenes = []backendScene{{behind.OfFailures, behind.Stage.Failures, true}, {behind.OfSilence, behind.Stage.Silence, false}}
 
 // failBackends begins those scenes, each on a further copy of the server. The caller must wait for them.
 // If the server can run only once, that is when they are played, on the one copy.
 func (p *prober) failBackends(ctx context.Context) (wait func()) {
 	tools, calls, err := p.backendTools()
-	if err != nil || !p.wants(behind.Checks...) {
+	if err != nil || !p.wants(behind.Checks...) && !p.wants(analysis.IdleIsQuiet) {
 		p.untried(err, behind.Checks...)
 		return func() {}
 	}
 	var playing sync.WaitGroup
 	var later []backendScene
 	for _, each := range backendScenes {
-		if !p.wants(each.checks...) {
+		if !p.wants(each.checks...) && (!each.rests || !p.wants(analysis.IdleIsQuiet)) {
 			continue
 		}
 		second, end, err := p.secondCopy(ctx)
@@ -123,8 +126,19 @@ func (p *prober) playBehind(ctx context.Context, scene backendScene, tools []beh
 	scene.play(behind.Stage{Proxy: p.server.Behind, Tools: tools, Record: p.Record, Wants: p.wants, Scrub: p.Scrub,
 		Until: time.Now().Add(max(time.Until(began.Add(p.sc.Budget*3/4)), p.sc.Budget/6)), Patient: p.sc.Budget >= behind.HostsGiveUp,
 		Call:  func(ctx context.Context, tool string) (bare.Answer, error) { return a.callBehind(ctx, calls[tool]) },
-		Ended: process.Exit,
+		Ended: process.Exit, Rest: a.restBehind,
 	}, ctx)
+}
+
+func (a *attempt) restBehind(words string) {
+	if !a.wants(analysis.IdleIsQuiet) {
+		return
+	}
+	if used, err := play.Rest(a.ctx, a.run.Process(), 3*time.Second, false); err == nil && a.ctx.Err() == nil {
+		e := probed(analysis.IdleIsQuiet, journal.Aftermath, words, bare.Answer{Outcome: journal.OK, Took: used.Took})
+		e.N, e.Probe.Bytes = int64(used.CPU), used.Written
+		a.Record(e)
+	}
 }
 
 var errCapped = errors.New("the cap on real calls left no answer for one of its requests")

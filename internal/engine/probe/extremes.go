@@ -50,12 +50,11 @@ func (a argument) with(value any) (play.Step, bool) {
 	return call, a.schema.Validate(content.Decode(call.Args)) == nil
 }
 
-// goToExtremes tries each argument in a history of its own, the numbers first.
-func (p *prober) goToExtremes(ctx context.Context) {
+// arguments are those that may be made large.
+func (p *prober) arguments() (numbers, texts []argument) {
 	if p.ours() != nil || !p.wants(analysis.ServerStaysUp, analysis.ServerAnswers, analysis.LongCallSurvives) {
-		return
+		return nil, nil
 	}
-	var numbers, texts []argument
 	for _, call := range p.calls {
 		schema, err := toolschema.Compile([]byte(p.player.Tool(call.Tool).Get("inputSchema").Raw))
 		others, isObject := content.Decode(call.Args).(map[string]any)
@@ -74,25 +73,30 @@ func (p *prober) goToExtremes(ctx context.Context) {
 			}
 		}
 	}
-	p.Began("large calls")
+	return numbers, texts
+}
+
+// goToExtremes tries each argument in a history of its own, for about that long.
+func (p *prober) goToExtremes(ctx context.Context, all []argument, length time.Duration, f func(*play.Run, argument)) {
+	// However slow the machine, the quickest few get their turn.
+	const atLeast = 2
+	defer p.credit()
 	began, shrinking := time.Now(), p.explorer.Shrinking
-	try := func(all []argument, length time.Duration, f func(*play.Run, argument)) {
-		// However slow the machine, the quickest few get their turn.
-		const atLeast = 2
-		slices.SortStableFunc(all, func(a, b argument) int { return cmp.Compare(a.Usual, b.Usual) })
-		for i, a := range all {
-			if ctx.Err() != nil || i >= atLeast && time.Since(began)-(p.explorer.Shrinking-shrinking) > length {
-				return
-			}
-			run := p.player.Begin(ctx, p.revision)
-			if run.Play(open).OK() {
-				f(run, a)
-			}
-			p.explorer.End(ctx, run)
+	p.explorer.Aims = general
+	slices.SortStableFunc(all, func(a, b argument) int { return cmp.Compare(a.Usual, b.Usual) })
+	for i, a := range all {
+		if ctx.Err() != nil || i >= atLeast && time.Since(began)-(p.explorer.Shrinking-shrinking) > length {
+			return
 		}
+		if i == 0 {
+			p.Began("large calls")
+		}
+		run := p.player.Begin(ctx, p.revision)
+		if run.Play(open).OK() {
+			f(run, a)
+		}
+		p.explorer.End(ctx, run)
 	}
-	try(numbers, p.sc.Budget/15, p.raise)
-	try(texts, p.sc.Budget/10, p.lengthen)
 }
 
 // lengthen keeps for the generated histories the shortest of the long texts, which is enough to cross a chunk's edge.

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mcpquake/mcpquake/internal/engine/play"
-
 	"github.com/tidwall/gjson"
 
+	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
+	"github.com/mcpquake/mcpquake/internal/engine/play"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -35,6 +35,22 @@ func (a *attempt) keepOurTools() error {
 	return nil
 }
 
+// callInTurn does as a client does that relies on what its last call left in the session.
+func callInTurn(p *prober) (steps, error) {
+	switch behind := p.Set.Gateway(); {
+	case behind == nil:
+		return nil, errSilently
+	case behind.PerCall():
+		return nil, cannot{why: "the subject promises a session for each call"}
+	}
+	p.untried(cannot{why: "the front, or the server behind it, has no sessions"}, analysis.KeepsSessionState)
+	call, err := p.pick(quick)
+	return slices.Repeat(steps{call}, 4), err
+}
+
+// underFaults is the part of the budget that searchUnderFaults gets.
+const underFaults = 9
+
 // searchUnderFaults plays histories in which the server behind the gateway fails too. That would cut what the holds hold, so it follows them.
 func (p *prober) searchUnderFaults(ctx context.Context) {
 	behind := p.Set.Gateway()
@@ -45,5 +61,5 @@ func (p *prober) searchUnderFaults(ctx context.Context) {
 	defer p.credit()
 	repertoire := p.repertoire()
 	repertoire.Upsets = behind.Upsets()
-	p.explorer.Search(ctx, repertoire, uint64(p.sc.Seed)+1, p.sc.Budget/9)
+	p.explorer.Search(ctx, repertoire, uint64(p.sc.Seed)+1, p.sc.Budget/underFaults)
 }

@@ -44,6 +44,7 @@ func (p *prober) meet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.holdToSchemas()
 	return p.findCalls(ctx, others)
 }
 
@@ -55,7 +56,7 @@ func (p *prober) shakeHands(ctx context.Context) (gjson.Result, error) {
 		p.revision = newestSession
 	}
 	c, answer, err := p.player.Meet(ctx, p.revision)
-	p.startup = max(time.Since(began), time.Second/2)
+	p.startup = max(time.Since(p.began), time.Second/10)
 	if err != nil && p.speaksSSE(ctx, answer) {
 		p.server.Spec.Transport, p.SSE = scenario.SSE, true
 		c, answer, err = p.player.Meet(ctx, p.revision)
@@ -116,7 +117,7 @@ func (p *prober) discoverFirst(ctx context.Context, startup time.Duration) bool 
 			p.player.Fresh()
 		}
 	}
-	if ctx.Err() == nil {
+	if ctx.Err() == nil && !p.NoScenes {
 		p.Record(probed(analysis.RefusesUnknownMethods, journal.Premature, "server/discover, as a new client's first message", answer))
 	}
 	return slices.ContainsFunc(answer.Result.Get("supportedVersions").Array(), func(v gjson.Result) bool { return v.Str == bare.Modern })

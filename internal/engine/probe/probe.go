@@ -43,20 +43,23 @@ var general = checks(analysis.ServerStaysUp, analysis.ServerAnswers)
 // upset are those that a client can fail a server on by giving up.
 var upset = checks(analysis.ServerStaysUp, analysis.ServerAnswers, analysis.IdleIsQuiet, analysis.CleanStderr)
 
-// The scenes that may crash a server come before the holds begin, and those that end it come last.
+// The holds take most of the budget, so only what needs the server to itself comes before them.
 var (
 	first = []scene{
 		{checks: append(checks(analysis.SecondClientWorks), searched...), steps: secondClient},
+		{checks: checks(analysis.WritesSurvive), bench: lostWrites},
+	}
+	early = []scene{
 		{checks: checks(analysis.RefusesUnknownMethods, analysis.ServerStaysUp, analysis.ServerAnswers), steps: unknownMethod, everyEra: true},
 		{checks: append(checks(analysis.CancelStopsWork), upset...), steps: cancel, everyEra: true},
 		{checks: upset, steps: hangUp, everyEra: true},
 		{checks: checks(analysis.StaysResponsive), bench: responsiveness},
-		{checks: checks(analysis.WritesSurvive), bench: lostWrites},
 	}
 	beside = []scene{
 		{checks: checks(analysis.RepliesStayApart, analysis.ServerAnswers, analysis.ServerStaysUp), steps: crowd, everyEra: true},
 		{checks: checks(analysis.RepliesStayApart), steps: resume},
 		{checks: checks(analysis.SameBesideOthers), steps: compare},
+		{checks: checks(analysis.KeepsSessionState), steps: callInTurn},
 		{checks: checks(analysis.ListeningStreamWorks), steps: listen},
 		{checks: checks(analysis.DeletedSessionEnds, analysis.LostSessionGets404), steps: deleteSession},
 		{checks: checks(analysis.CompressionWorks), steps: compression},
@@ -72,7 +75,8 @@ var (
 		{checks: checks(analysis.RecoversFromErrors), bench: recovery},
 		{checks: checks(analysis.SessionsAreFreed), measure: churn},
 	}
-	last = []scene{
+	// These end the server.
+	ending = []scene{
 		{checks: checks(analysis.LostSessionGets404), steps: loseSession},
 		{checks: checks(analysis.ExitsWhenAsked, analysis.CleanStderr), steps: endStdin},
 		{checks: checks(analysis.DrainsOnSigterm, analysis.ExitsWhenAsked, analysis.CleanStderr), steps: terminate},
@@ -86,6 +90,8 @@ type Options struct {
 	Record func(journal.Event)
 	// Began hears of each probe, by the name of its check.
 	Began func(check string)
+	// Started is when the set began to open, and with it the budget.
+	Started time.Time
 	// NoScenes leaves the fixed probes out, to measure what generation finds alone.
 	NoScenes bool
 }
@@ -157,10 +163,13 @@ func Judging(set *upstream.Set) analysis.Setup {
 func newProber(opts Options) (*prober, error) {
 	s, err := NewStage(opts.Set, opts.Record)
 	sc := opts.Set.Scenario
-	p := &prober{Options: opts, Stage: s, sc: sc, began: time.Now(),
+	p := &prober{Options: opts, Stage: s, sc: sc, began: opts.Started,
 		player: &play.Player{Stage: s, Record: opts.Record, Timeout: sc.Timeout, Startup: opts.Set.Startup()}}
 	if behind := opts.Set.Gateway(); behind != nil {
 		p.player.Upset = behind.Upset
+		if !behind.PerCall() {
+			p.player.Behind = behind.SessionOf
+		}
 	}
 	p.explorer = &explore.Explorer{Player: p.player, Setup: Judging(opts.Set), Restartable: p.ours() == nil, Began: opts.Began}
 	return p, err
@@ -190,15 +199,17 @@ func Run(ctx context.Context, opts Options) (Met, error) {
 	}
 	awaitBackends := p.failBackends(ctx)
 	p.playAll(ctx, first...)
-	p.prepare(ctx)
+	lengthen := p.prepare(ctx)
 	awaitHolds, apart := p.hold(ctx)
+	p.playAll(ctx, early...)
+	lengthen()
 	p.playAll(ctx, beside...)
 	p.search(ctx, p.firstSearch())
-	p.playAll(ctx, lengthy...)
-	if !apart {
+	if !apart && p.ours() == nil {
 		awaitHolds()
 	}
-	p.playAll(ctx, last...)
+	p.playAll(ctx, ending...)
+	p.playAll(ctx, lengthy...)
 	p.search(ctx, p.secondSearch())
 	awaitHolds()
 	awaitBackends()
@@ -220,7 +231,7 @@ func (p *prober) playAll(ctx context.Context, scenes ...scene) {
 			if ctx.Err() != nil || p.NoScenes || !p.wants(each.checks...) || i > 0 && !each.everyEra {
 				continue
 			}
-			if len(p.sc.Only) == 0 && time.Since(p.began) > p.sc.Budget {
+			if len(p.sc.Only) == 0 && p.left() < 0 {
 				p.untried(cannot{"the budget was used up", "raise --budget"}, each.checks[0])
 				continue
 			}

@@ -160,6 +160,7 @@ func (p *prober) lookUp(ctx context.Context, file *explore.File) (steps, error) 
 	limited, cancel := context.WithTimeout(ctx, p.sc.Timeout)
 	defer cancel()
 	p.player.Tools, _ = c.List(limited, "tools")
+	p.holdToSchemas()
 	p.player.NoPing = !run.Do(c, run.Light()).OK() && len(p.player.Tools) > 0
 	pairs := []string{folderMark, inJSON(p.folder)}
 	fill := func(args json.RawMessage) json.RawMessage {

@@ -30,13 +30,9 @@ func outputSchemas(a *attempt) error {
 		if tool.Output == "" {
 			continue
 		}
-		schema, err := toolschema.Compile([]byte(tool.Output))
-		// A schema that refers to another document may well be valid.
-		if _, elsewhere := errors.AsType[*jsonschema.LoadURLError](err); elsewhere {
+		schema, err := outputSchema(tool.Output, a.revision)
+		if schema == nil && err == nil {
 			continue
-		}
-		if err == nil && a.revision != bare.Modern && gjson.Get(tool.Output, "type").Str != "object" {
-			err = errors.New(`an outputSchema without "type": "object" at its root: ` + text.Line(tool.Output, 80))
 		}
 		note(journal.Trial, tool.Name, "tools/list, which has the tool "+tool.Name, err)
 		if err == nil && tool.Works {
@@ -49,6 +45,45 @@ func outputSchemas(a *attempt) error {
 		return cannot{why: "no tool has an outputSchema"}
 	}
 	return nil
+}
+
+// outputSchema returns neither a schema nor an error for one that refers to another document, and may well be valid.
+func outputSchema(raw, revision string) (*jsonschema.Schema, error) {
+	schema, err := toolschema.Compile([]byte(raw))
+	if _, elsewhere := errors.AsType[*jsonschema.LoadURLError](err); elsewhere {
+		return nil, nil
+	}
+	if err == nil && revision != bare.Modern && gjson.Get(raw, "type").Str != "object" {
+		err = errors.New(`an outputSchema without "type": "object" at its root: ` + text.Line(raw, 80))
+	}
+	return schema, err
+}
+
+// holdToSchemas has each result of a history held to its tool's outputSchema.
+func (p *prober) holdToSchemas() {
+	vets := map[string]func(gjson.Result) error{}
+	for _, tool := range p.player.Tools {
+		raw := tool.Get("outputSchema")
+		if !raw.IsObject() {
+			continue
+		}
+		schema, err := outputSchema(raw.Raw, p.revision)
+		vets[tool.Get("name").Str] = func(result gjson.Result) error {
+			if schema == nil || err != nil {
+				return err
+			}
+			return fits(result, schema)
+		}
+	}
+	p.player.Misfit = func(tool string, result gjson.Result) string {
+		if vets[tool] == nil {
+			return ""
+		}
+		if err := vets[tool](result); err != nil {
+			return err.Error()
+		}
+		return ""
+	}
 }
 
 func fits(result gjson.Result, schema *jsonschema.Schema) error {

@@ -31,10 +31,10 @@ var searched = checks(analysis.ServerStaysUp, analysis.ServerAnswers, analysis.R
 // usualBudget is that of an audit that was not asked to go deeper.
 const usualBudget = 90 * time.Second
 
-// prepare finds the calls that histories can be made of.
-func (p *prober) prepare(ctx context.Context) {
+// prepare finds the calls that histories can be made of. It leaves the long texts for later, since no hold needs them.
+func (p *prober) prepare(ctx context.Context) (lengthen func()) {
 	if !p.wants(searched...) && !p.wants(analysis.LongCallSurvives) && !p.NoScenes || ctx.Err() != nil {
-		return
+		return func() {}
 	}
 	p.player.Newcomer = p.player.Newcomer || p.NoScenes && !p.server.Stdio()
 	// An id that an earlier process gave out may mean nothing to the next.
@@ -48,8 +48,9 @@ func (p *prober) prepare(ctx context.Context) {
 		p.rehearse(run)
 	}
 	p.explorer.End(ctx, run)
-	p.goToExtremes(ctx)
-	p.credit()
+	numbers, texts := p.arguments()
+	p.goToExtremes(ctx, numbers, p.sc.Budget/15, p.raise)
+	return func() { p.goToExtremes(ctx, texts, p.sc.Budget/15, p.lengthen) }
 }
 
 // awaitAftermath calls each tool and then waits, so that a crash from a timer is put down to the tool that set it.
@@ -205,16 +206,22 @@ func (p *prober) revisions() []string {
 
 // firstSearch is the time that generated histories get whatever else there is to do.
 func (p *prober) firstSearch() time.Duration {
+	if p.NoScenes {
+		return p.sc.Budget / 4
+	}
 	if len(p.sc.Only) > 0 {
 		return min(p.sc.Budget, usualBudget) / 15
 	}
 	return min(p.sc.Budget/4, max(time.Until(p.until(1)), p.sc.Budget/10))
 }
 
-// secondSearch is what the budget leaves, but for the load. With --only, that is only what was added to it.
+// secondSearch is what the budget leaves, but for a history that has just begun. With --only, that is only what was added to it.
 func (p *prober) secondSearch() time.Duration {
-	left := time.Until(p.began.Add(p.sc.Budget - min(p.sc.Budget/5, 18*time.Second)))
-	if len(p.sc.Only) > 0 {
+	left := p.left() - 2*time.Second
+	if p.Set.Gateway() != nil {
+		left -= p.sc.Budget / underFaults
+	}
+	if len(p.sc.Only) > 0 || p.NoScenes {
 		return min(left, p.sc.Budget-usualBudget)
 	}
 	return left

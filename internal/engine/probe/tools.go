@@ -25,18 +25,6 @@ import (
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
-// until is when a part of the audit must end that may take that share of the budget. The last tenth is kept for the load.
-func (p *prober) until(share float64) time.Time { return p.untilLeaving(share, 0) }
-
-// untilLeaving keeps a further share for what follows. The fewer checks --only names, the more each gets.
-func (p *prober) untilLeaving(share, kept float64) time.Time {
-	if n := len(p.sc.Only); n > 0 {
-		share *= max(1, 3/float64(n))
-	}
-	part := func(share float64) time.Duration { return time.Duration(share * float64(p.sc.Budget)) }
-	return time.Now().Add(min(part(share), time.Until(p.began.Add(part(0.9-kept)))))
-}
-
 // listOthers makes entries of the resources and prompts that the server's greeting declares.
 func (a *attempt) listOthers(capabilities gjson.Result) []*survey.Entry {
 	list := func(capability, what string) (items []gjson.Result) {

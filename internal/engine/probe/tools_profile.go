@@ -72,6 +72,11 @@ func (b *bench) time(e *survey.Entry, until time.Time) time.Duration {
 	if err != nil || errAfter != nil {
 		return 0
 	}
+	if !e.Writes() && len(times) >= 3 {
+		read := b.event(analysis.IdleIsQuiet, journal.Called, usual(e), bare.Answer{Outcome: journal.OK, Took: e.Took})
+		read.N, read.Probe.Bytes, read.Probe.Sent = int64(len(e.First.Raw)), (after.Written-before.Written)/int64(len(times)), b.Scrub(read.Probe.Sent)
+		b.Record(read)
+	}
 	return max(after.CPU-before.CPU, 0) / time.Duration(len(times))
 }
 

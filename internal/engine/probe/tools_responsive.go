@@ -53,6 +53,10 @@ func (b *bench) blocks(e *survey.Entry) bool {
 	if e.Took > time.Second {
 		tries = 2
 	}
+	// Its ids may be those of an earlier process.
+	if len(e.Args.Borrowed()) > 0 && b.survey.Gate.Free(e.Name) {
+		b.works(e)
+	}
 	for try := range tries {
 		if b.session() == nil {
 			return false

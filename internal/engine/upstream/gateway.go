@@ -18,6 +18,9 @@ type Gateway interface {
 	Calls(listed []gjson.Result) []scenario.Operation
 	// Silent is a call that sends nothing for that long.
 	Silent(listed []gjson.Result, length time.Duration) scenario.Operation
+	// SessionOf numbers the server's session that a call has just reached, or is 0. PerCall is true if it promises a new one each time.
+	SessionOf(call int64) int64
+	PerCall() bool
 	// Upsets names the faults that can strike behind it. Upset returns when one is over.
 	Upsets() []string
 	Upset(ctx context.Context, kind string) error

@@ -55,7 +55,7 @@ func TestASoundGatewayHasNoFinding(t *testing.T) {
 			t.Errorf("seed %d: %s (%s), with the overhead %v and the depth %v", seed, result.Verdict, result.Reason, result.Overhead, result.Depth)
 		}
 		for _, name := range strings.Fields(`neighbours-unaffected users-stay-apart replies-unchanged progress-passes server-requests-routed
-			calls-overlap renewal-loses-nothing keeps-cookies keeps-session-state gentle-on-upstream`) {
+			calls-overlap renewal-loses-nothing keeps-cookies gentle-on-upstream`) {
 			if checks[name].Verdict != results.Pass {
 				t.Errorf("seed %d: %s is %s, %q", seed, name, checks[name].Verdict, checks[name].Summary)
 			}

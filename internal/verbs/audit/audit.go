@@ -76,6 +76,7 @@ type prober func(context.Context, probe.Options) (probe.Met, error)
 
 // probeServer adds the probes' arm to the result, unless the server cannot be met. behind is nil unless that is a gateway.
 func probeServer(ctx context.Context, sc *scenario.Scenario, behind upstream.Gateway, opts run.Options, result *results.Result, play prober) (met probe.Met, err error) {
+	started := time.Now()
 	set, err := upstream.Open(ctx, sc, upstream.Options{Folder: opts.Folder, Arms: results.ProbesArm, Gateway: behind})
 	if err != nil {
 		return met, err
@@ -88,7 +89,7 @@ func probeServer(ctx context.Context, sc *scenario.Scenario, behind upstream.Gat
 	}
 	server.OnStart(func(pid int) { observer.Record(journal.Event{Kind: journal.Spawned, PID: pid}) })
 	bar := opts.Progress.Begin(results.ProbesArm, 0)
-	met, err = play(ctx, probe.Options{Set: set, Record: observer.Record, Began: func(check string) {
+	met, err = play(ctx, probe.Options{Set: set, Record: observer.Record, Started: started, Began: func(check string) {
 		bar.Done()
 		bar = opts.Progress.Begin(check, 0)
 	}})

@@ -4,24 +4,30 @@ package audit
 
 import (
 	"context"
-	"os"
+	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/mcpquake/mcpquake/analysis"
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/probe"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/tests/recorded"
 	"github.com/mcpquake/mcpquake/results"
 )
 
-// This is a calibration, of a goal that has not been reached. It needs a quiet machine and up to a minute for each flaw.
+// Each flaw gets the quarter of the budget that generation has in a default audit, with no scene, hold or measurement.
+// The server mostly waits, so a high -parallel does no harm.
 func TestGenerationAloneFindsFourInFiveOfTheFlaws(t *testing.T) {
-	if os.Getenv("MCPQUAKE_REACH") == "" {
-		t.Skip("MCPQUAKE_REACH is not set")
+	for seed := 1; seed <= recorded.Seeds(t); seed++ {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { generateAlone(t, seed) })
 	}
+}
+
+func generateAlone(t *testing.T, seed int) {
 	flawed := buildFlawed(t)
 	listing, err := exec.Command(flawed, "-list").Output()
 	if err != nil {
@@ -37,7 +43,11 @@ func TestGenerationAloneFindsFourInFiveOfTheFlaws(t *testing.T) {
 				if slices.Contains([]string{"greets", "ignores-eof", "drops-replies", "dies-of-discover"}, flaw) {
 					flags, command = nil, []string{flawed, flaw}
 				}
-				sc := scenarioOf(t, "audit", append([]string{"--seed", "1", "--only", check, "--budget", "150s", "--timeout", "8s"}, flags...), command...)
+				// That is the check which names a leak that a history shows.
+				if check == string(analysis.SessionsAreFreed) {
+					check = string(analysis.ResourcesComeBack)
+				}
+				sc := scenarioOf(t, "audit", append([]string{"--seed", fmt.Sprint(seed), "--only", check}, flags...), command...)
 				result := load.NewResult(sc)
 				_, err := probeServer(t.Context(), sc, nil, run.Options{}, result, func(ctx context.Context, opts probe.Options) (probe.Met, error) {
 					opts.NoScenes = true
