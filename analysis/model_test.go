@@ -148,6 +148,8 @@ func TestEachViolationBelongsToTheCheckThatNamesItsCause(t *testing.T) {
 		"writing at rest":                        {parts{rests(0), func(s *tale) { s.events[len(s.events)-1].Probe.Bytes = 3e6 }}, "warn idle-is-quiet"},
 		"a result that does not fit":             {parts{func(s *tale) { s.ok(call, "a", func(m *journal.Move) { m.Misfit = "no note" }) }}, "fail replies-match-schema"},
 		"a trace after a hang-up":                {parts{hangUp, traces}, "warn clean-stderr"},
+		"a text that comes back whole":           {parts{func(s *tale) { s.ok(call, "a", func(m *journal.Move) { m.Repeats = true }) }}, ""},
+		"or garbled":                             {parts{func(s *tale) { s.ok(call, "a", func(m *journal.Move) { m.Repeats, m.Garbled = true, true }) }}, "warn text-stays-whole"},
 		"a trace after a refusal":                {parts{unknown, traces}, ""},
 	} {
 		s := &tale{}

@@ -38,6 +38,7 @@ var table = []definition{
 	idleIsQuietCheck,
 	cleanStderrCheck,
 	resourcesComeBackCheck,
+	textStaysWholeCheck,
 	keepsStateCheck,
 	backendErrorsReportedCheck,
 	backendWaitsEndCheck,

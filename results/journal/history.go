@@ -71,6 +71,8 @@ type Manner string
 const (
 	// Half is a handshake that stops before notifications/initialized.
 	Half Manner = "half"
+	// Capable is a handshake that declares roots, sampling and elicitation, as hosts do.
+	Capable Manner = "capable"
 	// Forged is a request with a session id that was never issued, and Borrowed one with another user's token.
 	Forged   Manner = "forged"
 	Borrowed Manner = "borrowed"
@@ -110,6 +112,9 @@ type Move struct {
 	Behind int64 `json:"behind,omitempty"`
 	// Misfit says how a call's result departs from its tool's outputSchema.
 	Misfit string `json:"misfit,omitempty"`
+	// Repeats is true if the result quotes a large call's text, and Garbled if it has some of that damaged.
+	Repeats bool `json:"repeats,omitempty"`
+	Garbled bool `json:"garbled,omitempty"`
 	// Stateful is true if the session has an id that the server issued.
 	Stateful bool `json:"stateful,omitempty"`
 }

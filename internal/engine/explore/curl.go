@@ -179,7 +179,7 @@ func (s *script) open(step play.Step) {
 		s.post(step, "server/discover", bare.Object{}, true)
 		return
 	}
-	s.post(step, "initialize", bare.Object{"protocolVersion": s.revision, "capabilities": bare.Object{}, "clientInfo": bare.Object{"name": "curl", "version": "1"}},
+	s.post(step, "initialize", bare.Object{"protocolVersion": s.revision, "capabilities": step.Capabilities(), "clientInfo": bare.Object{"name": "curl", "version": "1"}},
 		true, `-D "$dir/`+step.Session()+`"`)
 	if step.Name != "" {
 		s.line("sleep 0.1")

@@ -99,12 +99,15 @@ func (e *Explorer) End(ctx context.Context, run *play.Run) {
 }
 
 // Keep ends a history of any player's, and keeps it as it is if it shows something new. It is for those that take too long to try again.
-func (e *Explorer) Keep(run *play.Run) {
+// aims are the checks that would have it played if they alone were asked for.
+func (e *Explorer) Keep(run *play.Run, aims ...journal.Check) {
 	run.Finish()
 	defer run.Seal()
 	for _, check := range e.judge(run) {
 		if _, seen := e.Findings()[check.Name]; !seen {
-			e.keep(findingOf(check, run))
+			found := findingOf(check, run)
+			found.Story.Incidental = !slices.Contains(aims, journal.Check(check.Name))
+			e.keep(found)
 		}
 	}
 }

@@ -133,7 +133,7 @@ func (f *File) decode(content []byte) error {
 
 var (
 	plainName = regexp.MustCompile(`^\w{0,20}$`)
-	manners   = []journal.Manner{"", journal.Half, journal.Forged, journal.Borrowed, journal.Gzip, journal.Identity, journal.Unknown,
+	manners   = []journal.Manner{"", journal.Half, journal.Capable, journal.Forged, journal.Borrowed, journal.Gzip, journal.Identity, journal.Unknown,
 		journal.Wrong, journal.Large, journal.Raised, journal.Long, journal.Steady}
 )
 

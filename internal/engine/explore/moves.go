@@ -47,6 +47,7 @@ var moves = []move{
 	{weight: 3, add: (*draft).resume},
 	{weight: 5, add: (*draft).open},
 	{weight: 2, rough: true, add: (*draft).openBadly},
+	{weight: 2, rough: true, serves: analysis.ServerStaysUp, add: (*draft).passBy},
 	{weight: 3, add: (*draft).listen},
 	{weight: 3, add: (*draft).drop},
 	{weight: 3, add: (*draft).delete},
@@ -143,6 +144,22 @@ func (d *draft) openBadly() bool {
 	}
 	d.half = append(d.half, step.On)
 	return allowed && !d.modern() && d.add(step.In(journal.Half), ping.At(step.On))
+}
+
+// passBy is a host that goes before the server has asked it anything, or just as it does.
+// It makes no call, since a tool might then wait for an answer that only a user can give.
+func (d *draft) passBy() bool {
+	const afterwards = 500 * time.Millisecond
+	step, allowed := d.newSession()
+	d.add(step.In(journal.Capable))
+	if d.Streamable && d.random.IntN(2) == 0 {
+		d.add(play.On(step.On, journal.DoListen))
+	}
+	going := journal.DoLeave
+	if d.identified() && d.random.IntN(3) > 0 {
+		going = journal.DoDelete
+	}
+	return allowed && d.add(play.On(step.On, going), play.Idle(afterwards))
 }
 
 func (d *draft) listen() bool {

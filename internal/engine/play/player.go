@@ -75,7 +75,7 @@ type Player struct {
 	// Behind, if set, numbers the session behind a gateway that a call has reached.
 	Behind func(call int64) int64
 	// Misfit, if set, says how a tool's result departs from its outputSchema, or returns "".
-	Misfit func(tool string, result gjson.Result) string
+	Misfit func(revision, tool string, result gjson.Result) string
 	// Tools are the server's, as it listed them.
 	Tools []gjson.Result
 	// NoPing is true of a server that does not offer ping, and Lag is how long the lightest request takes.

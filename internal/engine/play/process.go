@@ -176,7 +176,11 @@ func (r *Run) upset(m *move) {
 func (r *Run) idle(m *move) {
 	m.On = ""
 	r.begin(m, "nothing for "+text.Duration(time.Duration(m.For)))
-	Pause(r.ctx, time.Duration(m.For))
+	var exited <-chan struct{}
+	if r.listener != nil {
+		exited = r.listener.Done()
+	}
+	Watch(r.ctx, time.Duration(m.For), exited)
 	r.done(m)
 }
 

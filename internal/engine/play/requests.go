@@ -17,7 +17,6 @@ import (
 
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
-	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -25,8 +24,6 @@ const (
 	sessionHeader = "Mcp-Session-Id"
 	// Settle is a moment for what a server does just after it has answered.
 	Settle = 200 * time.Millisecond
-	// filler has characters of one to four bytes, so that some straddle any chunk's edge.
-	filler = "aé€😀 "
 )
 
 // Light is the cheapest request that the server must answer. A ping is that, unless it is not offered.
@@ -59,9 +56,6 @@ func (r *Run) CallMarked(c *Client, step Step) (answer bare.Answer, marker strin
 	request := r.Request(step, marker)
 	return r.pass(r.ctx, step, func() bare.Answer { return r.Do(c, request) }), marker
 }
-
-// Filling is the value of {{fill}}.
-func Filling(bytes int) string { return strings.Repeat(filler, bytes/len(filler)) }
 
 func (r *Run) pass(ctx context.Context, step Step, send func() bare.Answer) bare.Answer {
 	if r.Pass == nil || step.Do != journal.DoCall {
@@ -244,6 +238,10 @@ func (r *Run) weigh(e *journal.Event, answer bare.Answer, marker string) {
 		result = strings.ReplaceAll(result, marker, "")
 	}
 	e.Probe.Move.Reply = hash(result)
+	if e.Probe.Move.Manner == journal.Large {
+		e.Probe.Move.Repeats, e.Text = proofread(answer.Result)
+		e.Probe.Move.Garbled = e.Text != ""
+	}
 	if e.Probe.Move.Manner == journal.Gzip {
 		e.Text = answer.Header.Get("Content-Encoding")
 	} else if e.Echo != 0 && e.Echo != e.Call {
@@ -261,9 +259,8 @@ func (r *Run) trace(e *journal.Event, s *session, answer bare.Answer) {
 	if lasting := r.Revision != bare.Modern && (s.ID != "" || !s.Streamable()); lasting && r.Behind != nil {
 		call.Behind = r.Behind(e.Call)
 	}
-	// Older revisions have no structured results.
-	if r.Misfit != nil && s.Revision >= mcpwire.Structured && len(answer.Result.Raw) < largest {
-		call.Misfit = text.Line(r.Scrub(r.Misfit(call.Tool, answer.Result)), 400)
+	if r.Misfit != nil && call.Manner != journal.Large && call.Manner != journal.Raised && len(answer.Result.Raw) < largest {
+		call.Misfit = text.Line(r.Scrub(r.Misfit(s.Revision, call.Tool, answer.Result)), 400)
 	}
 }
 

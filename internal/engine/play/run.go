@@ -75,7 +75,8 @@ type session struct {
 	answered sync.Map
 	// spoiled is true if a later history must not use it, over if it is not expected to work, and gone once it cannot be used at all.
 	spoiled, over, gone bool
-	dropped             bool
+	// dropped is true once it has dropped a stream, and lasted if the server had kept that open for a while.
+	dropped, lasted bool
 }
 
 // move is a step under way.
@@ -100,6 +101,8 @@ type move struct {
 	cancelled bool
 	// heard gets the first sign of life on a stream, or how it ended, and closed only the latter.
 	heard, closed chan journal.Outcome
+	// flowing is when the stream's headers came.
+	flowing time.Time
 }
 
 // ops is the interpreter's table. Each function records its step, unless it finds that it cannot be played.

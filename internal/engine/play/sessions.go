@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"time"
 
@@ -62,13 +63,18 @@ func (p *Player) Meet(ctx context.Context, revision string) (c *Client, answer b
 func (p *Player) shakeHands(ctx context.Context, revision string, step Step, heard func(gjson.Result), connected func()) (*Client, bare.Answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.Startup)
 	defer cancel()
-	c, err := p.Connect(ctx, step.User, p.Hooks(heard))
+	hooks := p.Hooks(heard)
+	if step.Manner == journal.Capable {
+		hooks.Serve = grantNothing
+	}
+	c, err := p.Connect(ctx, step.User, hooks)
 	connected()
 	if refusal, refused := errors.AsType[Refusal](err); refused {
 		return nil, refusal.Answer, err
 	} else if err != nil {
 		return nil, bare.Answer{Outcome: journal.Broken, Text: err.Error()}, err
 	}
+	maps.Copy(c.Capabilities, step.Capabilities())
 	var answer bare.Answer
 	method := "initialize"
 	switch {
@@ -92,6 +98,17 @@ func (p *Player) shakeHands(ctx context.Context, revision string, step Step, hea
 	}
 	c.Release()
 	return nil, answer, err
+}
+
+// grantNothing answers as a host does that has no folder open, and whose user agrees to nothing.
+func grantNothing(request gjson.Result) any {
+	switch request.Get("method").Str {
+	case "roots/list":
+		return bare.Object{"roots": []any{}}
+	case "elicitation/create":
+		return bare.Object{"action": "cancel"}
+	}
+	return nil
 }
 
 func (r *Run) open(m *move) {
@@ -164,6 +181,9 @@ func openWords(m *move, revision string) string {
 	}
 	if revision == bare.Modern {
 		words = "server/discover, on " + revision
+	}
+	if m.Manner == journal.Capable {
+		words += " that declares roots, sampling and elicitation"
 	}
 	if m.User != 0 {
 		words += fmt.Sprintf(", as user %d", m.User)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mcpquake/mcpquake/internal/engine/bare"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -71,6 +72,14 @@ func Idle(length time.Duration) Step {
 
 // Session is the name of the one that a step is on, unless it acts on an earlier step.
 func (s Step) Session() string { return cmp.Or(s.On, First) }
+
+// Capabilities are what an open declares.
+func (s Step) Capabilities() bare.Object {
+	if s.Manner != journal.Capable {
+		return bare.Object{}
+	}
+	return bare.Object{"roots": bare.Object{"listChanged": true}, "sampling": bare.Object{}, "elicitation": bare.Object{}}
+}
 
 // At is the same step on another session.
 func (s Step) At(session string) Step {

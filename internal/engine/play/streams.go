@@ -19,6 +19,8 @@ const (
 	ReopenWithin = 5 * time.Second
 	// headersWithin is how long a stream gets to begin, and greeting is the time in which what it sends came with its headers.
 	headersWithin, greeting = 2 * time.Second, 900 * time.Millisecond
+	// atOnce is how soon a stream ends that never began. One that stays open for three times as long has lasted.
+	atOnce = Settle / 4
 	// mostOverheard bounds a history's events about what came unasked.
 	mostOverheard = 50
 )
@@ -64,13 +66,13 @@ func (r *Run) listen(m *move) {
 		m.method, words = "subscriptions/listen", "subscriptions/listen"
 	}
 	r.begin(m, words)
-	stream, answer, hangUp := r.stream(s.Client, "", time.Duration(m.For))
-	for wait := 10 * time.Millisecond; stream == nil && s.dropped && !s.over && time.Since(m.began) < ReopenWithin && r.ctx.Err() == nil; wait = min(2*wait, Settle) {
+	answer := r.attend(m)
+	for wait := 10 * time.Millisecond; m.heard == nil && s.dropped && !s.over && time.Since(m.began) < ReopenWithin && r.ctx.Err() == nil; wait = min(2*wait, Settle) {
 		Pause(r.ctx, wait)
-		stream, answer, hangUp = r.stream(s.Client, "", time.Duration(m.For))
+		answer = r.attend(m)
 	}
-	s.dropped, m.hangUp, answer.Took = false, hangUp, time.Since(m.began)
-	if stream == nil {
+	s.dropped, s.lasted, answer.Took = false, false, time.Since(m.began)
+	if m.heard == nil {
 		r.obstacle = cmp.Or(r.obstacle, ErrNoStream)
 		r.finish(m, answer)
 		return
@@ -81,15 +83,32 @@ func (r *Run) listen(m *move) {
 			e.N = journal.ThroughNginx
 		}
 	})
+}
+
+// attend asks once. Where streams are known to last, one that ends at once is a refusal whose headers had already left.
+func (r *Run) attend(m *move) bare.Answer {
+	stream, answer, hangUp := r.stream(m.session.Client, "", time.Duration(m.For))
+	m.hangUp = hangUp
+	if stream == nil {
+		return answer
+	}
 	r.follow(m, stream)
+	if !m.session.lasted {
+		return answer
+	}
+	if _, ended := Watch(r.ctx, atOnce, m.closed); ended {
+		m.heard, answer.Outcome, answer.Text = nil, journal.Lost, "an event stream that ended at once, where the one before had stayed open"
+	}
+	return answer
 }
 
 func (r *Run) follow(m *move, stream *bare.Stream) {
 	began := time.Now()
-	m.heard, m.closed = make(chan journal.Outcome, 1), make(chan journal.Outcome, 1)
+	heard, closed := make(chan journal.Outcome, 1), make(chan journal.Outcome, 1)
+	m.heard, m.closed, m.flowing = heard, closed, began
 	tell := func(outcome journal.Outcome) {
 		select {
-		case m.heard <- outcome:
+		case heard <- outcome:
 		default:
 		}
 	}
@@ -104,7 +123,8 @@ func (r *Run) follow(m *move, stream *bare.Stream) {
 			how = journal.Broken
 		}
 		tell(how)
-		m.closed <- how
+		closed <- how
+		close(closed)
 	})
 }
 
@@ -132,6 +152,11 @@ func (r *Run) drop(m *move) {
 		return
 	}
 	r.begin(m, "a drop of the stream")
+	select {
+	case <-m.of.closed:
+	default:
+		m.session.lasted = time.Since(m.of.flowing) > 3*atOnce
+	}
 	m.of.hangUp()
 	m.session.dropped = true
 	r.done(m)

@@ -46,7 +46,16 @@ func churn(a *attempt) error {
 			return c.ID == "" || c.Delete(ctx).OK()
 		}
 	}
-	stray := func(int) bool {
+	// A new client's first message has no session either, and takes another path through a server.
+	strays := a.run.Light().Method
+	discover := a.discovers && a.revision != bare.Modern
+	if discover {
+		strays += " or server/discover"
+	}
+	stray := func(worker int) bool {
+		if discover && worker%2 == 1 {
+			return a.discover().Status != 0
+		}
 		r := a.run.Light()
 		r.Header = http.Header{"Mcp-Session-Id": nil}
 		return a.run.Do(c, r).Status != 0
@@ -57,7 +66,7 @@ func churn(a *attempt) error {
 		length := max(time.Duration(part*float64(time.Until(usual))), a.sc.Budget/45, time.Second/2)
 		return leftover.Measurement{For: length, Longer: time.Duration(max(part, 0.5) * float64(time.Until(latest)))}
 	}
-	a.repeat(journal.StrayRequests, a.run.Light().Method+" with no session id", share(1.0/3), stray, nil)
+	a.repeat(journal.StrayRequests, strays+" with no session id", share(1.0/3), stray, nil)
 	if c.ID != "" {
 		a.repeat(journal.DeletedSessions, "initialize, then DELETE", share(2.0/3), session(true), nil)
 	}
@@ -66,6 +75,16 @@ func churn(a *attempt) error {
 		a.repeat(journal.AbandonedSessions, "initialize, and no DELETE", leftover.Measurement{For: share(0).For}, session(false), nil)
 	}
 	return nil
+}
+
+func (a *attempt) discover() bare.Answer {
+	c, err := a.Connect(a.ctx, 0, bare.Hooks{})
+	if err != nil {
+		return bare.Answer{}
+	}
+	defer c.Release()
+	c.Revision = bare.Modern
+	return a.run.Do(c, bare.Request{Method: "server/discover"})
 }
 
 func (a *attempt) dropStreams(m leftover.Measurement) {

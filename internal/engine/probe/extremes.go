@@ -52,7 +52,7 @@ func (a argument) with(value any) (play.Step, bool) {
 
 // arguments are those that may be made large.
 func (p *prober) arguments() (numbers, texts []argument) {
-	if p.ours() != nil || !p.wants(analysis.ServerStaysUp, analysis.ServerAnswers, analysis.LongCallSurvives) {
+	if p.ours() != nil || !p.wants(analysis.ServerStaysUp, analysis.ServerAnswers, analysis.LongCallSurvives, analysis.TextStaysWhole) {
 		return nil, nil
 	}
 	for _, call := range p.calls {

@@ -89,9 +89,13 @@ func (p *prober) hold(ctx context.Context) (wait func(), apart bool) {
 		end()
 		return func() {}, true
 	}
-	var holding sync.WaitGroup
+	var holding, deserted sync.WaitGroup
+	if desertion := p.desertion(); apart && wanted(minute) && desertion != nil {
+		deserted.Go(func() { holder.desert(ctx, p.explorer, desertion) })
+	}
 	holding.Go(func() {
 		defer end()
+		defer deserted.Wait()
 		holder.keepStill(ctx, p.explorer, p.long, wanted)
 	})
 	return func() {
@@ -111,7 +115,7 @@ func (p *prober) visitor() (visitor *prober, end func()) {
 // keepStill holds a stream and a silent call on one session, for as long as the checks that are wanted need.
 func (p *prober) keepStill(ctx context.Context, explorer *explore.Explorer, long play.Step, wanted func(journal.Check) bool) {
 	run, began := p.player.Begin(ctx, p.revision), time.Now()
-	defer explorer.Keep(run)
+	defer explorer.Keep(run, analysis.StreamsSurviveProxies, analysis.LongCallSurvives, analysis.IdleIsQuiet)
 	idleUntil := func(age time.Duration) {
 		if left := time.Until(began.Add(age)); left > 0 {
 			run.Play(play.Idle(left))

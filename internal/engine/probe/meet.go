@@ -117,6 +117,7 @@ func (p *prober) discoverFirst(ctx context.Context, startup time.Duration) bool 
 			p.player.Fresh()
 		}
 	}
+	p.discovers = answer.Status != 0 && !slices.Contains([]journal.Outcome{journal.Broken, journal.TimedOut, journal.Lost}, answer.Outcome)
 	if ctx.Err() == nil && !p.NoScenes {
 		p.Record(probed(analysis.RefusesUnknownMethods, journal.Premature, "server/discover, as a new client's first message", answer))
 	}

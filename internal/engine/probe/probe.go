@@ -137,8 +137,8 @@ type prober struct {
 	long     play.Step
 	// revision is that of the scene under way.
 	revision string
-	// stateful is true if the server issues session ids.
-	stateful bool
+	// stateful is true if the server issues session ids, and discovers if it answers a new client's server/discover over HTTP, in any way.
+	stateful, discovers bool
 	// survey has the calls that work, and slow is the one for scenes that need time.
 	survey *survey.Survey
 	slow   *survey.Entry

@@ -170,7 +170,7 @@ func listen(p *prober) (steps, error) {
 	if p.revision == bare.Modern {
 		return nil, cannot{why: "2026-07-28 has no GET stream"}
 	}
-	return steps{do(journal.DoListen).Named("x"), play.Of("x", journal.DoDrop), do(journal.DoListen)}, p.overHTTP()
+	return steps{do(journal.DoListen).Named("x"), play.Idle(play.Settle), play.Of("x", journal.DoDrop), do(journal.DoListen)}, p.overHTTP()
 }
 
 // deleteSession goes on using an id after its DELETE, and tries one that was never issued.

@@ -10,6 +10,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/base/toolschema"
 	"github.com/mcpquake/mcpquake/internal/engine/bare"
+	"github.com/mcpquake/mcpquake/internal/mcpwire"
 	"github.com/mcpquake/mcpquake/results/journal"
 )
 
@@ -75,8 +76,10 @@ func (p *prober) holdToSchemas() {
 			return fits(result, schema)
 		}
 	}
-	p.player.Misfit = func(tool string, result gjson.Result) string {
-		if vets[tool] == nil {
+	listedOn := p.revision
+	p.player.Misfit = func(revision, tool string, result gjson.Result) string {
+		// A server may list another schema on another revision, and the oldest have no structured results.
+		if vets[tool] == nil || revision != listedOn || revision < mcpwire.Structured {
 			return ""
 		}
 		if err := vets[tool](result); err != nil {

@@ -33,7 +33,7 @@ const usualBudget = 90 * time.Second
 
 // prepare finds the calls that histories can be made of. It leaves the long texts for later, since no hold needs them.
 func (p *prober) prepare(ctx context.Context) (lengthen func()) {
-	if !p.wants(searched...) && !p.wants(analysis.LongCallSurvives) && !p.NoScenes || ctx.Err() != nil {
+	if !p.wants(searched...) && !p.wants(analysis.LongCallSurvives, analysis.TextStaysWhole) && !p.NoScenes || ctx.Err() != nil {
 		return func() {}
 	}
 	p.player.Newcomer = p.player.Newcomer || p.NoScenes && !p.server.Stdio()
@@ -41,7 +41,7 @@ func (p *prober) prepare(ctx context.Context) (lengthen func()) {
 	if p.ours() == nil && slices.ContainsFunc(p.survey.Working(), func(e *survey.Entry) bool { return len(e.Args.Borrowed()) > 0 }) {
 		p.player.Fresh()
 	}
-	p.explorer.Aims = general
+	p.explorer.Aims = append(checks(analysis.TextStaysWhole), general...)
 	p.awaitAftermath(ctx)
 	run := p.player.Begin(ctx, p.revision)
 	if run.Play(open).OK() {

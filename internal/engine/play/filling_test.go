@@ -1,0 +1,31 @@
+package play
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/mcpquake/mcpquake/internal/base/content"
+)
+
+func TestProofreadingTellsASplitCharacterFromATruncation(t *testing.T) {
+	whole, inEmoji := Filling(1100), 50*len(filler)+8
+	head, tail := strings.ToValidUTF8(whole[:inEmoji], "\uFFFD"), strings.ToValidUTF8(whole[inEmoji:], "\uFFFD")
+	for name, c := range map[string]struct {
+		reply            string
+		repeats, damaged bool
+	}{
+		"whole":               {"No notes match " + whole, true, false},
+		"not repeated":        {"No notes match \uFFFD.", false, false},
+		"cut short":           {head + "…", true, false},
+		"its middle left out": {head + " [cut] " + tail, true, false},
+		"split":               {head + tail, true, true},
+		"read as Latin-1":     {"aÃ©â\u0082¬", true, true},
+	} {
+		result := gjson.ParseBytes(content.Encode(map[string]any{"content": []any{map[string]any{"type": "text", "text": c.reply}}}))
+		if repeats, damage := proofread(result); repeats != c.repeats || (damage != "") != c.damaged {
+			t.Errorf("%s: repeats is %v, and the damage %q", name, repeats, damage)
+		}
+	}
+}
