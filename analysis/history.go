@@ -58,6 +58,8 @@ func Tell(events []journal.Event) (turns []results.Turn) {
 func (x *exchange) reply() string {
 	took, ok := text.Duration(x.Probe.Took), x.Outcome == journal.OK
 	switch exit := x.Op == journal.DoSignal || x.Op == journal.DoCloseStdin; {
+	case exit && ok && x.Probe.Children > 0:
+		return "it exited, and left " + orphans(x.Event) + " running"
 	case exit && ok:
 		return "it exited, after " + took
 	case exit:

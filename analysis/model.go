@@ -181,7 +181,7 @@ func (x *exchange) meet(other *exchange) {
 func (m *model) provoke(x *exchange, s *visit) {
 	cause := ServerAnswers
 	switch {
-	case x.Op == journal.DoOpen && x.Manner != journal.Half:
+	case x.Op == journal.DoOpen && (x.Manner == "" || x.Manner == journal.Afterwards):
 		if x.Index == 1 {
 			return
 		}

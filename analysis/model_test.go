@@ -143,6 +143,7 @@ func TestEachViolationBelongsToTheCheckThatNamesItsCause(t *testing.T) {
 		"a session that expires within a minute": {parts{held(journal.OK, 404)}, "warn long-call-survives"},
 		"cancellations that are ignored":         {parts{runsOn(250 * time.Millisecond), runsOn(250 * time.Millisecond)}, "warn cancel-stops-work"},
 		"or that overtake their calls":           {parts{runsOn(0), runsOn(0)}, ""},
+		"an exit that leaves a child":            {parts{func(s *tale) { s.ok(journal.DoCloseStdin, "a"); s.events[len(s.events)-1].Probe.Children = 1 }}, "warn exits-when-asked"},
 		"at rest":                                {parts{rests(30 * time.Millisecond)}, ""},
 		"spinning":                               {parts{hangUp, rests(2 * time.Second)}, "warn idle-is-quiet"},
 		"writing at rest":                        {parts{rests(0), func(s *tale) { s.events[len(s.events)-1].Probe.Bytes = 3e6 }}, "warn idle-is-quiet"},

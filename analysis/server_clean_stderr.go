@@ -14,7 +14,7 @@ const CleanStderr journal.Check = "clean-stderr"
 var cleanStderrCheck = ofServer(definition{
 	name:    string(CleanStderr),
 	rule:    "Legal traffic, and the ordinary ways of leaving, print no stack trace.",
-	note:    "A history in which the server refused anything is not judged.",
+	note:    "Node's warning of leaked listeners counts as one. A history in which the server refused anything is not judged.",
 	harm:    "Real errors drown among those of every client that leaves, and each sets off whatever watches the log.",
 	fix:     "Catch the error that the trace names. A client that cancels, hangs up or closes a pipe is nothing exceptional.",
 	warnsIf: always,
@@ -27,6 +27,10 @@ var cleanStderrCheck = ofServer(definition{
 		evidence := []string{"sent  " + text.Line(e.Probe.Sent, 300), "got   on stderr:"}
 		for line := range strings.Lines(e.Text) {
 			evidence = append(evidence, "  "+text.Line(line, 200))
+		}
+		if strings.Contains(e.Text, "MaxListenersExceededWarning") {
+			return results.Check{Verdict: results.Fail, Summary: "legal traffic made it warn of leaked listeners", Evidence: evidence,
+				Fix: "Remove a listener when its call or session ends. node --trace-warnings shows where it was added."}
 		}
 		return results.Check{Verdict: results.Fail, Summary: "legal traffic made it print a stack trace", Evidence: evidence}
 	}

@@ -15,6 +15,7 @@ const ExitsWhenAsked journal.Check = "exits-when-asked"
 var exitsWhenAskedCheck = ofServer(definition{
 	name:    string(ExitsWhenAsked),
 	rule:    "The server exits within 3 s of the end of stdin, and of SIGTERM even with stdin or a stream open.",
+	note:    "Children that outlive the end of stdin by another 3 s count too.",
 	harm:    "A host that quits leaves the process behind, and each deploy waits out its grace period and ends in SIGKILL.",
 	clause:  "Lifecycle, Shutdown: a client closes stdin, then sends SIGTERM. From 2026-07-28 a server SHOULD exit at the end of stdin.",
 	fix:     "Exit when stdin ends, even with timers or pools alive. On SIGTERM, close open event streams: they never end by themselves.",
@@ -29,10 +30,17 @@ var exitsWhenAskedCheck = ofServer(definition{
 		if e.Outcome != journal.OK {
 			return k.accuse(fmt.Sprintf("it was still running %s after %s", text.Duration(e.Probe.Took), e.Probe.Sent), e)
 		}
+		if e.Probe.Children > 0 {
+			return results.Check{Verdict: results.Fail, Summary: fmt.Sprintf("it exited at %s, and left %s running", e.Probe.Sent, orphans(e)),
+				Evidence: []string{"sent  " + e.Probe.Sent, "got   an exit, and " + orphans(e) + " that lived on"},
+				Fix:      "End the children that it has started, and wait for them, before it exits."}
+		}
 	}
 	e := k.last(journal.Trial)
 	return pass("it exited %s after %s", text.Duration(e.Probe.Took), e.Probe.Sent)
 })
+
+func orphans(e journal.Event) string { return text.Count(e.Probe.Children, "child process") }
 
 // exitsWhenAsked finds the trials in traffic.
 type exitsWhenAsked struct {

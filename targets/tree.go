@@ -101,6 +101,20 @@ func TerminateAfter(step func(), pid int, grace time.Duration) (forced bool, err
 	return n > 0, err
 }
 
+// Orphans notes pid's descendants. Once it has exited, end gives them that long to follow, kills the rest, and says how many those were.
+func Orphans(pid int) (end func(grace time.Duration) int) {
+	var pids []int
+	if t, err := snapshot(); err == nil && signallable(pid) == nil {
+		pids = slices.DeleteFunc(t.withDescendants([]int{pid}), func(each int) bool { return each == pid })
+	}
+	return func(grace time.Duration) (n int) {
+		if left := await(pids, grace, ended); len(left) > 0 {
+			_, n, _ = killAll(treeOf(left...)) // the keeper ends whatever this leaves
+		}
+		return n
+	}
+}
+
 // AskToEnd sends SIGTERM to pid alone, or to the container that it runs.
 func AskToEnd(pid int) error {
 	if err := signallable(pid); err != nil {

@@ -33,6 +33,9 @@ const (
 	DoList        Op = "list"
 	DoCall        Op = "call"
 	DoRequest     Op = "request"
+	DoNotify      Op = "notify"
+	DoTear        Op = "tear"
+	DoStall       Op = "stall"
 	DoListen      Op = "listen"
 	DoDelete      Op = "delete"
 	DoLeave       Op = "leave"
@@ -73,6 +76,8 @@ const (
 	Half Manner = "half"
 	// Capable is a handshake that declares roots, sampling and elicitation, as hosts do.
 	Capable Manner = "capable"
+	// TextIDs is the handshake of a client whose request ids are strings.
+	TextIDs Manner = "text-ids"
 	// Forged is a request with a session id that was never issued, and Borrowed one with another user's token.
 	Forged   Manner = "forged"
 	Borrowed Manner = "borrowed"

@@ -81,3 +81,34 @@ func TestOutcomesDoNotDependOnWords(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIDThatWasAStringMustComeBackAsOne(t *testing.T) {
+	for quotes, want := range map[string]journal.Outcome{`"`: journal.OK, "": journal.Lost} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			fmt.Fprintf(w, `{"id":%s%s%[1]s,"result":{}}`, quotes, gjson.GetBytes(body, "id").Str)
+		}))
+		s := HTTP(server.Client().Transport, server.URL, nil, Hooks{})
+		s.TextIDs = true
+		if a := s.Do(t.Context(), Request{Method: "ping"}); a.Outcome != want {
+			t.Errorf("with the quotes %q: got %+v", quotes, a)
+		}
+		s.Close()
+		server.Close()
+	}
+}
+
+func TestATornRequestReachesTheServerInPart(t *testing.T) {
+	heard := make(chan string, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		heard <- fmt.Sprint(len(body) > 0, " ", err)
+	}))
+	defer server.Close()
+	s := HTTP(server.Client().Transport, server.URL, nil, Hooks{})
+	defer s.Close()
+	s.Tear(t.Context(), Request{Method: "tools/list"})
+	if got := <-heard; got != "true unexpected EOF" {
+		t.Errorf("the server read %q", got)
+	}
+}

@@ -271,6 +271,37 @@ func (s *Session) Subscribe(ctx context.Context, filter Object) (*Stream, Answer
 	return stream, a
 }
 
+// Tear sends the first half of a request, and a moment later hangs up, as a client does that dies or loses its network.
+func (s *Session) Tear(ctx context.Context, r Request) Answer {
+	const moment = 30 * time.Millisecond
+	r.ID = NextID()
+	body, err := s.encode(r, Object{"id": s.WireID(r.ID), "method": r.Method})
+	rest, never := io.Pipe()
+	defer time.AfterFunc(moment, func() { never.CloseWithError(io.ErrUnexpectedEOF) }).Stop()
+	defer never.Close()
+	var request *http.Request
+	if err == nil {
+		request, err = http.NewRequestWithContext(ctx, http.MethodPost, s.url, io.MultiReader(bytes.NewReader(body[:len(body)/2]), rest))
+	}
+	var token string
+	if err == nil && s.hooks.Token != nil {
+		token, err = s.hooks.Token(ctx, "")
+	}
+	if err != nil {
+		return Answer{Outcome: journal.Broken, Text: err.Error(), Unsent: true}
+	}
+	request.ContentLength = int64(len(body))
+	s.address(request, s.headerOf(r, body))
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	// The server may refuse it by its headers alone.
+	if response, err := s.client.Do(request); err == nil {
+		_ = response.Body.Close()
+	}
+	return Answer{Outcome: journal.OK, Took: moment}
+}
+
 // Delete asks the server to end the session.
 func (s *Session) Delete(ctx context.Context) Answer {
 	stream, a := s.open(ctx, http.MethodDelete, s.url, nil, nil)

@@ -54,6 +54,8 @@ type Session struct {
 	// Revision is the one that is spoken. Initialize sets it.
 	Revision     string
 	Capabilities Object
+	// TextIDs has its request ids written as strings.
+	TextIDs bool
 
 	hooks  Hooks
 	url    string
@@ -106,6 +108,14 @@ var lastID atomic.Int64
 // NextID returns an id that no session has used.
 func NextID() int64 { return 1000 + lastID.Add(1) }
 
+// WireID is a request's id as the session writes it.
+func (s *Session) WireID(id int64) any {
+	if s.TextIDs {
+		return fmt.Sprint(id)
+	}
+	return id
+}
+
 var clientInfo = Object{"name": "mcpquake", "version": "1"}
 
 // Initialize opens the session, offering a revision. Modern needs no message.
@@ -133,14 +143,14 @@ func (s *Session) Do(ctx context.Context, r Request) Answer {
 		r.ID = NextID()
 	}
 	began := time.Now()
-	a := s.send(ctx, r, Object{"id": r.ID, "method": r.Method})
+	a := s.send(ctx, r, Object{"id": s.WireID(r.ID), "method": r.Method})
 	for round := 1; a.Outcome == journal.InputRequired && round < mostRounds; round++ {
 		params, supplied := s.supply(r.Params, a.Result)
 		if !supplied || params["inputResponses"] == nil && !wait(ctx, time.Duration(round)*patience) {
 			break
 		}
 		r.ID, r.Params, r.Written = NextID(), params, nil
-		a = s.send(ctx, r, Object{"id": r.ID, "method": r.Method})
+		a = s.send(ctx, r, Object{"id": s.WireID(r.ID), "method": r.Method})
 		a.Took = time.Since(began)
 	}
 	return a
@@ -261,6 +271,9 @@ func (s *Session) settle(a *Answer, r Request, reply Heard) {
 		s.hooks.Heard(reply)
 	}
 	a.read(reply.Message)
+	if s.TextIDs && reply.Message.Get("id").Type == gjson.Number {
+		a.Outcome, a.Text = journal.Lost, "a reply whose id is a number, where the request's was a string"
+	}
 }
 
 // hear takes a message that is not the reply that was waited for.

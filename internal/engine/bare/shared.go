@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -27,6 +28,8 @@ type sharedStream struct {
 	ended   chan struct{}
 	// cause, if set before ended is closed, is why we stopped reading.
 	cause error
+	// deaf, if set, is until when nothing more is read.
+	deaf atomic.Pointer[time.Time]
 }
 
 // Stdio returns a session on a server's pipes. Close closes both.
@@ -150,7 +153,13 @@ func (s *Session) Ended() bool {
 	}
 }
 
+// Stall has a session on stdio or HTTP+SSE stop reading for that long, from the next message on.
+func (s *Session) Stall(length time.Duration) { s.shared.deaf.Store(new(time.Now().Add(length))) }
+
 func (s *Session) deliver(h Heard) {
+	if until := s.shared.deaf.Swap(nil); until != nil {
+		wait(s.life, time.Until(*until))
+	}
 	if waiter, ok := s.shared.waiting.LoadAndDelete(replyTo(h.Message)); ok {
 		waiter.(chan Heard) <- h
 	} else {

@@ -40,16 +40,17 @@ send() {
 type script struct {
 	strings.Builder
 	revision string
-	users    map[string]int
+	// opens has the step that opened each session.
+	opens map[string]play.Step
 	// named has the steps that others refer to, and ids their JSON-RPC ids.
 	named   map[string]play.Step
-	ids     map[string]int64
+	ids     map[string]any
 	numbers play.IDs
 }
 
 // Script is the history as a shell script of curl commands.
 func (f File) Script(summary string) []byte {
-	s := &script{revision: f.Revision, users: map[string]int{}, named: map[string]play.Step{}, ids: map[string]int64{}}
+	s := &script{revision: f.Revision, opens: map[string]play.Step{}, named: map[string]play.Step{}, ids: map[string]any{}}
 	fmt.Fprintf(s, scriptHead, f.Check, text.Line(summary, 200))
 	for _, lookup := range f.Lookups {
 		fmt.Fprintf(s, "# Replace {{%s}} below with %s of what the tool %s replies.\n", lookup.Name, text.Line(lookup.Path, 80), text.Line(lookup.Tool, 80))
@@ -81,7 +82,7 @@ func (s *script) say(words string) {
 
 // send writes one curl command. Its arguments are quoted already.
 func (s *script) send(step play.Step, arguments ...string) {
-	user := s.users[step.Session()]
+	user := s.opens[step.Session()].User
 	if step.Manner == journal.Borrowed {
 		user = step.User
 	}
@@ -98,7 +99,10 @@ func (s *script) send(step play.Step, arguments ...string) {
 func (s *script) post(step play.Step, method string, params bare.Object, asks bool, arguments ...string) {
 	message := bare.Object{"jsonrpc": "2.0", "method": method, "params": params}
 	if asks {
-		id := s.numbers.Next(step)
+		var id any = s.numbers.Next(step)
+		if s.opens[step.Session()].Manner == journal.TextIDs {
+			id = fmt.Sprint(id)
+		}
 		message["id"], s.ids[step.Name] = id, id
 	}
 	if s.revision == bare.Modern {
@@ -125,8 +129,10 @@ func (s *script) write(step play.Step, number int) {
 	switch step.Do {
 	case journal.DoOpen:
 		s.open(step)
-	case journal.DoPing, journal.DoList, journal.DoCall, journal.DoRequest:
+	case journal.DoPing, journal.DoList, journal.DoCall, journal.DoRequest, journal.DoNotify:
 		s.request(step, number)
+	case journal.DoTear:
+		s.send(step, `--max-time 0.3 -H 'Content-Length: 60' -d '{"jsonrpc":"2.0","id":0,"met'`)
 	case journal.DoListen:
 		step.Name = cmp.Or(step.Name, fmt.Sprint("stream", number))
 		if s.revision == bare.Modern {
@@ -174,7 +180,7 @@ func (s *script) write(step play.Step, number int) {
 }
 
 func (s *script) open(step play.Step) {
-	s.users[step.Session()] = step.User
+	s.opens[step.Session()] = step
 	if s.revision == bare.Modern {
 		s.post(step, "server/discover", bare.Object{}, true)
 		return
@@ -207,10 +213,10 @@ func (s *script) request(step play.Step, number int) {
 	case journal.Gzip:
 		arguments = []string{"--compressed"}
 	case journal.Forged:
-		s.users["stranger"], step.On = s.users[step.Session()], "stranger"
+		s.opens["stranger"], step.On = s.opens[step.Session()], "stranger"
 		arguments = []string{"-H 'Mcp-Session-Id: never-issued'"}
 	case journal.Raised:
 		arguments = []string{"-o /dev/null"}
 	}
-	s.post(step, method, params, true, arguments...)
+	s.post(step, method, params, step.Do != journal.DoNotify, arguments...)
 }

@@ -24,6 +24,8 @@ type Repertoire struct {
 	Ours, Gentle bool
 	// Calls may be made at will. Extremes are those that are Large or Raised, and Requests all else that it offers.
 	Calls, Extremes, Requests []play.Step
+	// Mistakes are requests that it must refuse.
+	Mistakes []play.Step
 	// Upsets are the faults that may strike behind a gateway.
 	Upsets []string
 	// Patience bounds the work that is under way at once, which a server may do in turn.
@@ -53,9 +55,8 @@ func (s *search) draw(choices []uint64) *draft {
 	d := &draft{search: s, random: rand.New(rand.NewPCG(choices[0], 0)), live: []string{play.First}, sessions: 1}
 	d.Revision = pick(d.random, s.Revisions)
 	d.add(play.On(play.First, journal.DoOpen))
-	if s.Stdio && s.Ours && !d.modern() && d.random.IntN(16) == 0 && !s.avoided["open half"] {
-		d.Steps[0].Manner = journal.Half
-		d.endStdio()
+	if d.random.IntN(6) == 0 {
+		d.openOddly()
 	}
 	for _, choice := range choices[1:] {
 		d.random = rand.New(rand.NewPCG(choice, 0))
@@ -74,6 +75,19 @@ func (s *search) draw(choices []uint64) *draft {
 		d.make(move{serves: analysis.IdleIsQuiet, add: (*draft).rest})
 	}
 	return d
+}
+
+// openOddly changes the first handshake. Over HTTP the further sessions stop half-way or declare more; stdio has only this one.
+func (d *draft) openOddly() {
+	first := d.Steps[0].In(pick(d.random, []journal.Manner{journal.TextIDs, journal.Half, journal.Capable}))
+	if d.avoided[kindOf(first)] || first.Manner != journal.TextIDs && (!d.Stdio || !d.Ours || d.modern()) {
+		return
+	}
+	d.Steps[0] = first
+	if first.Manner != journal.TextIDs {
+		d.goOn(first)
+		d.endStdio()
+	}
 }
 
 // make adds a move's steps, unless it does not apply or is to be avoided.
@@ -116,7 +130,7 @@ func take[T any](random *rand.Rand, among *[]T) (one T, found bool) {
 	return one, true
 }
 
-var abandoning = []journal.Op{journal.DoCancel, journal.DoHangUp, journal.DoDrop, journal.DoDelete, journal.DoLeave, journal.DoUpset}
+var abandoning = []journal.Op{journal.DoCancel, journal.DoHangUp, journal.DoTear, journal.DoDrop, journal.DoDelete, journal.DoLeave, journal.DoUpset}
 
 func (d *draft) add(steps ...play.Step) bool {
 	for _, step := range steps {

@@ -20,7 +20,8 @@ func repertoire(change func(*Repertoire)) Repertoire {
 	slow := play.Step{Do: journal.DoCall, Tool: "slow", Usual: play.Duration(time.Second)}
 	large := play.Step{Do: journal.DoCall, Tool: "it's", Args: []byte(`{"note":"{{fill}}"}`), Manner: journal.Large, Fill: 70_000}
 	r := Repertoire{Revisions: []string{"2025-11-25", "2026-07-28"}, Streamable: true, Stateful: true, Several: true, Strangers: true, Users: 2,
-		Ours: true, Calls: []play.Step{call, slow}, Extremes: []play.Step{large}, Patience: 5 * time.Second}
+		Ours: true, Calls: []play.Step{call, slow}, Extremes: []play.Step{large}, Patience: 5 * time.Second,
+		Mistakes: []play.Step{{Do: journal.DoRequest, Manner: journal.Wrong, Method: "prompts/get"}}}
 	change(&r)
 	return r
 }
@@ -38,10 +39,10 @@ func TestHistoriesAreSeededLegalAndKeepToTheirRepertoire(t *testing.T) {
 		change     func(*Repertoire)
 		has, lacks string
 	}{
-		"HTTP":     {func(*Repertoire) {}, "cancel,hang-up,resume,drop,delete,leave,restart,signal,open half,call borrowed,call large", "close-stdin"},
-		"stdio":    {func(r *Repertoire) { r.Stdio, r.Streamable, r.Stateful, r.Several = true, false, false, false }, "cancel,close-stdin,close-stdout,signal", "listen,hang-up,delete,leave,restart"},
-		"gentle":   {func(r *Repertoire) { r.Gentle, r.Ours, r.Extremes = true, false, nil }, "cancel,drop,delete", "leave,restart,signal,open half,call large"},
-		"no tools": {func(r *Repertoire) { r.Calls, r.Extremes = nil, nil }, "cancel,list", "call,request wrong"},
+		"HTTP":     {func(*Repertoire) {}, "cancel,hang-up,resume,drop,delete,leave,restart,signal,open half,call borrowed,call large,tear,open text-ids,notify wrong", "close-stdin,stall"},
+		"stdio":    {func(r *Repertoire) { r.Stdio, r.Streamable, r.Stateful, r.Several = true, false, false, false }, "cancel,close-stdin,close-stdout,signal,stall,open capable", "tear,listen,hang-up,delete,leave,restart"},
+		"gentle":   {func(r *Repertoire) { r.Gentle, r.Ours, r.Extremes = true, false, nil }, "cancel,drop,delete", "leave,restart,signal,open half,call large,tear,notify wrong"},
+		"no tools": {func(r *Repertoire) { r.Calls, r.Extremes, r.Mistakes = nil, nil, nil }, "cancel,list", "call,request wrong"},
 	} {
 		histories, kinds := drawn(repertoire(c.change), 1, 300), map[string]bool{}
 		for _, h := range histories {

@@ -133,7 +133,7 @@ func (f *File) decode(content []byte) error {
 
 var (
 	plainName = regexp.MustCompile(`^\w{0,20}$`)
-	manners   = []journal.Manner{"", journal.Half, journal.Capable, journal.Forged, journal.Borrowed, journal.Gzip, journal.Identity, journal.Unknown,
+	manners   = []journal.Manner{"", journal.Half, journal.Capable, journal.TextIDs, journal.Forged, journal.Borrowed, journal.Gzip, journal.Identity, journal.Unknown,
 		journal.Wrong, journal.Large, journal.Raised, journal.Long, journal.Steady}
 )
 
@@ -154,7 +154,7 @@ func check(step play.Step, earlier []play.Step) error {
 		return fmt.Errorf("the session %s is open already", step.Session())
 	case step.Do != journal.DoOpen && step.Of == "" && !opened:
 		return fmt.Errorf("the session %s has not been opened", step.Session())
-	case (step.Do == journal.DoCall || step.Do == journal.DoRequest) && step.Tool+step.Method == "":
+	case (step.Do == journal.DoCall || step.Do == journal.DoRequest || step.Do == journal.DoNotify) && step.Tool+step.Method == "":
 		return errors.New(`it needs a "tool" or a "method"`)
 	case len(step.Args) > 0 && !gjson.ParseBytes(step.Args).IsObject():
 		return errors.New(`"args" must be an object`)

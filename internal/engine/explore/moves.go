@@ -29,6 +29,11 @@ var breakages = []journal.Check{analysis.ServerStaysUp, analysis.ServerAnswers, 
 var (
 	ping = play.Step{Do: journal.DoPing}
 	list = play.Step{Do: journal.DoList}
+	// notices are those that a server may have no use for, and must live through.
+	notices = []play.Step{
+		{Do: journal.DoNotify, Manner: journal.Wrong, Method: "notifications/mcpquake/no-such-notice"},
+		{Do: journal.DoNotify, Manner: journal.Wrong, Method: "notifications/progress", Args: []byte(`{"progressToken":"long-over","progress":1}`)},
+	}
 )
 
 var moves = []move{
@@ -40,7 +45,11 @@ var moves = []move{
 	}},
 	{weight: 3, rough: true, add: (*draft).burst},
 	{weight: 2, rough: true, add: func(d *draft) bool { _, begun := d.begin(pick(d.random, d.Extremes)); return begun }},
-	{weight: 2, add: (*draft).mistake},
+	{weight: 2, rough: true, add: (*draft).stall},
+	// What follows these comes just after an error.
+	{weight: 3, add: func(d *draft) bool { return d.on(pick(d.random, d.Mistakes)) }},
+	{weight: 2, rough: true, add: func(d *draft) bool { return !d.modern() && d.on(pick(d.random, notices)) }},
+	{weight: 2, rough: true, add: func(d *draft) bool { return d.Streamable && d.on(play.Step{Do: journal.DoTear}) }},
 	{weight: 4, add: func(d *draft) bool { return d.giveUp(journal.DoCancel) }},
 	{weight: 1, add: (*draft).cancelLate},
 	{weight: 4, add: func(d *draft) bool { return d.Streamable && d.giveUp(journal.DoHangUp) }},
@@ -93,9 +102,22 @@ func (d *draft) burst() bool {
 	return true
 }
 
-// mistake asks for a tool that is not there, so that what follows comes just after an error.
-func (d *draft) mistake() bool {
-	return len(d.Calls) > 0 && d.on(play.Step{Do: journal.DoRequest, Manner: journal.Wrong, Method: "tools/call", Args: []byte(`{"name":"mcpquake-no-such-tool","arguments":{}}`)})
+// stall is a host that is busy for a moment, while replies pile up in the one stream that they share.
+func (d *draft) stall() bool {
+	const length, calls = 300 * time.Millisecond, 16
+	call := pick(d.random, append(slices.Repeat(d.Extremes, 4), list))
+	if d.Streamable || len(d.live) == 0 {
+		return false
+	}
+	d.add(play.On(d.live[0], journal.DoStall).Lasting(length))
+	for range calls {
+		d.add(call.At(d.live[0]).Named(d.name()))
+		d.running = append(d.running, d.Steps[len(d.Steps)-1])
+	}
+	if len(d.live) > 1 {
+		d.add(ping.At(d.live[1]))
+	}
+	return d.add(play.Idle(length))
 }
 
 // giveUp cancels or hangs up on one call, or on several at one moment.
@@ -130,6 +152,8 @@ func (d *draft) open() bool {
 	step, allowed := d.newSession()
 	if d.random.IntN(3) == 0 {
 		step.Name = d.name()
+	} else if d.random.IntN(4) == 0 {
+		step.Manner = journal.TextIDs
 	}
 	d.live = append(d.live, step.On)
 	return allowed && d.add(step)
@@ -143,17 +167,31 @@ func (d *draft) openBadly() bool {
 		return allowed && d.add(step, play.Idle(time.Duration(1+d.random.IntN(3))*time.Millisecond), play.Of(step.Name, journal.DoHangUp))
 	}
 	d.half = append(d.half, step.On)
-	return allowed && !d.modern() && d.add(step.In(journal.Half), ping.At(step.On))
+	return allowed && !d.modern() && d.add(step.In(journal.Half)) && d.goOn(step.In(journal.Half))
+}
+
+// goOn is what follows an odd handshake. It is no call, since a tool might then wait for an answer that only a user can give.
+func (d *draft) goOn(opened play.Step) bool {
+	switch session := opened.Session(); {
+	case d.random.IntN(2) == 0:
+		return true
+	case opened.Manner == journal.Half:
+		return d.add(list.At(session).Named(d.name()), ping.At(session))
+	default:
+		return d.add(play.Step{Do: journal.DoNotify, On: session, Method: "notifications/roots/list_changed"}, ping.At(session))
+	}
 }
 
 // passBy is a host that goes before the server has asked it anything, or just as it does.
-// It makes no call, since a tool might then wait for an answer that only a user can give.
 func (d *draft) passBy() bool {
 	const afterwards = 500 * time.Millisecond
 	step, allowed := d.newSession()
 	d.add(step.In(journal.Capable))
 	if d.Streamable && d.random.IntN(2) == 0 {
 		d.add(play.On(step.On, journal.DoListen))
+	}
+	if !d.modern() {
+		d.goOn(step.In(journal.Capable))
 	}
 	going := journal.DoLeave
 	if d.identified() && d.random.IntN(3) > 0 {
@@ -237,7 +275,7 @@ func (d *draft) endStdio() bool {
 	if !d.Stdio || !d.Ours {
 		return false
 	}
-	if d.Steps[0].Manner != journal.Half && d.random.IntN(2) == 0 {
+	if (d.Steps[0].Manner == "" || d.Steps[0].Manner == journal.TextIDs) && d.random.IntN(2) == 0 {
 		d.victim()
 	}
 	d.over = true

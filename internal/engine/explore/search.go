@@ -100,8 +100,8 @@ func (s *search) heed(findings map[string]Finding) {
 			s.Calls = slices.DeleteFunc(slices.Clone(s.Calls), func(call play.Step) bool { return call.Tool == tool })
 		}
 		// The last step that is anything special is taken for the cause.
-		for _, step := range slices.Backward(f.Steps[1:]) {
-			if !ordinary(step) {
+		for i, step := range slices.Backward(f.Steps) {
+			if !ordinary(step) && (i > 0 || step.Manner != "") {
 				s.avoided[kindOf(step)] = true
 				break
 			}
@@ -177,7 +177,7 @@ func (s *search) learn(events []journal.Event, choices []uint64) bool {
 			continue
 		}
 		move := e.Probe.Move
-		if e.Outcome != journal.OK && (move.Index == 1 && e.Outcome != journal.Cancelled || journal.Refusal(e.Status, e.Text) == journal.Throttled) {
+		if e.Outcome != journal.OK && (move.Index == 1 && move.Manner == "" && e.Outcome != journal.Cancelled || journal.Refusal(e.Status, e.Text) == journal.Throttled) {
 			return false
 		}
 		outcome := fmt.Sprint(move.Op, move.Manner, move.Tool, e.Outcome, e.Status, e.Probe.Code)

@@ -2,6 +2,7 @@ package explore
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"time"
 
@@ -91,7 +92,7 @@ func shortest(original Finding, try trial, deadline time.Time) Finding {
 	// Each try at a race is worth less.
 	best := cut(confirmed, try, confirmed.Story.Tries, deadline)
 	enough := func(f Finding) bool { return f.Story.Repeats > 0 && time.Now().After(deadline) }
-	if len(best.Steps) == len(confirmed.Steps) {
+	if reflect.DeepEqual(best.Steps, confirmed.Steps) {
 		return confirm(confirmed, try, enough)
 	}
 	best = confirm(best, try, enough)
@@ -122,6 +123,17 @@ func cut(best Finding, try trial, chances int, deadline time.Time) Finding {
 		}
 		if size == 1 && (len(best.Steps) == before || len(best.Steps) <= 3) {
 			break
+		}
+	}
+	// A story must not tell of an odd client, if any client will do.
+	for i, step := range best.Steps {
+		if step.Do != journal.DoOpen || step.Manner == "" {
+			continue
+		}
+		plainer := play.History{Revision: best.Revision, Steps: slices.Clone(best.Steps)}
+		plainer.Steps[i].Manner = ""
+		if found, shows := try(plainer, false); shows && len(found.Steps) == len(best.Steps) {
+			best = found
 		}
 	}
 	return best

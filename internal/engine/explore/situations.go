@@ -70,8 +70,8 @@ func (s *search) foresee(h play.History) (map[situation]int, time.Duration) {
 	for _, b := range f.named {
 		f.now = max(f.now, b.at+time.Duration(b.Usual))
 	}
-	// On stdio each change of revision costs a process.
-	if s.Stdio && h.Revision != s.lastRevision {
+	// On stdio each change of revision or of handshake costs a process.
+	if s.Stdio && (h.Revision != s.lastRevision || h.Steps[0].Manner != "") {
 		extra += s.Startup
 	}
 	return f.situations, f.now + extra
@@ -121,6 +121,7 @@ func (f *forecast) note(step play.Step, of *begun, session string) {
 	add(forCalm, own.state, own.state != "")
 	add(forCircumstance, "long "+own.state, own.state != "" && f.now-own.since > 2*play.Settle)
 	add(forTool, "of "+subject, subject != "")
+	add(forCalm, "of "+subject+string(step.Args), step.Manner == journal.Wrong)
 	add(forPair, "after "+f.lastKind+" "+f.revision, session == f.lastSession)
 	add(forPair, "after another's "+f.lastKind+" "+f.revision, session != f.lastSession)
 	running := 0
@@ -181,8 +182,8 @@ func (f *forecast) apply(step play.Step, of *begun, session string) {
 			each.state, each.since = "deleted", f.now
 		case own && step.Do == journal.DoDrop:
 			each.state, each.since = "dropped", f.now
-		case own && step.Manner == journal.Half:
-			each.state, each.since = "half", f.now
+		case own && step.Do == journal.DoOpen:
+			each.state, each.since = string(step.Manner), f.now
 		}
 	}
 }

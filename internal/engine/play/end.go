@@ -189,8 +189,8 @@ func (r *Run) newStderr(process *targets.Process) string {
 	return now[len(before):]
 }
 
-// frame matches a line of a stack trace of Python, Node, Java, .NET, Go or Rust.
-var frame = regexp.MustCompile(`Traceback \(most recent call last\)|^\s+File ".+", line \d+, in |^\s+at .+:(line )?\d+\)?\s*$|^goroutine \d+ \[|panicked at |❱ +\d+ `)
+// frame matches a line of a stack trace of Python, Node, Java, .NET, Go or Rust, or Node's warning of a leak.
+var frame = regexp.MustCompile(`Traceback \(most recent call last\)|^\s+File ".+", line \d+, in |^\s+at .+:(line )?\d+\)?\s*$|^goroutine \d+ \[|panicked at |MaxListenersExceededWarning|❱ +\d+ `)
 
 // stackTrace returns the lines around the first frames in a log, or "".
 func stackTrace(log string) string {

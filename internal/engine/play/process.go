@@ -57,6 +57,10 @@ func (r *Run) closeStdin(m *move) {
 		r.skip(m, ErrExited)
 		return
 	}
+	endOrphans := func(time.Duration) int { return 0 }
+	if m.session.Process != nil {
+		endOrphans = targets.Orphans(m.session.Process.PID())
+	}
 	if !r.closePipe(m, m.session.Stdin, "the end of stdin") {
 		return
 	}
@@ -66,7 +70,11 @@ func (r *Run) closeStdin(m *move) {
 		exit.Outcome = journal.TimedOut
 	}
 	exit.Took = time.Since(m.began)
-	r.finish(m, exit)
+	r.finish(m, exit, func(e *journal.Event) {
+		if exit.OK() && r.ctx.Err() == nil {
+			e.Probe.Children = int64(endOrphans(journal.ExitWithin))
+		}
+	})
 }
 
 func (r *Run) closeStdout(m *move) {

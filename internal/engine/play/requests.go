@@ -264,6 +264,25 @@ func (r *Run) trace(e *journal.Event, s *session, answer bare.Answer) {
 	}
 }
 
+func (r *Run) notify(m *move) {
+	ctx, stop := context.WithTimeout(r.ctx, r.Timeout)
+	defer stop()
+	m.method = m.Method
+	r.begin(m, r.describe(m, ""))
+	r.finish(m, m.session.Notify(ctx, m.Method, r.Request(m.Step, "").Params))
+}
+
+func (r *Run) tear(m *move) {
+	if !m.session.Streamable() {
+		r.skip(m, ErrNotHTTP)
+		return
+	}
+	ctx, stop := context.WithTimeout(r.ctx, r.Timeout)
+	defer stop()
+	r.begin(m, "half of a POST's body, and a close of the connection")
+	r.finish(m, m.session.Tear(ctx, bare.Request{Method: "tools/list"}))
+}
+
 // await gives a cancelled call, which may never be answered, only its usual time.
 func (r *Run) await(m *move) {
 	r.begin(m, "a wait for the reply")
@@ -301,7 +320,7 @@ func (r *Run) cancel(m *move) {
 	defer stop()
 	m.of.cancelled = true
 	r.begin(m, fmt.Sprintf("notifications/cancelled, %s into %s", text.Duration(time.Since(m.of.began)), m.of.method))
-	r.finish(m, m.session.Notify(ctx, "notifications/cancelled", bare.Object{"requestId": m.of.id}))
+	r.finish(m, m.session.Notify(ctx, "notifications/cancelled", bare.Object{"requestId": m.session.WireID(m.of.id)}))
 }
 
 func (r *Run) hangUp(m *move) {

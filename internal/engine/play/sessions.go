@@ -75,6 +75,7 @@ func (p *Player) shakeHands(ctx context.Context, revision string, step Step, hea
 		return nil, bare.Answer{Outcome: journal.Broken, Text: err.Error()}, err
 	}
 	maps.Copy(c.Capabilities, step.Capabilities())
+	c.TextIDs = step.Manner == journal.TextIDs
 	var answer bare.Answer
 	method := "initialize"
 	switch {
@@ -184,6 +185,9 @@ func openWords(m *move, revision string) string {
 	}
 	if m.Manner == journal.Capable {
 		words += " that declares roots, sampling and elicitation"
+	}
+	if m.Manner == journal.TextIDs {
+		words += ", by a client whose request ids are strings"
 	}
 	if m.User != 0 {
 		words += fmt.Sprintf(", as user %d", m.User)

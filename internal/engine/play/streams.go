@@ -162,6 +162,16 @@ func (r *Run) drop(m *move) {
 	r.done(m)
 }
 
+func (r *Run) stall(m *move) {
+	if m.session.Streamable() {
+		r.skip(m, errors.New("this is about stdio and HTTP+SSE"))
+		return
+	}
+	r.begin(m, "a pause of "+text.Duration(time.Duration(m.For))+" in reading replies")
+	m.session.Stall(time.Duration(m.For))
+	r.done(m)
+}
+
 // resume asks for what followed the first event of a call's stream, and reads until the result or its usual time.
 func (r *Run) resume(m *move) {
 	if !m.of.over() || m.of.answer.FirstEvent == "" || r.Revision == bare.Modern || m.session.gone {

@@ -4,6 +4,7 @@ package probe
 
 import (
 	"context"
+	"slices"
 
 	"github.com/mcpquake/mcpquake/internal/engine/explore"
 	"github.com/mcpquake/mcpquake/internal/engine/play"
@@ -20,13 +21,14 @@ func (p *prober) desertion() (all steps) {
 		call = list
 	}
 	listen, leave, end := do(journal.DoListen), do(journal.DoLeave), do(journal.DoDelete)
-	return steps{
-		open, listen, call.Named("x"), into(call, 4), leave,
+	// A subscription or a level of logging may have a timer too.
+	return slices.Concat(steps{open, listen}, p.repertoire().Requests, steps{
+		call.Named("x"), into(call, 4), leave,
 		open.At("b"), listen.At("b"), call.At("b").Named("y"), into(call, 4), end.At("b"),
 		open.At("c").In(journal.Capable), leave.At("c"),
 		open.At("d").In(journal.Capable), end.At("d"),
 		play.Idle(held),
-	}
+	})
 }
 
 // desert plays it on a further copy, where nothing else can be the cause, and no DELETE or restart clears the timers.

@@ -164,19 +164,25 @@ func (p *prober) repertoire() explore.Repertoire {
 	for _, call := range p.calls {
 		r.Calls = append(r.Calls, call.Step)
 	}
-	ask := func(capability, method string, params bare.Object) {
-		if p.capabilities.Get(capability).Type != gjson.Null && p.capabilities.Get(capability).Type != gjson.False {
-			r.Requests = append(r.Requests, play.Step{Do: journal.DoRequest, Method: method, Args: content.Encode(params)})
+	ask := func(capability, method string, params bare.Object) steps {
+		if declared := p.capabilities.Get(capability).Type; declared == gjson.Null || declared == gjson.False {
+			return nil
 		}
+		return steps{{Do: journal.DoRequest, Method: method, Args: content.Encode(params)}}
 	}
-	ask("resources", "resources/list", bare.Object{})
-	ask("prompts", "prompts/list", bare.Object{})
-	if !r.Gentle {
-		ask("logging", "logging/setLevel", bare.Object{"level": "debug"})
-	}
+	r.Requests = slices.Concat(ask("resources", "resources/list", bare.Object{}), ask("prompts", "prompts/list", bare.Object{}))
 	if uri := p.someResource(); uri != "" {
-		ask("resources.subscribe", "resources/subscribe", bare.Object{"uri": uri})
-		ask("resources.subscribe", "resources/unsubscribe", bare.Object{"uri": uri})
+		r.Requests = slices.Concat(r.Requests, ask("resources.subscribe", "resources/unsubscribe", bare.Object{"uri": uri}),
+			ask("resources.subscribe", "resources/subscribe", bare.Object{"uri": uri}))
+	}
+	r.Mistakes = ask("tools", "tools/call", bare.Object{"name": "mcpquake-no-such-tool", "arguments": bare.Object{}})
+	if !r.Gentle {
+		r.Requests = append(r.Requests, ask("logging", "logging/setLevel", bare.Object{"level": "debug"})...)
+		r.Mistakes = slices.Concat(r.Mistakes, ask("tools", "tools/call", bare.Object{}), ask("tools", "tools/list", bare.Object{"cursor": "no-such-page"}),
+			ask("resources", "resources/read", bare.Object{"uri": "mcpquake://no-such-resource"}), ask("prompts", "prompts/get", bare.Object{"name": "mcpquake-no-such-prompt"}))
+	}
+	for i := range r.Mistakes {
+		r.Mistakes[i].Manner = journal.Wrong
 	}
 	return r
 }
