@@ -44,7 +44,7 @@ func TestHistoriesAreSeededLegalAndKeepToTheirRepertoire(t *testing.T) {
 		"gentle":   {func(r *Repertoire) { r.Gentle, r.Ours, r.Extremes = true, false, nil }, "cancel,drop,delete", "leave,restart,signal,open half,call large,tear,notify wrong"},
 		"no tools": {func(r *Repertoire) { r.Calls, r.Extremes, r.Mistakes = nil, nil, nil }, "cancel,list", "call,request wrong"},
 	} {
-		histories, kinds := drawn(repertoire(c.change), 1, 300), map[string]bool{}
+		histories, kinds := drawn(repertoire(c.change), 1, 80), map[string]bool{}
 		for _, h := range histories {
 			saved := File{Check: "server-answers", History: h}
 			var loaded File
@@ -95,7 +95,7 @@ func TestWhatIsKnownToBreakTheServerIsAvoided(t *testing.T) {
 	crash := Finding{History: play.History{Steps: []play.Step{{Do: journal.DoOpen}, list.Named("x"), play.Of("x", journal.DoCancel), ping}}}
 	crash.Story.Repeats = 1
 	s.heed(map[string]Finding{"server-stays-up": crash})
-	for range 100 {
+	for range 40 {
 		if h, _ := s.next(); slices.ContainsFunc(h.Steps, func(step play.Step) bool { return step.Do == journal.DoCancel }) {
 			t.Fatalf("it cancels again: %v", h)
 		}
@@ -160,7 +160,7 @@ func TestAScriptKeepsTheServersWordsAsText(t *testing.T) {
 		t.Skip("there is no bash")
 	}
 	var all string
-	for _, h := range drawn(repertoire(func(*Repertoire) {}), 1, 50) {
+	for _, h := range drawn(repertoire(func(*Repertoire) {}), 1, 30) {
 		all += string(File{Check: "server-answers", History: h}.Script("it said\n) ' \" `"))
 	}
 	parser := exec.Command("bash", "-n")

@@ -4,7 +4,7 @@ import "time"
 
 // left is the time that the probes still have. The rest is for the load, which starts a server of its own.
 func (p *prober) left() time.Duration {
-	const forLoad = 5 * time.Second
+	const forLoad = 7 * time.Second
 	kept := forLoad + p.startup
 	if p.sc.Front {
 		kept = 0

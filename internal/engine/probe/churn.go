@@ -20,6 +20,8 @@ const (
 	mostStreams = 12_000
 	// churnShare is of the budget. Growth that was seen is followed up, within followShare of it.
 	churnShare, followShare = 0.25, 0.6
+	// forSpells is kept for the idleness that follows each kind.
+	forSpells = 0.03
 )
 
 // churn does one thing thousands of times, reading what the server's processes hold as it goes.
@@ -61,7 +63,7 @@ func churn(a *attempt) error {
 		return a.run.Do(c, r).Status != 0
 	}
 	// Each kind gets its share of the time that those before it have left.
-	usual, latest := a.until(churnShare), a.until(followShare)
+	usual, latest := a.untilLeaving(churnShare, forSpells), a.untilLeaving(followShare, forSpells)
 	share := func(part float64) leftover.Measurement {
 		length := max(time.Duration(part*float64(time.Until(usual))), a.sc.Budget/45, time.Second/2)
 		return leftover.Measurement{For: length, Longer: time.Duration(max(part, 0.5) * float64(time.Until(latest)))}
@@ -71,7 +73,8 @@ func churn(a *attempt) error {
 		a.repeat(journal.DeletedSessions, "initialize, then DELETE", share(2.0/3), session(true), nil)
 	}
 	a.dropStreams(share(1))
-	if c.ID != "" {
+	// This gives a figure and no verdict, so it is worth no overrun.
+	if c.ID != "" && a.left() > 2*share(0).For {
 		a.repeat(journal.AbandonedSessions, "initialize, and no DELETE", leftover.Measurement{For: share(0).For}, session(false), nil)
 	}
 	return nil

@@ -65,7 +65,7 @@ func (p *prober) learnFrom(other *prober) {
 func (p *prober) hold(ctx context.Context) (wait func(), apart bool) {
 	const stream, minute, rest = analysis.StreamsSurviveProxies, analysis.LongCallSurvives, analysis.IdleIsQuiet
 	obstacles := map[journal.Check]error{stream: p.overHTTP(), rest: p.ours()}
-	if p.sc.Budget < held+held/4 || len(p.sc.Only) == 0 && time.Until(p.began.Add(p.sc.Budget)) < held {
+	if p.sc.Budget < held+held/4 || len(p.sc.Only) == 0 && p.left() < held {
 		obstacles[minute] = cannot{"the budget has no room left for a minute", "raise --budget"}
 	}
 	wanted := func(check journal.Check) bool { return p.wants(check) && obstacles[check] == nil && !p.NoScenes }
