@@ -115,13 +115,16 @@ func (f *forecast) note(step play.Step, of *begun, session string) {
 	}
 	own := f.sessions[session]
 	add(forKind, "", true)
-	add(forCalm, "calm", !f.upset)
+	// A history has only one first provocation, and the checks that name a cause need that.
+	add(forKind, "calm", !f.upset)
 	add(forCalm, "again", f.kinds[kind] > 0)
 	add(forCalm, "overtaken", of != nil && of.overtaken)
-	add(forCalm, own.state, own.state != "")
-	add(forCircumstance, "long "+own.state, own.state != "" && f.now-own.since > 2*play.Settle)
+	// How a client writes its ids matters only to what names one.
+	marked := own.state != "" && (own.state != string(journal.TextIDs) || step.Do == journal.DoCancel)
+	add(forCalm, own.state, marked)
+	add(forCircumstance, "long "+own.state, marked && f.now-own.since > 2*play.Settle)
 	add(forTool, "of "+subject, subject != "")
-	add(forCalm, "of "+subject+string(step.Args), step.Manner == journal.Wrong)
+	add(forCircumstance, "of "+subject+string(step.Args), step.Manner == journal.Wrong)
 	add(forPair, "after "+f.lastKind+" "+f.revision, session == f.lastSession)
 	add(forPair, "after another's "+f.lastKind+" "+f.revision, session != f.lastSession)
 	running := 0
@@ -137,6 +140,8 @@ func (f *forecast) note(step play.Step, of *begun, session string) {
 		}
 		add(forCircumstance, whose+string(b.Do), true)
 		add(forCalm, "a stream", b.Do == journal.DoListen)
+		// A history has only one end, too.
+		add(forKind, "a stream", b.Do == journal.DoListen && step.Do == journal.DoSignal)
 		if b.Do != journal.DoListen {
 			running++
 		}
