@@ -30,6 +30,9 @@ var repliesMatchSchemaCheck = ofServer(definition{
 	if wrong := slices.DeleteFunc(slices.Clone(trials), func(e journal.Event) bool { return e.Outcome == journal.OK }); len(wrong) > 0 {
 		verdict := results.Check{Verdict: results.Fail}
 		for _, e := range wrong {
+			if e.Probe.Tool != "" && slices.Contains(verdict.Tools, e.Probe.Tool) {
+				continue
+			}
 			verdict.Tools = append(verdict.Tools, toolOf(e)...)
 			verdict.Evidence = append(verdict.Evidence, "sent  "+text.Line(e.Probe.Sent, 300), "got   "+text.Line(e.Text, 400))
 		}

@@ -44,8 +44,8 @@ type draft struct {
 	// running are calls that have not been waited for, done those that are over, and streams those that are open.
 	running, done, streams []play.Step
 	sessions, names        int
-	// opener is the index of its first move.
-	opener int
+	// moves has the index of each that it has made.
+	moves []int
 	// abandoned is true once a client has given something up, and over once nothing can follow.
 	abandoned, over bool
 }
@@ -61,10 +61,10 @@ func (s *search) draw(choices []uint64) *draft {
 	for _, choice := range choices[1:] {
 		d.random = rand.New(rand.NewPCG(choice, 0))
 		for tries, made := 0, false; tries < 20 && !d.over && !made; tries++ {
-			i, first := pickMove(d.random), len(d.Steps) == 1
-			made = (first || !moves[i].leads || s.opened[i]) && d.make(moves[i])
-			if made && first {
-				d.opener = i
+			i, first := pickMove(d.random), len(d.Steps) == 1 && d.Steps[0].Manner == ""
+			made = (first || !moves[i].leads || s.made[i]) && d.make(moves[i])
+			if made {
+				d.moves = append(d.moves, i)
 			}
 		}
 		if len(d.Upsets) > 0 && !d.over && d.random.IntN(3) == 0 {

@@ -68,7 +68,7 @@ var moves = []move{
 	{weight: 1, leads: true, serves: analysis.RefusesUnknownMethods, add: func(d *draft) bool { return d.on(Nonsense) }},
 	{weight: 1, leads: true, serves: analysis.CompressionWorks, add: (*draft).compress},
 	{weight: 1, serves: analysis.SessionBoundToUser, add: (*draft).borrow},
-	{weight: 1, serves: analysis.QuietCatalogue, add: (*draft).relist},
+	{weight: 1, leads: true, serves: analysis.QuietCatalogue, add: (*draft).relist},
 	{weight: 1, serves: analysis.StaysResponsive, add: (*draft).pingDuring},
 	{weight: 2, serves: analysis.SameBesideOthers, add: (*draft).compare},
 }

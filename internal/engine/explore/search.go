@@ -22,10 +22,10 @@ type Reach struct {
 type search struct {
 	Repertoire
 	random *rand.Rand
-	// situations, outcomes and the moves that have opened a history are sets.
+	// situations, outcomes and the moves that have been made are sets.
 	situations   map[situation]bool
 	outcomes     map[string]bool
-	opened       map[int]bool
+	made         map[int]bool
 	lastRevision string
 	// fertile has the choices of the histories that reached a new outcome.
 	fertile [][]uint64
@@ -38,7 +38,7 @@ type search struct {
 
 func newSearch(r Repertoire, seed uint64) *search {
 	return &search{Repertoire: r, random: rand.New(rand.NewPCG(seed, 0)),
-		situations: map[situation]bool{}, opened: map[int]bool{}, lastRevision: r.Revisions[0],
+		situations: map[situation]bool{}, made: map[int]bool{}, lastRevision: r.Revisions[0],
 		outcomes: map[string]bool{}, avoided: map[string]bool{}, found: map[journal.Check]bool{}}
 }
 
@@ -155,8 +155,10 @@ func (s *search) next() (play.History, []uint64) {
 				news += worth
 			}
 		}
-		if !s.opened[d.opener] {
-			news += 2 * forKind
+		for _, i := range slices.Compact(slices.Sorted(slices.Values(d.moves))) {
+			if !s.made[i] {
+				news += 2 * forKind
+			}
 		}
 		if worth := float64(news) / (overhead + lasts).Seconds(); worth > bestWorth {
 			best, bestChoices, reached, bestWorth = d, choices, situations, worth
@@ -165,7 +167,10 @@ func (s *search) next() (play.History, []uint64) {
 	for each := range reached {
 		s.situations[each] = true
 	}
-	s.opened[best.opener], s.lastRevision = true, best.Revision
+	for _, i := range best.moves {
+		s.made[i] = true
+	}
+	s.lastRevision = best.Revision
 	return best.History, bestChoices
 }
 

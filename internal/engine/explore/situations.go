@@ -18,7 +18,10 @@ type situation struct {
 }
 
 // What a new situation is worth. Most bugs need one kind of step, many need it in one circumstance, and few need more.
-const forKind, forCalm, forCircumstance, forTool, forPair = 30, 12, 4, 3, 1
+const forKind, forCalm, forCircumstance, forTool, forPair = 100, 20, 3, 3, 1
+
+// A step that meets a tool at work meets the server's own code, and is worth more than one that meets only its SDK.
+const forWork = 3
 
 // forecast follows a history as a sound server would take it.
 type forecast struct {
@@ -100,6 +103,10 @@ func (f *forecast) take(step play.Step) {
 
 func (f *forecast) note(step play.Step, of *begun, session string) {
 	kind, subject := kindOf(step), cmp.Or(step.Tool, step.Method)
+	times := 1
+	if step.Do == journal.DoCall || of != nil && of.Do == journal.DoCall && (f.moment(of) == midCall || step.Do == journal.DoResume) {
+		times = forWork
+	}
 	switch {
 	case of != nil && of.Do == journal.DoOpen:
 		kind += " handshake"
@@ -110,13 +117,12 @@ func (f *forecast) note(step play.Step, of *begun, session string) {
 	}
 	add := func(worth int, circumstance string, holds bool) {
 		if holds {
-			f.situations[situation{f.revision == bare.Modern, kind, circumstance}] = worth
+			f.situations[situation{f.revision == bare.Modern, kind, circumstance}] = times * worth
 		}
 	}
 	own := f.sessions[session]
 	add(forKind, "", true)
-	// A history has only one first provocation, and the checks that name a cause need that.
-	add(forKind, "calm", !f.upset)
+	add(forCalm, "calm", !f.upset)
 	add(forCalm, "again", f.kinds[kind] > 0)
 	add(forCalm, "overtaken", of != nil && of.overtaken)
 	// How a client writes its ids matters only to what names one.
@@ -140,7 +146,7 @@ func (f *forecast) note(step play.Step, of *begun, session string) {
 		}
 		add(forCircumstance, whose+string(b.Do), true)
 		add(forCalm, "a stream", b.Do == journal.DoListen)
-		// A history has only one end, too.
+		// Few histories can end so.
 		add(forKind, "a stream", b.Do == journal.DoListen && step.Do == journal.DoSignal)
 		if b.Do != journal.DoListen {
 			running++
@@ -153,6 +159,8 @@ func (f *forecast) note(step play.Step, of *begun, session string) {
 	f.kinds[kind]++
 }
 
+const midCall = "in mid-call"
+
 // moment is how far a request has got.
 func (f *forecast) moment(b *begun) string {
 	switch age, usual := f.now-b.at, time.Duration(b.Usual); {
@@ -163,7 +171,7 @@ func (f *forecast) moment(b *begun) string {
 	case age < usual/8 || usual == 0:
 		return "early"
 	case age < usual/2:
-		return "in mid-call"
+		return midCall
 	}
 	return "as it ends"
 }
