@@ -22,8 +22,14 @@ func Findings(setup Setup, events []journal.Event) []results.Check {
 
 // Tell words the events of one history, in order. What was looked at afterwards is told only if it went wrong.
 func Tell(events []journal.Event) (turns []results.Turn) {
+	told := false
 	for _, e := range events {
 		move := moveOf(e)
+		// Of many requests at once, the first is told, and the first that went wrong.
+		if move.Copy && (told || e.Kind == journal.Played || e.Outcome == journal.OK) {
+			continue
+		}
+		told = told || move.Copy
 		turn := results.Turn{Session: move.On, FromServer: true}
 		x := exchange{Event: e, Move: move}
 		switch afterwards := move.Manner == journal.Afterwards; {

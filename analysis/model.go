@@ -136,7 +136,7 @@ func (m *model) begin(x *exchange, s *visit) {
 				other.cancelledAt = x.began
 				other.excuse(x)
 			}
-		case journal.DoSignal, journal.DoRestart, journal.DoUpset, journal.DoDelete, journal.DoLeave, journal.DoCloseStdin, journal.DoCloseStdout:
+		case journal.DoSignal, journal.DoRestart, journal.DoUpset, journal.DoDelete, journal.DoLeave, journal.DoCloseStdin, journal.DoCloseStdout, journal.DoCloseStderr:
 			if x.Op == journal.DoSignal && x.On == "" && other.state == live && !other.excused {
 				other.signalled = x.began
 			}
@@ -159,7 +159,7 @@ func (m *model) begin(x *exchange, s *visit) {
 		s.listening, s.dropped = false, true
 	case journal.DoResume:
 		s.listening = true
-	case journal.DoSignal, journal.DoRestart, journal.DoUpset, journal.DoDelete, journal.DoLeave, journal.DoCloseStdin, journal.DoCloseStdout:
+	case journal.DoSignal, journal.DoRestart, journal.DoUpset, journal.DoDelete, journal.DoLeave, journal.DoCloseStdin, journal.DoCloseStdout, journal.DoCloseStderr:
 		for name, each := range m.sessions {
 			if name == x.On || x.On == "" {
 				each.state = unsure
@@ -218,9 +218,9 @@ func (m *model) end(x *exchange, s *visit) {
 	if len(m.provoked) == 1 && (len(m.only) == 0 || slices.Contains(m.only, string(m.provoked[0]))) && !x.crowded {
 		x.blame = m.provoked[0]
 	}
-	m.refused = m.refused || !ours || x.Op == journal.DoUpset || x.Manner == journal.Unknown || x.Manner == journal.Wrong || x.Manner == journal.Large || x.Outcome == journal.Errored && !x.excused || x.Outcome == journal.Rejected && x.Status != 405
+	m.refused = m.refused || !ours || x.Op == journal.DoUpset || x.Manner == journal.Unknown || x.Manner == journal.Wrong || x.Manner == journal.Early || x.Manner == journal.Large || x.Outcome == journal.Errored && !x.excused || x.Outcome == journal.Rejected && x.Status != 405
 	switch ok := x.Outcome == journal.OK; {
-	case x.Op == journal.DoOpen && x.Manner != journal.Half && ok && !x.excused:
+	case x.Op == journal.DoOpen && x.Manner != journal.Half && x.Manner != journal.Early && ok && !x.excused:
 		s.state, s.since, s.stateful = live, x.At, x.Stateful
 	case x.Op == journal.DoDelete && ok:
 		s.state, s.since = deleted, x.At

@@ -144,14 +144,19 @@ func TestEachViolationBelongsToTheCheckThatNamesItsCause(t *testing.T) {
 		"cancellations that are ignored":         {parts{runsOn(250 * time.Millisecond), runsOn(250 * time.Millisecond)}, "warn cancel-stops-work"},
 		"or that overtake their calls":           {parts{runsOn(0), runsOn(0)}, ""},
 		"an exit that leaves a child":            {parts{func(s *tale) { s.ok(journal.DoCloseStdin, "a"); s.events[len(s.events)-1].Probe.Children = 1 }}, "warn exits-when-asked"},
-		"at rest":                                {parts{rests(30 * time.Millisecond)}, ""},
-		"spinning":                               {parts{hangUp, rests(2 * time.Second)}, "warn idle-is-quiet"},
-		"writing at rest":                        {parts{rests(0), func(s *tale) { s.events[len(s.events)-1].Probe.Bytes = 3e6 }}, "warn idle-is-quiet"},
-		"a result that does not fit":             {parts{func(s *tale) { s.ok(call, "a", func(m *journal.Move) { m.Misfit = "no note" }) }}, "fail replies-match-schema"},
-		"a trace after a hang-up":                {parts{hangUp, traces}, "warn clean-stderr"},
-		"a text that comes back whole":           {parts{func(s *tale) { s.ok(call, "a", func(m *journal.Move) { m.Repeats = true }) }}, ""},
-		"or garbled":                             {parts{func(s *tale) { s.ok(call, "a", func(m *journal.Move) { m.Repeats, m.Garbled = true, true }) }}, "warn text-stays-whole"},
-		"a trace after a refusal":                {parts{unknown, traces}, ""},
+		"silence before a handshake": {parts{func(s *tale) {
+			s.ok(journal.DoOpen, "b", in(journal.Early))
+			s.ok(journal.DoList, "b", in(journal.Early))
+			s.events[len(s.events)-1].Outcome = journal.TimedOut
+		}}, "warn refuses-unknown-methods"},
+		"at rest":                      {parts{rests(30 * time.Millisecond)}, ""},
+		"spinning":                     {parts{hangUp, rests(2 * time.Second)}, "warn idle-is-quiet"},
+		"writing at rest":              {parts{rests(0), func(s *tale) { s.events[len(s.events)-1].Probe.Bytes = 3e6 }}, "warn idle-is-quiet"},
+		"a result that does not fit":   {parts{func(s *tale) { s.ok(call, "a", func(m *journal.Move) { m.Misfit = "no note" }) }}, "fail replies-match-schema"},
+		"a trace after a hang-up":      {parts{hangUp, traces}, "warn clean-stderr"},
+		"a text that comes back whole": {parts{func(s *tale) { s.ok(call, "a", func(m *journal.Move) { m.Repeats = true }) }}, ""},
+		"or garbled":                   {parts{func(s *tale) { s.ok(call, "a", func(m *journal.Move) { m.Repeats, m.Garbled = true, true }) }}, "warn text-stays-whole"},
+		"a trace after a refusal":      {parts{unknown, traces}, ""},
 	} {
 		s := &tale{}
 		s.ok(open, "a")

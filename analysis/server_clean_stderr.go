@@ -14,7 +14,7 @@ const CleanStderr journal.Check = "clean-stderr"
 var cleanStderrCheck = ofServer(definition{
 	name:    string(CleanStderr),
 	rule:    "Legal traffic, and the ordinary ways of leaving, print no stack trace.",
-	note:    "Node's warning of leaked listeners counts as one. A history in which the server refused anything is not judged.",
+	note:    "Node's warning of leaked listeners counts as one, and an HTTP server's stdout is read too. A history in which the server refused anything is not judged.",
 	harm:    "Real errors drown among those of every client that leaves, and each sets off whatever watches the log.",
 	fix:     "Catch the error that the trace names. A client that cancels, hangs up or closes a pipe is nothing exceptional.",
 	warnsIf: always,

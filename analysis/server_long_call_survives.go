@@ -38,9 +38,10 @@ var longCallSurvivesCheck = ofServer(definition{
 			verdict = pass("a silent call of %s was answered, and its session lived on", took)
 		case op == journal.DoCall:
 			verdict = k.unclear(e)
+		case time.Duration(e.N) <= aboutAMinute:
 		case unanswered(e) || e.Status == 404 || e.Status == 400:
 			return k.accuse("a session that was quiet for a minute no longer worked", e)
-		case e.Outcome == journal.OK && verdict.Verdict != results.Pass && time.Duration(e.N) > aboutAMinute:
+		case e.Outcome == journal.OK && verdict.Verdict != results.Pass:
 			verdict = pass("an idle session lived for a minute; no call lasted that long")
 		}
 	}

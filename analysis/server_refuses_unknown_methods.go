@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/mcpquake/mcpquake/results"
@@ -16,10 +17,13 @@ var refusesUnknownMethodsCheck = ofServer(definition{
 	harm:   "Clients newer than the server ask for methods that it lacks, and wait for their timeout each time.",
 	clause: "JSON-RPC 2.0, sections 5 and 5.1: every request gets a response, and an unknown method the error -32601.",
 	fix:    "Answer any method that you do not know with the error -32601, before initialize too.",
-	note:   "Silence or an exit at a `server/discover` before `initialize` only warns: new clients send it, but older revisions did not allow it.",
+	note:   "Silence or an exit at a request before `initialize` only warns: new clients send `server/discover`, but older revisions did not allow it.",
 	sees: func(x *exchange) journal.Step {
 		if x.Manner == journal.Unknown {
 			return trialIf(x.owed && (!x.broke() || x.blame == RefusesUnknownMethods))
+		}
+		if x.Manner == journal.Early && x.Outcome == journal.TimedOut && x.asks() && !x.excused {
+			return journal.Premature
 		}
 		return x.aftermathFor(RefusesUnknownMethods)
 	},
@@ -39,9 +43,9 @@ var refusesUnknownMethodsCheck = ofServer(definition{
 		return k.accuse("after an unknown method it stopped answering", e)
 	}
 	if early := k.last(journal.Premature); unanswered(early) {
-		verdict := k.accuse("server/discover before initialize got no answer", early)
+		verdict := k.accuse(cmp.Or(early.Method, "server/discover")+" before initialize got no answer", early)
 		if verdict.Verdict == results.Fail {
-			verdict.Verdict, verdict.Harm = results.Warn, "New clients open this way, and must then wait, or start the server again, before they can fall back to initialize."
+			verdict.Verdict, verdict.Harm = results.Warn, "New clients open this way, and old ones go on so after a reconnect. They must then wait, or start the server again, before they can fall back to initialize."
 			verdict.Clause = "2026-07-28, Versioning: a client that speaks both eras opens with server/discover. Earlier revisions did not allow that."
 		}
 		return verdict

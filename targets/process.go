@@ -28,6 +28,8 @@ type Command struct {
 	// Stdin and Stdout are the null device when nil. The caller closes its copies.
 	Stdin, Stdout *os.File
 	ExtraFiles    []*os.File
+	// LogsToStdout has its stdout kept with its stderr.
+	LogsToStdout bool
 }
 
 // A Process is a started Command.
@@ -38,6 +40,7 @@ type Process struct {
 	exit    string    // set before done is closed
 	ended   time.Time // likewise
 	stderr  tail
+	pipe    *os.File // of its stderr
 	drained chan struct{}
 }
 
@@ -60,22 +63,22 @@ func (k *Keeper) Start(c Command) (*Process, error) {
 	if c.Stdout != nil {
 		cmd.Stdout = c.Stdout
 	}
-	return k.start(cmd, c, false)
+	return k.start(cmd, c)
 }
 
 // StartCmd is Start for a command that is already made up, such as a shell's. Its Stderr has its stdout too.
 func (k *Keeper) StartCmd(cmd *exec.Cmd, owner string) (*Process, error) {
-	return k.start(cmd, Command{Argv: cmd.Args, Owner: owner}, true)
+	return k.start(cmd, Command{Argv: cmd.Args, Owner: owner, LogsToStdout: true})
 }
 
-func (k *Keeper) start(cmd *exec.Cmd, c Command, withStdout bool) (*Process, error) {
+func (k *Keeper) start(cmd *exec.Cmd, c Command) (*Process, error) {
 	stderr, childEnd, err := os.Pipe()
 	if err != nil {
 		return nil, fmt.Errorf("start %q: %w", c.Argv[0], err)
 	}
 	defer childEnd.Close()
 	cmd.Stderr = childEnd
-	if withStdout {
+	if c.LogsToStdout {
 		cmd.Stdout = childEnd
 	}
 	ownGroup(cmd)
@@ -93,7 +96,7 @@ func (k *Keeper) start(cmd *exec.Cmd, c Command, withStdout bool) (*Process, err
 		stderr.Close()
 		return nil, startError(cmd, err)
 	}
-	p := &Process{pid: cmd.Process.Pid, name: asGiven(c.Argv)[0], done: make(chan struct{}), drained: make(chan struct{})}
+	p := &Process{pid: cmd.Process.Pid, name: asGiven(c.Argv)[0], pipe: stderr, done: make(chan struct{}), drained: make(chan struct{})}
 	if !Contained(c.Argv) {
 		setBrand(p.pid, k.family.brand(owner))
 	}
@@ -120,7 +123,7 @@ func startError(cmd *exec.Cmd, err error) error {
 }
 
 func (k *Keeper) drain(p *Process, stderr *os.File) {
-	_, _ = io.Copy(&p.stderr, stderr) // it fails only when Close takes the pipe away
+	_, _ = io.Copy(&p.stderr, stderr) // it fails only when the pipe is taken away
 	close(p.drained)
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -173,6 +176,9 @@ func (p *Process) Stderr() string {
 	}
 	return p.stderr.String()
 }
+
+// CloseStderr makes the process's further writes there fail, as they do once its host has gone.
+func (p *Process) CloseStderr() { _ = p.pipe.Close() }
 
 // A tail keeps the last tailBytes written to it.
 type tail struct {

@@ -41,6 +41,7 @@ const (
 	DoLeave       Op = "leave"
 	DoCloseStdin  Op = "close-stdin"
 	DoCloseStdout Op = "close-stdout"
+	DoCloseStderr Op = "close-stderr"
 )
 
 // Steps on an earlier step that has a name.
@@ -65,6 +66,9 @@ const (
 	DoRepeat Op = "repeat"
 )
 
+// Linger is the Method of an upset after which stdio servers outlive the end of their stdin, until the history is over.
+const Linger = "linger"
+
 // Rounds is how many of them count.
 const Rounds = 8
 
@@ -74,6 +78,8 @@ type Manner string
 const (
 	// Half is a handshake that stops before notifications/initialized.
 	Half Manner = "half"
+	// Early is a connection with no handshake at all, and a request on it.
+	Early Manner = "early"
 	// Capable is a handshake that declares roots, sampling and elicitation, as hosts do.
 	Capable Manner = "capable"
 	// TextIDs is the handshake of a client whose request ids are strings.
@@ -120,6 +126,8 @@ type Move struct {
 	// Repeats is true if the result quotes a large call's text, and Garbled if it has some of that damaged.
 	Repeats bool `json:"repeats,omitempty"`
 	Garbled bool `json:"garbled,omitempty"`
+	// Copy is true of each further request of a step that sends many at once.
+	Copy bool `json:"copy,omitempty"`
 	// Stateful is true if the session has an id that the server issued.
 	Stateful bool `json:"stateful,omitempty"`
 }

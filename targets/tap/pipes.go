@@ -35,6 +35,9 @@ func (t *Tap) Servers() []int {
 	return pids
 }
 
+// Linger keeps the end of stdin from every stdio server until the signal, so that each lives on as one with a timer would.
+func (t *Tap) Linger(until <-chan struct{}) { t.lingering.Store(&until) }
+
 func (t *Tap) observe(pid int, p *pipes) {
 	// A client can hear of a death from the OS, and respawn, before the old pipes have drained.
 	for _, old := range t.openLinks() {
@@ -51,11 +54,19 @@ func (t *Tap) observe(pid int, p *pipes) {
 	l.carry(s)
 
 	toClient := &pipeWriter{out: bufio.NewWriterSize(p.toClient, pipeRoom)}
+	over := make(chan struct{})
+	defer close(over)
 	t.workers.Go(func() {
 		t.forwardLines(s, p, toClient)
 		// The server may still answer after its input ends, so only that half closes.
 		if targets.Alive(pid) {
 			t.opts.Record(journal.Event{Kind: journal.Request, Method: "EOF", Session: s.number})
+		}
+		if until := t.lingering.Load(); until != nil {
+			select {
+			case <-*until:
+			case <-over:
+			}
 		}
 		_ = p.toServer.Close()
 	})

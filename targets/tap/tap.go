@@ -41,6 +41,8 @@ type Tap struct {
 	inFlight atomic.Int64
 	dropped  atomic.Int64
 	traps    atomic.Pointer[[]*trap]
+	// lingering, if set, is closed when stdio servers may hear of the end of their stdin again.
+	lingering atomic.Pointer[<-chan struct{}]
 
 	inspector mcpwire.Inspector
 	// negotiated is the revision of the latest handshake, for requests that name none.

@@ -27,8 +27,8 @@ import (
 const (
 	fileFormat = 1
 	// The limits of a file of steps.
-	largestFile, mostSteps, largestFill = 4 << 20, 2000, 64 << 20
-	longestWait                         = play.Duration(10 * time.Minute)
+	largestFile, mostSteps, mostTimes, largestFill = 4 << 20, 2000, 400, 64 << 20
+	longestWait                                    = play.Duration(10 * time.Minute)
 )
 
 // File is a finding's history as it is saved.
@@ -133,7 +133,7 @@ func (f *File) decode(content []byte) error {
 
 var (
 	plainName = regexp.MustCompile(`^\w{0,20}$`)
-	manners   = []journal.Manner{"", journal.Half, journal.Capable, journal.TextIDs, journal.Forged, journal.Borrowed, journal.Gzip, journal.Identity, journal.Unknown,
+	manners   = []journal.Manner{"", journal.Half, journal.Early, journal.Capable, journal.TextIDs, journal.Forged, journal.Borrowed, journal.Gzip, journal.Identity, journal.Unknown,
 		journal.Wrong, journal.Large, journal.Raised, journal.Long, journal.Steady}
 )
 
@@ -156,6 +156,8 @@ func check(step play.Step, earlier []play.Step) error {
 		return fmt.Errorf("the session %s has not been opened", step.Session())
 	case (step.Do == journal.DoCall || step.Do == journal.DoRequest || step.Do == journal.DoNotify) && step.Tool+step.Method == "":
 		return errors.New(`it needs a "tool" or a "method"`)
+	case step.Times != 0 && (step.Times < 0 || step.Times > mostTimes || step.Name == "" || step.Do != journal.DoCall && step.Do != journal.DoList):
+		return fmt.Errorf(`"times" is up to %d, and is for a call or a list that has a "name"`, mostTimes)
 	case len(step.Args) > 0 && !gjson.ParseBytes(step.Args).IsObject():
 		return errors.New(`"args" must be an object`)
 	case step.User < 0 || step.Fill < 0 || step.Fill > largestFill || min(step.For, step.Usual) < 0 || max(step.For, step.Usual) > longestWait:

@@ -104,20 +104,25 @@ func (d *draft) burst() bool {
 
 // stall is a host that is busy for a moment, while replies pile up in the one stream that they share.
 func (d *draft) stall() bool {
-	const length, calls = 300 * time.Millisecond, 16
-	call := pick(d.random, append(slices.Repeat(d.Extremes, 4), list))
-	if d.Streamable || len(d.live) == 0 {
+	const few, lists, work = 16, 64, 2 * time.Second
+	pile := pick(d.random, append(slices.Repeat(d.Extremes, 4), list)).Named(d.name())
+	switch usual := max(time.Duration(pile.Usual), time.Millisecond); {
+	case d.Streamable || len(d.live) == 0 || few*usual > work:
 		return false
+	case pile.Manner == journal.Large:
+		pile.Times = min(int(work/usual), mostTimes)
+	case pile.Manner == journal.Raised:
+		pile.Times = few
+	default:
+		pile.Times = lists
 	}
-	d.add(play.On(d.live[0], journal.DoStall).Lasting(length))
-	for range calls {
-		d.add(call.At(d.live[0]).Named(d.name()))
-		d.running = append(d.running, d.Steps[len(d.Steps)-1])
-	}
+	d.add(play.On(d.live[0], journal.DoStall).Lasting(2*play.Settle+time.Duration(pile.Times)*time.Duration(pile.Usual)), pile.At(d.live[0]))
 	if len(d.live) > 1 {
 		d.add(ping.At(d.live[1]))
 	}
-	return d.add(play.Idle(length))
+	// What followed would only wait its turn behind them.
+	d.over = true
+	return true
 }
 
 // giveUp cancels or hangs up on one call, or on several at one moment.
@@ -159,9 +164,12 @@ func (d *draft) open() bool {
 	return allowed && d.add(step)
 }
 
-// openBadly stops in the middle of a handshake.
+// openBadly stops in the middle of a handshake, or leaves it out, as a client does whose stream has reconnected by itself.
 func (d *draft) openBadly() bool {
 	step, allowed := d.newSession()
+	if !d.modern() && d.random.IntN(3) == 0 {
+		return allowed && d.add(step.In(journal.Early), list.At(step.On).In(journal.Early).Lasting(3*time.Second))
+	}
 	if d.Streamable && d.random.IntN(2) == 0 {
 		step.Name = d.name()
 		return allowed && d.add(step, play.Idle(time.Duration(1+d.random.IntN(3))*time.Millisecond), play.Of(step.Name, journal.DoHangUp))
@@ -279,10 +287,14 @@ func (d *draft) endStdio() bool {
 		d.victim()
 	}
 	d.over = true
-	if d.random.IntN(3) > 0 {
-		return d.on(play.Step{Do: pick(d.random, []journal.Op{journal.DoCloseStdin, journal.DoSignal})})
-	}
-	return d.on(play.Step{Do: journal.DoCloseStdout}, ping, play.Idle(play.Settle), play.Step{Do: journal.DoCloseStdin})
+	stdin, stdout, stderr := play.Step{Do: journal.DoCloseStdin}, play.Step{Do: journal.DoCloseStdout}, play.Step{Do: journal.DoCloseStderr}
+	return d.on(pick(d.random, [][]play.Step{
+		{stdin}, {{Do: journal.DoSignal}},
+		{stdout, ping, play.Idle(play.Settle), stdin},
+		// A host that dies lets go of every pipe, though another process may still hold stdin.
+		{stderr, stdout, stdin},
+		{stderr, stdout, ping, ping, play.Idle(play.Settle), play.Step{Do: journal.DoRest}.Lasting(3 * time.Second), stdin},
+	})...)
 }
 
 // rest waits out what was given up too, which may still be running.

@@ -15,7 +15,9 @@ import (
 const (
 	// tries is how often a history is played to see whether it repeats.
 	tries = 3
-	// A failure and a warning get this long to be shrunk.
+	// short is the most steps that make a good story.
+	short = 8
+	// A failure, and a warning that is short already, get this long to be shrunk.
 	forFailure, forWarning = 20 * time.Second, 4 * time.Second
 )
 
@@ -26,7 +28,10 @@ func (e *Explorer) shrink(ctx context.Context, original Finding) Finding {
 	// A request that hangs would make each try last the user's whole timeout, so only the first gets that.
 	patience := 2*time.Second + 10*e.Player.Lag
 	for _, step := range original.Steps {
-		patience += time.Duration(step.Usual) + time.Duration(step.Fill)*time.Microsecond
+		patience += time.Duration(max(step.Times, 1))*time.Duration(step.Usual) + time.Duration(step.Fill)*time.Microsecond
+		if step.Do == journal.DoStall {
+			patience += 2 * time.Duration(step.For)
+		}
 	}
 	timeout := e.Player.Timeout
 	try := func(h play.History, fresh bool) (Finding, bool) {
@@ -40,7 +45,7 @@ func (e *Explorer) shrink(ctx context.Context, original Finding) Finding {
 		return found, shows && ctx.Err() == nil
 	}
 	length := forWarning
-	if original.Check.Verdict == results.Fail {
+	if original.Check.Verdict == results.Fail || len(original.Steps) > short {
 		length = forFailure
 	}
 	found := shortest(original, try, time.Now().Add(length))
@@ -97,7 +102,6 @@ func shortest(original Finding, try trial, deadline time.Time) Finding {
 	}
 	best = confirm(best, try, enough)
 	// A step or two more is worth it if the finding then shows every time.
-	const short = 8
 	if best.Story.Repeats == best.Story.Tries || best.Story.Repeats > 0 && len(confirmed.Steps) > short {
 		return best
 	}

@@ -66,6 +66,8 @@ func (s *search) foresee(h play.History) (map[situation]int, time.Duration) {
 			if s.lingers() {
 				extra += journal.ExitWithin
 			}
+		case journal.DoStall:
+			extra += time.Duration(step.For)
 		case journal.DoRestart, journal.DoUpset:
 			extra += s.Startup
 		}
@@ -112,6 +114,8 @@ func (f *forecast) note(step play.Step, of *begun, session string) {
 		kind += " handshake"
 	case of != nil && of.Do != journal.DoListen:
 		kind, subject = kind+" "+f.moment(of), cmp.Or(of.Tool, of.Method)
+	case step.Times > 1:
+		kind += " piled up"
 	case step.Name != "":
 		kind += " begun"
 	}
@@ -195,6 +199,8 @@ func (f *forecast) apply(step play.Step, of *begun, session string) {
 			each.state, each.since = "deleted", f.now
 		case own && step.Do == journal.DoDrop:
 			each.state, each.since = "dropped", f.now
+		case own && (step.Do == journal.DoCloseStdout || step.Do == journal.DoCloseStderr):
+			each.state, each.since = each.state+string(step.Do), f.now
 		case own && step.Do == journal.DoOpen:
 			each.state, each.since = string(step.Manner), f.now
 		}

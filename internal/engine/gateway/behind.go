@@ -99,6 +99,9 @@ func (b *Behind) SessionOf(call int64) int64 {
 // PerCall implements upstream.Gateway.
 func (b *Behind) PerCall() bool { return b.servers.Scenario.Audit.Policy == string(analysis.PerCall) }
 
+// Spawns implements upstream.Gateway.
+func (b *Behind) Spawns() bool { return b.servers.Servers[0].Stdio() }
+
 // Configure implements upstream.Gateway.
 func (b *Behind) Configure(port string) error { return b.filler.WriteConfig(port) }
 
@@ -144,6 +147,8 @@ func (b *Behind) Upset(ctx context.Context, kind string) error {
 	switch kind {
 	case "expire-session":
 		wire.Expire(true)
+	case journal.Linger:
+		wire.Linger(ctx.Done())
 	case "reset":
 		wire.Reset(1)
 	case "kill":

@@ -48,6 +48,9 @@ func (r *Run) Seal() {
 	r.Record(ended)
 }
 
+// Stop gives up on all that is under way. The server is then not looked over.
+func (r *Run) Stop() { r.stop() }
+
 // Abandon is End for a measurement that knows what has become of the server, which is then not looked over.
 func (r *Run) Abandon() {
 	r.stop()
@@ -189,8 +192,8 @@ func (r *Run) newStderr(process *targets.Process) string {
 	return now[len(before):]
 }
 
-// frame matches a line of a stack trace of Python, Node, Java, .NET, Go or Rust, or Node's warning of a leak.
-var frame = regexp.MustCompile(`Traceback \(most recent call last\)|^\s+File ".+", line \d+, in |^\s+at .+:(line )?\d+\)?\s*$|^goroutine \d+ \[|panicked at |MaxListenersExceededWarning|❱ +\d+ `)
+// frame matches a line of a stack trace of Python, Node, Java, .NET, Go or Rust, also one inside a line of JSON, or Node's warning of a leak.
+var frame = regexp.MustCompile(`Traceback \(most recent call last\)|^\s+File ".+", line \d+, in |^\s+at .+:(line )?\d+\)?\s*$|goroutine \d+ \[running|^goroutine \d+ \[|\\n +at .+?:\d+:\d+|panicked at |MaxListenersExceededWarning|❱ +\d+ `)
 
 // stackTrace returns the lines around the first frames in a log, or "".
 func stackTrace(log string) string {

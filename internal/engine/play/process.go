@@ -83,6 +83,17 @@ func (r *Run) closeStdout(m *move) {
 	}
 }
 
+func (r *Run) closeStderr(m *move) {
+	if m.session.Process == nil {
+		r.skip(m, ErrNotStdio)
+		return
+	}
+	m.session.spoiled, m.session.over = true, true
+	r.begin(m, "a close of stderr")
+	m.session.Process.CloseStderr()
+	r.done(m)
+}
+
 // signal ends the server as a host or an orchestrator would.
 func (r *Run) signal(m *move) {
 	process, words := m.session.Process, "SIGTERM, with stdin open"
@@ -172,7 +183,11 @@ func (r *Run) upset(m *move) {
 	for _, earlier := range r.moves {
 		earlier.cancelled = earlier.cancelled || earlier.id != 0 && !earlier.over()
 	}
-	r.begin(m, "the fault "+text.Line(m.Method, 40)+", behind it")
+	words := "the fault " + text.Line(m.Method, 40) + ", behind it"
+	if m.Method == journal.Linger {
+		words = "from here on, the servers behind it outlive the end of their stdin"
+	}
+	r.begin(m, words)
 	answer := bare.Answer{Outcome: journal.OK}
 	if err := r.Upset(r.ctx, m.Method); err != nil {
 		answer, r.obstacle = bare.Answer{Outcome: journal.Missed, Text: err.Error()}, cmp.Or(r.obstacle, err)
@@ -201,6 +216,9 @@ func (r *Run) rest(m *move) {
 	r.begin(m, "nothing at all")
 	used, err := Rest(r.ctx, process, time.Duration(m.For), m.Manner == journal.Long)
 	answer := bare.Answer{Outcome: journal.OK, Took: used.Took}
+	if errors.Is(err, os.ErrProcessDone) {
+		err = ErrExited
+	}
 	if err != nil {
 		answer.Outcome, r.obstacle = journal.Missed, cmp.Or(r.obstacle, err)
 	}

@@ -123,6 +123,9 @@ func (r *Run) request(m *move) {
 	r.lastID = r.ids.Last
 	m.id, m.method, m.question = id, request.Method, hash(request.Method+m.Tool+string(m.Args))
 	words = r.describe(m, marker) + words
+	if m.Times > 1 {
+		words = fmt.Sprintf("%d at once of %s", m.Times, words)
+	}
 
 	ctx, hangUp := context.WithCancel(r.ctx)
 	left := make(chan struct{})
@@ -156,7 +159,7 @@ func (r *Run) request(m *move) {
 
 func (r *Run) send(ctx context.Context, m *move, request bare.Request) bare.Answer {
 	limit := r.Timeout
-	if m.Manner == journal.Raised || m.Manner == journal.Long {
+	if m.Manner == journal.Raised || m.Manner == journal.Long || m.Manner == journal.Early {
 		limit = cmp.Or(time.Duration(m.For), limit+time.Duration(m.Usual))
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)

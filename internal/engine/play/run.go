@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -83,12 +84,12 @@ type session struct {
 type move struct {
 	Step
 	// given is the step as it was written.
-	given   Step
-	muted   bool
-	index   int
-	session *session
-	of      *move
-	words   string
+	given       Step
+	muted, copy bool
+	index       int
+	session     *session
+	of          *move
+	words       string
 	// id and call are a request's JSON-RPC id and the number in its marker.
 	id, call int64
 	method   string
@@ -128,6 +129,7 @@ func ops() map[journal.Op]func(*Run, *move) {
 		journal.DoLeave:       (*Run).leave,
 		journal.DoCloseStdin:  (*Run).closeStdin,
 		journal.DoCloseStdout: (*Run).closeStdout,
+		journal.DoCloseStderr: (*Run).closeStderr,
 		journal.DoSignal:      (*Run).signal,
 		journal.DoUpset:       (*Run).upset,
 		journal.DoRestart:     (*Run).restart,
@@ -196,7 +198,7 @@ func (r *Run) Events() []journal.Event {
 func (r *Run) Played() History {
 	played := History{Revision: r.Revision, ThenConnect: r.Newcomer}
 	for _, m := range r.moves {
-		if !m.began.IsZero() && m.Manner != journal.Afterwards {
+		if !m.began.IsZero() && m.Manner != journal.Afterwards && !m.copy {
 			played.Steps = append(played.Steps, m.given)
 		}
 	}
@@ -245,7 +247,15 @@ func (r *Run) Play(step Step) bare.Answer {
 }
 
 func (r *Run) play(step Step) bare.Answer {
-	m := &move{Step: step, given: step, muted: r.muted, index: len(r.moves) + 1, of: r.named[step.Of], done: make(chan struct{}), hangUp: func() {}}
+	answer := r.playOne(step, false)
+	for i := 1; i < step.Times && !r.halted.Load(); i++ {
+		r.playOne(step.Named(fmt.Sprint(step.Name, "+", i)), true)
+	}
+	return answer
+}
+
+func (r *Run) playOne(step Step, isCopy bool) bare.Answer {
+	m := &move{Step: step, given: step, muted: r.muted, copy: isCopy, index: len(r.moves) + 1, of: r.named[step.Of], done: make(chan struct{}), hangUp: func() {}}
 	r.moves = append(r.moves, m)
 	m.On = step.Session()
 	if m.of != nil {
@@ -309,7 +319,7 @@ func (r *Run) begin(m *move, words string) {
 }
 
 func (r *Run) event(kind journal.Kind, m *move) journal.Event {
-	played := &journal.Move{Index: m.index, Op: m.Do, On: m.On, Manner: m.Manner, Tool: m.Tool, Usual: time.Duration(m.Usual), Question: m.question}
+	played := &journal.Move{Index: m.index, Op: m.Do, On: m.On, Manner: m.Manner, Tool: m.Tool, Usual: time.Duration(m.Usual), Question: m.question, Copy: m.copy}
 	if m.of != nil {
 		played.Of = m.of.index
 	}

@@ -79,6 +79,8 @@ func (p *Player) shakeHands(ctx context.Context, revision string, step Step, hea
 	var answer bare.Answer
 	method := "initialize"
 	switch {
+	case step.Manner == journal.Early:
+		answer.Outcome = journal.OK
 	case revision == bare.Modern:
 		method, c.Revision = "server/discover", revision
 		answer = c.Do(ctx, bare.Request{Method: method})
@@ -128,7 +130,7 @@ func (r *Run) open(m *move) {
 	} else if first {
 		r.Close()
 	}
-	s.over = m.Manner == journal.Half
+	s.over = m.Manner == journal.Half || m.Manner == journal.Early
 	s.spoiled = !usual
 	s.run.Store(r)
 	r.sessions[m.On], m.session = s, s
@@ -182,6 +184,9 @@ func openWords(m *move, revision string) string {
 	}
 	if revision == bare.Modern {
 		words = "server/discover, on " + revision
+	}
+	if m.Manner == journal.Early {
+		words = "a connection, with no handshake"
 	}
 	if m.Manner == journal.Capable {
 		words += " that declares roots, sampling and elicitation"

@@ -30,7 +30,9 @@ type Step struct {
 	Method string          `json:"method,omitempty"`
 	Args   json.RawMessage `json:"args,omitempty"`
 	Fill   int             `json:"fill,omitempty"`
-	// Usual is how long a call works when it is alone. For is how long to idle, rest, hear or wait for a stream, or to wait for a raised call.
+	// Times, if over 1, sends that many of a request at once. Name is that of the first.
+	Times int `json:"times,omitempty"`
+	// Usual is how long a call works when it is alone. For is how long to idle, rest, hear or wait for a stream, or to wait for a raised or early request.
 	Usual Duration `json:"usual,omitempty"`
 	For   Duration `json:"for,omitempty"`
 }

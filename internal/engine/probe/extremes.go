@@ -113,6 +113,7 @@ func (p *prober) lengthen(run *play.Run, a argument) {
 			return
 		}
 		if i == 0 {
+			call.Usual = play.Duration(max(answer.Took.Round(time.Millisecond), time.Millisecond))
 			p.extremes = append(p.extremes, call)
 		}
 	}

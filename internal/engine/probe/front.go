@@ -48,6 +48,14 @@ func callInTurn(p *prober) (steps, error) {
 	return slices.Repeat(steps{call}, 4), err
 }
 
+// outstay has clients come and go before a server that, like many, must be signalled to end.
+func outstay(p *prober) (steps, error) {
+	if behind := p.Set.Gateway(); behind == nil || !behind.Spawns() || !p.player.Newcomer {
+		return nil, errSilently
+	}
+	return steps{{Do: journal.DoUpset, Method: journal.Linger}, p.request(), do(journal.DoRepeat)}, nil
+}
+
 // underFaults is the part of the budget that searchUnderFaults gets.
 const underFaults = 9
 

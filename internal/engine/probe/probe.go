@@ -67,6 +67,7 @@ var (
 		{checks: checks(analysis.QuietCatalogue), steps: relist},
 		{checks: checks(analysis.SessionBoundToUser), steps: borrowSession},
 		{checks: checks(analysis.ResourcesComeBack), steps: abandon},
+		{checks: checks(analysis.ResourcesComeBack), steps: outstay},
 		{checks: checks(analysis.SlowReaderIsolated), measure: slowReader},
 	}
 	// These take as long as the budget lets them.

@@ -21,6 +21,8 @@ type Gateway interface {
 	// SessionOf numbers the server's session that a call has just reached, or is 0. PerCall is true if it promises a new one each time.
 	SessionOf(call int64) int64
 	PerCall() bool
+	// Spawns is true if it starts the server itself.
+	Spawns() bool
 	// Upsets names the faults that can strike behind it. Upset returns when one is over.
 	Upsets() []string
 	Upset(ctx context.Context, kind string) error

@@ -56,7 +56,9 @@ func (r *Replica) start(ctx context.Context) error {
 			return err
 		}
 	}
-	process, err := set.Keeper.Start(r.command)
+	command := r.command
+	command.LogsToStdout = set.Scenario.ServerAudit
+	process, err := set.Keeper.Start(command)
 	if err != nil {
 		return fmt.Errorf("cannot start the server: %w", err)
 	}
