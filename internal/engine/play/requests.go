@@ -165,8 +165,8 @@ func (r *Run) send(ctx context.Context, m *move, request bare.Request) bare.Answ
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	answer := m.session.Do(ctx, request)
-	// The server may have been closing an idle connection just then.
-	if answer.Outcome == journal.Broken && m.Do == journal.DoPing && m.session.Streamable() && m.Manner != journal.Gzip {
+	// The server may have been closing that connection just then, as some do after an error.
+	if answer.Outcome == journal.Broken && (m.Do == journal.DoPing || m.Do == journal.DoList) && m.session.Streamable() && m.Manner != journal.Gzip {
 		request.ID = bare.NextID()
 		answer = m.session.Do(ctx, request)
 	}

@@ -147,6 +147,10 @@ func (r *Run) open(m *move) {
 	m.hangUp = hangUp
 	shake := func(connected func()) (answer bare.Answer, err error) {
 		s.Client, answer, err = r.shakeHands(ctx, r.Revision, m.Step, s.hear, connected)
+		// Over HTTP it may have met a connection that the server was closing after another session's error.
+		if answer.Outcome == journal.Broken && r.Newcomer {
+			s.Client, answer, err = r.shakeHands(ctx, r.Revision, m.Step, s.hear, func() {})
+		}
 		return answer, err
 	}
 	if m.Name != "" {
