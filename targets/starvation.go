@@ -30,7 +30,8 @@ func WatchStarvation() *Starvation {
 // Since returns a thread's longest wait since the last call, if that dwarfs what all of them ran.
 // They count as one, or a server that spins would be excused by the copy of itself that it crowds out.
 func (s *Starvation) Since() time.Duration {
-	const dwarfs = 5
+	// Short of this, work that needs a quarter of its deadline still meets it.
+	const dwarfs = 3
 	before := s.threads
 	if s.threads = nil; !s.crowded() {
 		return 0

@@ -18,6 +18,7 @@ func TestOnlyOtherWorkStarvesAProcess(t *testing.T) {
 		want         time.Duration
 	}{
 		"kept from running":                {30, starving, []turns{{}}, 240 * ms},
+		"with a fifth of a CPU":            {10, []turns{{50 * ms, 200 * ms}}, nil, 200 * ms},
 		"blocked":                          {30, []turns{{}}, nil, 0},
 		"spinning, with a fair share":      {6, []turns{{80 * ms, 170 * ms}}, nil, 0},
 		"its threads crowd each other out": {50, slices.Repeat([]turns{{10 * ms, 240 * ms}}, 50), nil, 0},
