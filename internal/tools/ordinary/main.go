@@ -79,7 +79,9 @@ func onGoSDK(mode, address string) error {
 
 func onMCPGo(mode, address string) error {
 	s := server.NewMCPServer("mcp-go", "1")
-	s.AddTool(mcpgo.NewTool("find_order", mcpgo.WithReadOnlyHintAnnotation(true), mcpgo.WithString("order", mcpgo.Required())),
+	// Unless it is told, this library says that a tool reaches other machines, which would leave it three calls.
+	s.AddTool(mcpgo.NewTool("find_order", mcpgo.WithReadOnlyHintAnnotation(true), mcpgo.WithOpenWorldHintAnnotation(os.Getenv("API") != ""),
+		mcpgo.WithString("order", mcpgo.Required())),
 		func(ctx context.Context, request mcpgo.CallToolRequest) (*mcpgo.CallToolResult, error) {
 			return mcpgo.NewToolResultText(request.GetString("order", "")), lookUp(ctx)
 		})
