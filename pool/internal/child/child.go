@@ -144,8 +144,12 @@ func (p *Process) Explain(err error) error {
 	return fmt.Errorf("%w; its stderr ended with: %s", err, tail)
 }
 
+// Write counts every byte that the child may have read, since the rest is sent to its replacement.
 func (p *Process) Write(b []byte) (int, error) {
 	n, err := p.stdin.Write(b)
+	if runtime.GOOS == "windows" {
+		n = len(b) // there a failed write counts none, however many were read
+	}
 	if err != nil && !p.closing.Load() {
 		p.unasked.Store(true)
 	}
