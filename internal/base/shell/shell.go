@@ -20,7 +20,7 @@ var (
 	plainInCmd = regexp.MustCompile(`^[\w+=:,./\\-]+$`)
 	// beforeQuote finds the backslashes that a Windows program would read as escapes.
 	beforeQuote = regexp.MustCompile(`(\\*)("|$)`)
-	cmdSpecial  = regexp.MustCompile(`["&|<>^%()]`)
+	cmdSpecial  = regexp.MustCompile(`["&|<>^()]`)
 )
 
 func quoteForSh(word string) string {
@@ -35,18 +35,30 @@ func quoteForCmd(word string) string {
 	if plainInCmd.MatchString(word) {
 		return word
 	}
-	quoted := `"` + beforeQuote.ReplaceAllStringFunc(word, func(run string) string {
+	// cmd expands a variable even in quotes. With each % outside them, the name between two has quotes in it, and is not set.
+	pieces := []string{word}
+	if strings.Count(word, "%") > 1 {
+		pieces = strings.Split(word, "%")
+	}
+	for i, piece := range pieces {
+		pieces[i] = quoteForProgram(piece)
+	}
+	quoted := strings.Join(pieces, "%")
+	// To cmd every quote begins or ends a quotation, escaped or not.
+	if strings.Contains(word, `"`) && strings.ContainsAny(word, "&|<>^") || strings.Count(word, `"`)%2 == 1 {
+		return cmdSpecial.ReplaceAllString(quoted, "^$0")
+	}
+	return quoted
+}
+
+func quoteForProgram(word string) string {
+	return `"` + beforeQuote.ReplaceAllStringFunc(word, func(run string) string {
 		slashes, isQuote := strings.CutSuffix(run, `"`)
 		if isQuote {
 			return slashes + slashes + `\"`
 		}
 		return slashes + slashes
 	}) + `"`
-	// To cmd every quote begins or ends a quotation, escaped or not, and it expands variables inside them too.
-	if strings.Count(word, "%") > 1 || strings.Contains(word, `"`) && strings.ContainsAny(word, "&|<>^%") || strings.Count(word, `"`)%2 == 1 {
-		return cmdSpecial.ReplaceAllString(quoted, "^$0")
-	}
-	return quoted
 }
 
 // A Line is a command that was written as one string.

@@ -16,7 +16,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestTheRealShellGivesBackWhatWasJoined(t *testing.T) {
-	words := []string{"plain", "", "two words", `C:\Program Files\`, `{"a":"b & c"}`, `{"id":"{{id}}"}`, "it's", "$HOME", "%PATH%", `5" disk`, "a|b>c", `\"`}
+	words := []string{"plain", "", "two words", `C:\Program Files\`, `{"a":"b & c"}`, `{"id":"{{id}}"}`, "it's", "$HOME", "%PATH%", `a\%PATH% & 5%%`, `5" disk`, "a|b>c", `\"`}
 	out, err := Command(t.Context(), Join(append([]string{os.Args[0], "__echo"}, words...)...)+` "$1"`, "7").Output()
 	var got []string
 	if err != nil || json.Unmarshal(out, &got) != nil || !slices.Equal(got, append(words, "7")) {
@@ -30,7 +30,7 @@ func TestQuotingForCmd(t *testing.T) {
 		`C:\Program Files\`: `"C:\Program Files\\"`,
 		`{"a":1}`:           `"{\"a\":1}"`,
 		`{"a":"b&c"}`:       `^"{\^"a\^":\^"b^&c\^"}^"`,
-		`%PATH%`:            `^"^%PATH^%^"`,
+		`%PATH%`:            `""%"PATH"%""`,
 		`a&b`:               `"a&b"`,
 		``:                  `""`,
 	} {
