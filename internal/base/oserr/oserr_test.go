@@ -1,8 +1,11 @@
 package oserr
 
 import (
+	"errors"
+	"io"
 	"net"
 	"os"
+	"runtime"
 	"testing"
 )
 
@@ -21,7 +24,12 @@ func TestRealErrorsAreRecognised(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, _, _ = server.(*net.TCPConn).SetLinger(0), server.Close(), listener.Close()
-	if _, err := client.Read(make([]byte, 1)); !Reset(err) || Refused(err) {
+	_, err = client.Read(make([]byte, 1))
+	// Wine ends a read in EOF, and shows the reset only to a write.
+	for runtime.GOOS == "windows" && (err == nil || errors.Is(err, io.EOF)) {
+		_, err = client.Write([]byte{0})
+	}
+	if !Reset(err) || Refused(err) {
 		t.Errorf("a reset: %v", err)
 	}
 	if _, err := net.Dial("tcp", listener.Addr().String()); !Refused(err) || Reset(err) || OutOfPorts(err) {
