@@ -197,8 +197,8 @@ func OpenFilesLimit() uint64 { return math.MaxUint64 }
 
 func shareOpenFilesLimit() {}
 
-// listenBacklog is for each listener to choose.
-func listenBacklog() int { return math.MaxInt }
+// listenBacklog is what desktop Windows makes of SOMAXCONN, which Go asks for. It refuses a connection beyond that.
+func listenBacklog() int { return 200 }
 
 // RemoveFolder removes a temporary folder. It waits, since a file stays while a process that is ending or a virus scanner holds it.
 // It removes each by name: os.RemoveAll asks for a kind of deletion that Wine lacks.

@@ -12,6 +12,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/base/text"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/loadgen"
+	"github.com/mcpquake/mcpquake/targets"
 )
 
 // Defaults is the load that a server gets when the user asks for none.
@@ -28,9 +29,20 @@ var UsersDefaults = Defaults{loadgen.Stage{Concurrency: 8, Duration: 6 * time.Se
 // DefaultsFor goes by the scenario's first server.
 func DefaultsFor(sc *scenario.Scenario) Defaults {
 	if sc.Upstreams[0].BuiltIn() && sc.Audit == nil {
-		return Defaults{loadgen.Stage{Concurrency: 32, Duration: 3 * time.Second}, loadgen.Stage{Concurrency: 2048, Duration: 8 * time.Second}, 200}
+		calls := crowd(sc.Upstreams[0].Transport, targets.ListenBacklog())
+		return Defaults{loadgen.Stage{Concurrency: 32, Duration: 3 * time.Second}, loadgen.Stage{Concurrency: calls, Duration: 8 * time.Second}, 200}
 	}
 	return UsersDefaults
+}
+
+// crowd is how many calls the built-in server has in flight under faults. After a restart they all connect anew,
+// and a listen queue that is shorter than the pool's burst of dials, as on Windows and macOS, would turn some away.
+func crowd(transport string, backlog int) int {
+	const most, dialsAtOnce = 2048, 256
+	if backlog < dialsAtOnce && transport != scenario.Stdio {
+		return max(backlog, UsersDefaults.Tapped.Concurrency)
+	}
+	return most
 }
 
 // CallLength is how long the built-in server takes over the calls that are chosen for it.
