@@ -15,6 +15,9 @@ import (
 // sample is dropped, yet a week takes about 2,600 lines and a year 3,800.
 const linesPerAge = 300
 
+// shortestLine makes lines of about a second, since compressing one takes CPU from the calls that are being timed.
+const shortestLine = 900 * time.Millisecond
+
 // IntervalLog is an HDR interval log of nanoseconds, which standard HDR tools
 // read. It is for one goroutine.
 type IntervalLog struct {
@@ -53,7 +56,7 @@ func (l *IntervalLog) Append(at, length time.Duration, h *hdr.Histogram) error {
 	if h != nil {
 		l.pending.Merge(h)
 	}
-	if l.to-l.from < l.from/linesPerAge {
+	if l.to-l.from < max(shortestLine, l.from/linesPerAge) {
 		return nil
 	}
 	return l.flush()

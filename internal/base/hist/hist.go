@@ -96,28 +96,24 @@ func (l Lazy) GobEncode() ([]byte, error) { return l.MarshalText() }
 // GobDecode is UnmarshalText.
 func (l *Lazy) GobDecode(text []byte) error { return l.UnmarshalText(text) }
 
-// Counts is the places of a histogram that hold anything, each with its count. Compressing a histogram takes a
-// millisecond and a megabyte, which a process that is timing calls cannot spare.
+// Counts is the values that a histogram holds, each with its count. Compressing a histogram takes a millisecond
+// and a megabyte, and copying one 190 kB, which a process that is timing calls cannot spare. Lists may be joined.
 type Counts [][2]int64
 
 // CountsOf lists what h holds.
 func CountsOf(h *hdr.Histogram) (counts Counts) {
-	for index, n := range h.Export().Counts {
-		if n > 0 {
-			counts = append(counts, [2]int64{int64(index), n})
-		}
+	sparse := hdr.NewPacked(h.LowestTrackableValue(), h.HighestTrackableValue(), int(h.SignificantFigures()))
+	sparse.MergeFrom(h)
+	for value, n := range sparse.ForEachBucket {
+		counts = append(counts, [2]int64{value, n})
 	}
 	return counts
 }
 
-// Histogram reverses CountsOf. Lists may be joined first.
-func (c Counts) Histogram() (*hdr.Histogram, error) {
-	whole := New().Export()
+// AddTo records the counts in h, and returns it.
+func (c Counts) AddTo(h *hdr.Histogram) *hdr.Histogram {
 	for _, pair := range c {
-		if pair[0] < 0 || pair[0] >= int64(len(whole.Counts)) {
-			return nil, fmt.Errorf("damaged histogram: it has no place %d", pair[0])
-		}
-		whole.Counts[pair[0]] += pair[1]
+		_ = h.RecordValues(min(pair[0], int64(Longest)), pair[1]) // it is in range
 	}
-	return hdr.Import(whole), nil
+	return h
 }

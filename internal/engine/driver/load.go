@@ -97,11 +97,8 @@ func (s *service) keepInterval(i loadgen.Interval) {
 	if n := len(s.intervals); n == backlog {
 		last := s.intervals[n-1]
 		s.intervals = s.intervals[:n-1]
-		// They were counted here, so they fit.
-		latency, _ := last.Counts.Histogram()
-		latency.Merge(i.Latency)
 		i = loadgen.Interval{At: last.At, Length: last.Length + i.Length, Scheduled: last.Scheduled + i.Scheduled, OK: last.OK + i.OK,
-			Failed: last.Failed + i.Failed, Cancelled: last.Cancelled + i.Cancelled, Shed: last.Shed + i.Shed, InFlight: i.InFlight, Latency: latency}
+			Failed: last.Failed + i.Failed, Cancelled: last.Cancelled + i.Cancelled, Shed: last.Shed + i.Shed, InFlight: i.InFlight, Latency: last.Counts.AddTo(i.Latency.Clone())}
 	}
 	s.intervals = append(s.intervals, Interval{i.At, i.Length, i.Scheduled, i.OK, i.Failed, i.Cancelled, i.Shed, i.InFlight, "", hist.CountsOf(i.Latency)})
 }

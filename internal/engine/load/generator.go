@@ -9,6 +9,9 @@ import (
 	"sync"
 	"time"
 
+	hdr "github.com/HdrHistogram/hdrhistogram-go"
+
+	"github.com/mcpquake/mcpquake/internal/base/hist"
 	"github.com/mcpquake/mcpquake/internal/config/scenario"
 	"github.com/mcpquake/mcpquake/internal/engine/driver"
 	"github.com/mcpquake/mcpquake/internal/engine/upstream"
@@ -21,7 +24,7 @@ import (
 
 // Generator is one arm's driver, connected to its servers and kept warm between slices of load.
 type Generator struct {
-	// OnInterval, if set, hears of the load as it goes. The interval's histogram is its to keep.
+	// OnInterval, if set, hears of the load as it goes.
 	OnInterval func(loadgen.Interval)
 	// SubjectRunning is set if the calls go to an audited program.
 	SubjectRunning func() bool
@@ -42,6 +45,8 @@ type Generator struct {
 	// polling is held through a poll, and guards the fields below.
 	polling  sync.Mutex
 	timeline timeline
+	// recent is the latest interval's histogram.
+	recent *hdr.Histogram
 	// sofar sums the current slice's intervals, for a result that is asked for before its end.
 	sofar        Slice
 	handshakes   int64
@@ -117,7 +122,7 @@ func PlanFor(servers *upstream.Set, arm string) driver.Plan {
 
 // Start starts a driver: the command's program if it names one, or else the scenario's. witness may be nil.
 func Start(servers *upstream.Set, arm string, plan driver.Plan, command targets.Command, witness Witness) (g *Generator, err error) {
-	g = &Generator{servers: servers, name: arm, witness: witness}
+	g = &Generator{servers: servers, name: arm, witness: witness, recent: hist.New()}
 	g.spawns = plan.PerCall && slices.ContainsFunc(plan.Servers, func(s driver.Server) bool { return s.URL == "" })
 	if command.Argv == nil {
 		command.Argv = []string{cmp.Or(servers.Scenario.Driver, servers.Self), DriverRole}

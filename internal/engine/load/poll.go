@@ -99,14 +99,13 @@ func (g *Generator) Poll() error {
 	for _, encoded := range news.Intervals {
 		i := loadgen.Interval{At: encoded.At, Length: encoded.Length, Scheduled: encoded.Scheduled, OK: encoded.OK,
 			Failed: encoded.Failed, Cancelled: encoded.Cancelled, Shed: encoded.Shed, InFlight: encoded.InFlight}
-		var err error
+		g.recent.Reset()
+		i.Latency = encoded.Counts.AddTo(g.recent)
 		if encoded.Latency != "" {
-			i.Latency, err = hist.Decode(encoded.Latency)
-		} else {
-			i.Latency, err = encoded.Counts.Histogram()
-		}
-		if err != nil {
-			return fmt.Errorf("from the driver: %w", err)
+			var err error
+			if i.Latency, err = hist.Decode(encoded.Latency); err != nil {
+				return fmt.Errorf("from the driver: %w", err)
+			}
 		}
 		g.timeline.add(i, handshakes-g.handshakes)
 		g.handshakes = handshakes

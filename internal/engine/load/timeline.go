@@ -1,7 +1,6 @@
 package load
 
 import (
-	"slices"
 	"time"
 
 	"github.com/mcpquake/mcpquake/internal/base/hist"
@@ -48,8 +47,7 @@ func join(a, b point) point {
 	a.Handshakes += b.Handshakes
 	a.InFlight = b.InFlight
 	a.intervals += b.intervals
-	// Both were counted here, so they fit.
-	latency, _ := slices.Concat(a.latency, b.latency).Histogram()
+	latency := b.latency.AddTo(a.latency.AddTo(hist.New()))
 	a.latency = hist.CountsOf(latency)
 	a.P50MS, a.P99MS = hist.Millis(latency, 50), hist.Millis(latency, 99)
 	return a
