@@ -6,7 +6,7 @@ import "time"
 func (p *prober) left() time.Duration {
 	const forLoad = 7 * time.Second
 	kept := forLoad + p.startup
-	if p.sc.Front {
+	if p.sc.Front || len(p.sc.Only) > 0 {
 		kept = 0
 	}
 	return time.Until(p.began.Add(p.sc.Budget - min(kept, p.sc.Budget/5)))

@@ -175,10 +175,16 @@ func (p *prober) repertoire() explore.Repertoire {
 		r.Requests = slices.Concat(r.Requests, ask("resources.subscribe", "resources/unsubscribe", bare.Object{"uri": uri}),
 			ask("resources.subscribe", "resources/subscribe", bare.Object{"uri": uri}))
 	}
-	r.Mistakes = ask("tools", "tools/call", bare.Object{"name": "mcpquake-no-such-tool", "arguments": bare.Object{}})
 	if !r.Gentle {
 		r.Requests = append(r.Requests, ask("logging", "logging/setLevel", bare.Object{"level": "debug"})...)
-		r.Mistakes = slices.Concat(r.Mistakes, ask("tools", "tools/call", bare.Object{}), ask("tools", "tools/list", bare.Object{"cursor": "no-such-page"}),
+		r.Mistakes = ask("tools", "tools/list", bare.Object{"cursor": "no-such-page"})
+	}
+	// A server that may not be called gets nothing that looks like a call.
+	if len(r.Calls) > 0 {
+		r.Mistakes = append(r.Mistakes, ask("tools", "tools/call", bare.Object{"name": "mcpquake-no-such-tool", "arguments": bare.Object{}})...)
+	}
+	if len(r.Calls) > 0 && !r.Gentle {
+		r.Mistakes = slices.Concat(r.Mistakes, ask("tools", "tools/call", bare.Object{}),
 			ask("resources", "resources/read", bare.Object{"uri": "mcpquake://no-such-resource"}), ask("prompts", "prompts/get", bare.Object{"name": "mcpquake-no-such-prompt"}))
 	}
 	for i := range r.Mistakes {
