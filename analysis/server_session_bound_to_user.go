@@ -27,7 +27,8 @@ var sessionBoundCheck = ofServer(definition{
 	case e.Kind == "":
 		return whyUntried(k.untried)
 	case served:
-		return k.accuse("one user was served on another's session", e)
+		// However long it took, no stall explains that.
+		return results.Check{Verdict: results.Fail, Summary: "one user was served on another's session", Evidence: exchanges(e)}
 	case own.Outcome != journal.OK:
 		return skipped("the second user could not open a session of their own: %s", got(own))
 	case unanswered(e):

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -56,7 +57,7 @@ func (r *Run) stream(c *Client, lastEvent string, patience time.Duration) (*bare
 // listen asks again and again for a stream in place of one that was dropped, as a client does.
 func (r *Run) listen(m *move) {
 	s := m.session
-	if !s.Streamable() {
+	if !s.Streamable() && r.Revision != bare.Modern {
 		r.skip(m, ErrNotHTTP)
 		return
 	}
@@ -66,6 +67,10 @@ func (r *Run) listen(m *move) {
 		m.method, words = "subscriptions/listen", "subscriptions/listen"
 	}
 	r.begin(m, words)
+	if !s.Streamable() {
+		r.subscribe(m)
+		return
+	}
 	answer := r.attend(m)
 	for wait := 10 * time.Millisecond; m.heard == nil && s.dropped && !s.over && time.Since(m.began) < ReopenWithin && r.ctx.Err() == nil; wait = min(2*wait, Settle) {
 		Pause(r.ctx, wait)
@@ -83,6 +88,18 @@ func (r *Run) listen(m *move) {
 			e.N = journal.ThroughNginx
 		}
 	})
+}
+
+// subscribe is listen on stdio: a request that stays open among the others, and is not waited for.
+func (r *Run) subscribe(m *move) {
+	c, left := m.session.Client, make(chan struct{})
+	written := sync.OnceFunc(func() { close(left) })
+	r.Go(func() {
+		defer written()
+		c.Do(r.ctx, bare.Request{Method: m.method, Params: bare.Object{"notifications": bare.Object{"toolsListChanged": true}}, Written: written})
+	})
+	Watch(r.ctx, r.Timeout, left)
+	r.finish(m, bare.Answer{Outcome: journal.Cancelled})
 }
 
 // attend asks once. Where streams are known to last, one that ends at once is a refusal whose headers had already left.

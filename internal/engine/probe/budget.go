@@ -1,6 +1,10 @@
 package probe
 
-import "time"
+import (
+	"time"
+
+	"github.com/mcpquake/mcpquake/analysis"
+)
 
 // left is the time that the probes still have. The rest is for the load, which starts a server of its own.
 func (p *prober) left() time.Duration {
@@ -24,4 +28,12 @@ func (p *prober) untilLeaving(share, kept float64) time.Time {
 	// A measurement ends with a spell of idleness.
 	forSpell := min(3*time.Second, part(0.05))
 	return time.Now().Add(min(part(share), p.left()-forSpell-part(kept)))
+}
+
+// forChurn is the share that the measurements of tools must leave for those of sessions.
+func (p *prober) forChurn() float64 {
+	if p.overHTTP() != nil || p.ours() != nil || !p.wants(analysis.SessionsAreFreed) {
+		return 0
+	}
+	return churnShare / 2
 }

@@ -126,28 +126,24 @@ func (p *prober) keepStill(ctx context.Context, explorer *explore.Explorer, long
 		p.untried(run.Obstacle(), analysis.StreamsSurviveProxies, analysis.LongCallSurvives, analysis.IdleIsQuiet)
 		return
 	}
-	call := sync.OnceFunc(func() {
-		if minute && long.Do != "" {
-			run.Play(long.Named("y"))
-		}
-	})
 	listen := do(journal.DoListen).Named("x")
-	// The server behind a gateway opens its stream at once, so it is worth seeing whether that ever comes through.
-	if p.Set.Gateway() != nil {
-		listen = listen.Lasting(min(quietFor, p.sc.Budget/2))
-		call()
-	}
 	var opened bare.Answer
 	if p.overHTTP() == nil {
 		opened = run.Play(listen)
+		// What a mere stream has broken is not the minute's doing, and the other histories name it.
+		if run.Do(run.Session(play.First), run.Light()).Outcome == journal.TimedOut {
+			p.untried(cannot{why: "it stopped answering as soon as a stream was asked for"}, analysis.StreamsSurviveProxies, analysis.LongCallSurvives)
+			run.Stop()
+			return
+		}
 	}
-	// What a mere stream has broken is not the minute's doing, and the other histories name it.
-	if p.overHTTP() == nil && p.Set.Gateway() == nil && run.Do(run.Session(play.First), run.Light()).Outcome == journal.TimedOut {
-		p.untried(cannot{why: "it stopped answering as soon as a stream was asked for"}, analysis.StreamsSurviveProxies, analysis.LongCallSurvives)
-		run.Stop()
-		return
+	if minute && long.Do != "" {
+		run.Play(long.Named("y"))
 	}
-	call()
+	// Its headers may come only with a first event, or never.
+	if opened.Outcome == journal.Cancelled && wanted(analysis.StreamsSurviveProxies) {
+		opened = run.Play(listen.Lasting(min(quietFor, p.sc.Budget/2)))
+	}
 	listening := opened.OK()
 	if !listening {
 		p.untried(run.Obstacle(), analysis.StreamsSurviveProxies)

@@ -205,11 +205,15 @@ func Run(ctx context.Context, opts Options) (Met, error) {
 	p.playAll(ctx, early...)
 	lengthen()
 	p.playAll(ctx, beside...)
-	p.search(ctx, p.firstSearch())
+	// The ways of leaving cost little, so they wait only for what is held on this same copy.
 	if !apart && p.ours() == nil {
+		p.search(ctx, p.firstSearch())
 		awaitHolds()
+		p.playAll(ctx, ending...)
+	} else {
+		p.playAll(ctx, ending...)
+		p.search(ctx, p.firstSearch())
 	}
-	p.playAll(ctx, ending...)
 	p.playAll(ctx, lengthy...)
 	p.search(ctx, p.secondSearch())
 	awaitHolds()
@@ -232,7 +236,7 @@ func (p *prober) playAll(ctx context.Context, scenes ...scene) {
 			if ctx.Err() != nil || p.NoScenes || !p.wants(each.checks...) || i > 0 && !each.everyEra {
 				continue
 			}
-			if len(p.sc.Only) == 0 && p.left() < 0 {
+			if len(p.sc.Only) == 0 && p.left() < 0 && !slices.Contains(each.checks, analysis.ExitsWhenAsked) {
 				p.untried(cannot{"the budget was used up", "raise --budget"}, each.checks[0])
 				continue
 			}

@@ -157,11 +157,13 @@ func crowd(p *prober) (all steps, err error) {
 	return all, nil
 }
 
-// resume asks for what followed the first event of one call's stream, after another call has been answered.
+// resume asks for what followed the first event of one call's stream, after another call has been answered. Lists will do.
 func resume(p *prober) (steps, error) {
 	call, err := p.pick(marked)
-	if cmp.Or(err, p.withSessions()) != nil {
+	if p.withSessions() != nil {
 		return nil, errSilently
+	} else if err != nil {
+		call = list
 	}
 	return steps{call.Named("x"), await("x"), call, play.Of("x", journal.DoResume)}, nil
 }

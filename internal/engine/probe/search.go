@@ -216,15 +216,16 @@ func (p *prober) revisions() []string {
 	return offered
 }
 
-// firstSearch is the time that generated histories get whatever else there is to do.
+// firstSearch is the time that generated histories get before the measurements of leaks.
 func (p *prober) firstSearch() time.Duration {
+	const forLeaks = 0.3
 	if p.NoScenes {
 		return p.sc.Budget / 4
 	}
 	if len(p.sc.Only) > 0 {
 		return min(p.sc.Budget, usualBudget) / 15
 	}
-	return min(p.sc.Budget/4, max(time.Until(p.until(1)), p.sc.Budget/10))
+	return min(p.sc.Budget/4, max(time.Until(p.untilLeaving(1, forLeaks)), p.sc.Budget/10))
 }
 
 // secondSearch is what the budget leaves, but for a history that has just begun. With --only, that is only what was added to it.

@@ -47,7 +47,7 @@ func recovery(b *bench) error {
 	}
 	// A lookup is the likeliest to fail with something in its hands.
 	slices.SortStableFunc(entries, func(a, b *survey.Entry) int { return min(len(b.Args.Borrowed()), 1) - min(len(a.Args.Borrowed()), 1) })
-	inTurn(b, analysis.RecoversFromErrors, entries, b.until(0.15), b.recovers)
+	inTurn(b, analysis.RecoversFromErrors, entries, b.untilLeaving(0.15, b.forChurn()), b.recovers)
 	return nil
 }
 

@@ -50,9 +50,9 @@ func leaks(b *bench) error {
 	}
 	// Large replies leave a heap with room in which the growth of others would hide.
 	slices.SortStableFunc(all, func(a, b *repetition) int { return cmp.Compare(len(a.First.Raw)>>16, len(b.First.Raw)>>16) })
-	kept := 0.0
+	kept := b.forChurn()
 	if b.wants(analysis.RecoversFromErrors) {
-		kept = 0.1
+		kept += 0.1
 	}
 	inTurn(b, analysis.CallsAreFreed, all, b.untilLeaving(0.12, kept), func(r *repetition, until time.Time) {
 		r.suspicion = b.repeat(r, leftover.Measurement{For: max(time.Until(until), 100*time.Millisecond), Most: firstLook})

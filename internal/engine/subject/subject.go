@@ -146,14 +146,23 @@ func (s *Subject) Watch(ctx context.Context, ended func()) {
 	}
 }
 
-// LastWords is what to add to an error that the subject may explain.
-func (s *Subject) LastWords() string {
+// Crash is the error of an HTTP front that had answered, and died of its first client.
+type Crash struct{ error }
+
+func (c Crash) Unwrap() error { return c.error }
+
+// Explain adds the subject's last words to the error of its first client.
+func (s *Subject) Explain(err error) error {
 	select {
 	case <-s.process.Done():
-		return "; it ended with " + s.process.Exit() + upstream.StderrOf(s.process)
 	case <-time.After(200 * time.Millisecond):
-		return upstream.StderrOf(s.process)
+		return fmt.Errorf("%w%s", err, upstream.StderrOf(s.process))
 	}
+	err = fmt.Errorf("%w; it ended with %s%s", err, s.process.Exit(), upstream.StderrOf(s.process))
+	if s.pipes == nil {
+		return Crash{err}
+	}
+	return err
 }
 
 // Stop gives a stdio subject, whose input has ended, time to leave by itself.

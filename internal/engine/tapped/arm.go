@@ -203,7 +203,7 @@ func (a *arm) explain(err error) error {
 		return err
 	}
 	if a.subject != nil {
-		return fmt.Errorf("%w%s", err, a.subject.LastWords())
+		return a.subject.Explain(err)
 	}
 	var refusal string
 	a.observer.Look(func(s *observe.State) { refusal = s.Refusal })

@@ -14,6 +14,7 @@ import (
 	"github.com/mcpquake/mcpquake/internal/engine/load"
 	"github.com/mcpquake/mcpquake/internal/engine/probe"
 	"github.com/mcpquake/mcpquake/internal/engine/run"
+	"github.com/mcpquake/mcpquake/internal/engine/subject"
 	"github.com/mcpquake/mcpquake/internal/engine/tapped"
 	"github.com/mcpquake/mcpquake/results"
 )
@@ -25,8 +26,15 @@ func auditGateway(ctx context.Context, sc *scenario.Scenario, opts run.Options) 
 	if !frontOnly {
 		result, err = run.Run(ctx, sc, opts)
 	}
-	switch why := gateway.Unprobed(sc.Audit); {
-	case err != nil || result.Partial != "" || len(sc.Only) > 0 && !slices.ContainsFunc(sc.Only, analysis.JudgesFront):
+	why, wanted := gateway.Unprobed(sc.Audit), len(sc.Only) == 0 || slices.ContainsFunc(sc.Only, analysis.JudgesFront)
+	// The probes open in another way than the load, and can name what killed it.
+	_, crashed := errors.AsType[subject.Crash](err)
+	if crashed && result == nil && why == "" && wanted && !sc.Audit.NoProbes {
+		result = load.NewResult(sc)
+		result.Obstacle, err = "the load could not begin: "+text.Line(err.Error(), 300), nil
+	}
+	switch {
+	case err != nil || result.Partial != "" || !wanted:
 		return result, err
 	case frontOnly && (why != "" || sc.Audit.NoProbes):
 		return nil, scenario.Usagef("--only names checks of the front, which is not probed: %s", cmp.Or(why, "--no-probes was given"))
