@@ -40,7 +40,7 @@ func TestHistoriesAreSeededLegalAndKeepToTheirRepertoire(t *testing.T) {
 		has, lacks string
 	}{
 		"HTTP":     {func(*Repertoire) {}, "cancel,hang-up,resume,drop,delete,leave,restart,signal,open half,call borrowed,call large,tear,list early,open text-ids,notify wrong", "close-stdin,stall"},
-		"stdio":    {func(r *Repertoire) { r.Stdio, r.Streamable, r.Stateful, r.Several = true, false, false, false }, "cancel,close-stdin,close-stdout,signal,stall,open capable,close-stderr", "tear,listen,hang-up,delete,leave,restart"},
+		"stdio":    {func(r *Repertoire) { r.Stdio, r.Streamable, r.Stateful, r.Several = true, false, false, false }, "cancel,close-stdin,close-stdout,signal,stall,open capable,listen,close-stderr", "tear,drop,hang-up,delete,leave,restart"},
 		"gentle":   {func(r *Repertoire) { r.Gentle, r.Ours, r.Extremes = true, false, nil }, "cancel,drop,delete", "leave,restart,signal,open half,call large,tear,notify wrong"},
 		"no tools": {func(r *Repertoire) { r.Calls, r.Extremes, r.Mistakes = nil, nil, nil }, "cancel,list", "call,request wrong"},
 	} {

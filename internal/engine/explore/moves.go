@@ -59,6 +59,7 @@ var moves = []move{
 	{weight: 2, rough: true, serves: analysis.ServerStaysUp, add: (*draft).passBy},
 	{weight: 3, add: (*draft).listen},
 	{weight: 3, add: (*draft).drop},
+	{weight: 2, add: func(d *draft) bool { return d.Stdio && d.modern() && d.on(play.Step{Do: journal.DoListen}, ping) }},
 	{weight: 3, add: (*draft).delete},
 	{weight: 2, rough: true, add: (*draft).leave},
 	{weight: 2, add: (*draft).useEnded},
@@ -246,7 +247,7 @@ func (d *draft) useEnded() bool {
 	}
 	session := pick(d.random, d.ended)
 	if d.random.IntN(2) == 0 {
-		return d.add(play.On(session, pick(d.random, []journal.Op{journal.DoPing, journal.DoListen, journal.DoDelete})))
+		d.add(play.On(session, pick(d.random, []journal.Op{journal.DoPing, journal.DoListen, journal.DoDelete})))
 	}
 	return d.add(play.Idle(3*play.Settle), ping.At(session), ping.At(session).In(journal.Forged))
 }
@@ -271,6 +272,10 @@ func (d *draft) upset() bool {
 func (d *draft) terminate() bool {
 	if !d.Ours || d.Stdio || d.lingers() {
 		return false
+	}
+	// A server that is in use has a stream open.
+	if len(d.streams) == 0 && d.random.IntN(4) > 0 {
+		d.make(move{add: (*draft).listen})
 	}
 	call, _ := d.begin(d.call(isSlow))
 	d.over = true
@@ -323,7 +328,7 @@ func (d *draft) borrow() bool {
 
 // relist must come before any call, which may change the list.
 func (d *draft) relist() bool {
-	steps := slices.Repeat([]play.Step{list, play.Idle(play.Settle / 4)}, 4)
+	steps := slices.Repeat([]play.Step{list, play.Idle(play.Settle / 2)}, 4)
 	if d.Streamable {
 		steps = slices.Insert(steps, 0, play.Step{Do: journal.DoListen})
 	}

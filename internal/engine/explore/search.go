@@ -27,6 +27,8 @@ type search struct {
 	outcomes     map[string]bool
 	made         map[int]bool
 	lastRevision string
+	// overhead is what a history has lately cost beyond its steps. The more that is, the more each history should do.
+	overhead time.Duration
 	// fertile has the choices of the histories that reached a new outcome.
 	fertile [][]uint64
 	// avoided has the kinds of step that are known to break the server, and found the checks that need no more evidence.
@@ -36,9 +38,11 @@ type search struct {
 	spent bool
 }
 
+const leastOverhead = 300 * time.Millisecond
+
 func newSearch(r Repertoire, seed uint64) *search {
 	return &search{Repertoire: r, random: rand.New(rand.NewPCG(seed, 0)),
-		situations: map[situation]bool{}, made: map[int]bool{}, lastRevision: r.Revisions[0],
+		situations: map[situation]bool{}, made: map[int]bool{}, lastRevision: r.Revisions[0], overhead: leastOverhead,
 		outcomes: map[string]bool{}, avoided: map[string]bool{}, found: map[journal.Check]bool{}}
 }
 
@@ -65,10 +69,11 @@ func (e *Explorer) Search(ctx context.Context, r Repertoire, seed uint64, length
 		if len(e.Setup.Only) > 0 && !slices.ContainsFunc(e.Setup.Only, func(name string) bool { return !s.found[journal.Check(name)] }) {
 			break
 		}
+		began, shrinking := time.Now(), e.Shrinking
 		h, choices := s.next()
 		run, more := e.Player.Begin(ctx, h.Revision), false
 		// A server that takes a moment to let go must not use up the search.
-		if r.Ours && !s.found[analysis.ResourcesComeBack] && following < length/4 {
+		if r.Ours && !s.found[analysis.ResourcesComeBack] && following < length/8 {
 			more = playCounting(run, h.Steps, func() { e.End(ctx, run) })
 		} else {
 			run.PlayAll(h.Steps...)
@@ -76,8 +81,10 @@ func (e *Explorer) Search(ctx context.Context, r Repertoire, seed uint64, length
 		}
 		reach.Histories, reach.Steps = reach.Histories+1, reach.Steps+len(run.Played().Steps)
 		s.spent = !s.learn(run.Events(), choices)
+		_, foreseen := s.foresee(h)
+		s.overhead = max((2*s.overhead+time.Since(began)-(e.Shrinking-shrinking)-foreseen)/3, leastOverhead)
 		if more && !s.spent {
-			began, shrinking := time.Now(), e.Shrinking
+			began, shrinking = time.Now(), e.Shrinking
 			e.followUp(ctx, run.Played())
 			following += time.Since(began) - (e.Shrinking - shrinking)
 		}
@@ -133,7 +140,7 @@ func kindOf(step play.Step) string {
 
 // next draws many histories, and returns the one whose new situations are worth the most for its time.
 func (s *search) next() (play.History, []uint64) {
-	const candidates, mostMoves, overhead = 80, 7, 300 * time.Millisecond
+	const candidates, mostMoves = 80, 7
 	var best *draft
 	var bestChoices []uint64
 	var reached map[situation]int
@@ -160,7 +167,7 @@ func (s *search) next() (play.History, []uint64) {
 				news += 2 * forKind
 			}
 		}
-		if worth := float64(news) / (overhead + lasts).Seconds(); worth > bestWorth {
+		if worth := float64(news) / (s.overhead + lasts).Seconds(); worth > bestWorth {
 			best, bestChoices, reached, bestWorth = d, choices, situations, worth
 		}
 	}

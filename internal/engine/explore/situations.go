@@ -125,13 +125,15 @@ func (f *forecast) note(step play.Step, of *begun, session string) {
 		}
 	}
 	own := f.sessions[session]
-	add(forKind, "", true)
 	add(forCalm, "calm", !f.upset)
 	add(forCalm, "again", f.kinds[kind] > 0)
 	add(forCalm, "overtaken", of != nil && of.overtaken)
 	// How a client writes its ids matters only to what names one.
 	marked := own.state != "" && (own.state != string(journal.TextIDs) || step.Do == journal.DoCancel)
-	add(forCalm, own.state, marked)
+	// A step on a session that is over, or was never whole, shows little of what it does on a sound one.
+	add(forKind, "", !marked)
+	add(forKind/2, own.state, marked && (own.state == "lost" || own.state == "deleted"))
+	add(forCalm, own.state, marked && own.state != "lost" && own.state != "deleted")
 	add(forCircumstance, "long "+own.state, marked && f.now-own.since > 2*play.Settle)
 	add(forTool, "of "+subject, subject != "")
 	add(forCircumstance, "of "+subject+string(step.Args), step.Manner == journal.Wrong)
