@@ -22,7 +22,8 @@ var refusesUnknownMethodsCheck = ofServer(definition{
 		if x.Manner == journal.Unknown {
 			return trialIf(x.owed && (!x.broke() || x.blame == RefusesUnknownMethods))
 		}
-		if x.Manner == journal.Early && x.Outcome == journal.TimedOut && x.asks() && !x.excused {
+		// It gets little time, so it must have had the server to itself.
+		if x.Manner == journal.Early && x.Outcome == journal.TimedOut && x.asks() && !x.excused && !x.beside && !x.interrupted {
 			return journal.Premature
 		}
 		return x.aftermathFor(RefusesUnknownMethods)

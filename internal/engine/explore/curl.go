@@ -181,6 +181,9 @@ func (s *script) write(step play.Step, number int) {
 
 func (s *script) open(step play.Step) {
 	s.opens[step.Session()] = step
+	if step.Manner == journal.Early {
+		return
+	}
 	if s.revision == bare.Modern {
 		s.post(step, "server/discover", bare.Object{}, true)
 		return

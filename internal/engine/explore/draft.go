@@ -103,13 +103,21 @@ func (d *draft) make(m move) bool {
 	var work time.Duration
 	fits := m.add(d)
 	for _, call := range d.running {
-		work += time.Duration(call.Usual)
+		work += d.takes(call)
 	}
 	if fits && work <= d.Patience && !slices.ContainsFunc(d.Steps[len(before.Steps):], func(step play.Step) bool { return d.avoided[kindOf(step)] }) {
 		return true
 	}
 	*d = before
 	return false
+}
+
+// takes is the work that a request is expected to be. Only a call has been timed by itself.
+func (d *draft) takes(request play.Step) time.Duration {
+	if request.Do != journal.DoCall {
+		return d.listing
+	}
+	return time.Duration(request.Usual)
 }
 
 func pick[T any](random *rand.Rand, among []T) (one T) {

@@ -90,6 +90,32 @@ func TestTheFirstSecondsReachTheMomentsThatBugsNeed(t *testing.T) {
 	}
 }
 
+func TestAServerThatWorksInTurnIsGivenNoMoreThanFitsTheTimeout(t *testing.T) {
+	for _, c := range []struct{ timeout, listing time.Duration }{{10 * time.Second, 500 * time.Millisecond}, {2 * time.Second, 0}, {400 * time.Millisecond, 0}} {
+		s := newSearch(repertoire(func(r *Repertoire) {
+			r.Stdio, r.Streamable, r.Several, r.Patience = true, false, false, c.timeout/4
+			r.Calls, r.Extremes[0].Usual = r.Calls[:1], play.Duration(5*time.Millisecond)
+		}), 1)
+		s.listing = c.listing
+		for seed := range uint64(2000) {
+			var queue time.Duration
+			for _, step := range s.draw([]uint64{seed, seed}).Steps {
+				switch times := time.Duration(max(step.Times, 1)); {
+				case step.Do == journal.DoStall:
+					queue += time.Duration(step.For)
+				case step.Do == journal.DoList && step.Name != "":
+					queue += times * c.listing
+				default:
+					queue += times * time.Duration(step.Usual)
+				}
+			}
+			if queue > c.timeout {
+				t.Fatalf("%+v: seed %d queues %s of work", c, seed, queue)
+			}
+		}
+	}
+}
+
 func TestWhatIsKnownToBreakTheServerIsAvoided(t *testing.T) {
 	s := newSearch(repertoire(func(*Repertoire) {}), 1)
 	crash := Finding{History: play.History{Steps: []play.Step{{Do: journal.DoOpen}, list.Named("x"), play.Of("x", journal.DoCancel), ping}}}
@@ -152,6 +178,14 @@ func TestAFileThatCannotBePlayedSaysWhy(t *testing.T) {
 		if _, err := Load(path); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", content, err, want)
 		}
+	}
+}
+
+func TestAScriptLeavesOutTheHandshakeThatItsHistoryDid(t *testing.T) {
+	steps := []play.Step{{Do: journal.DoOpen}, play.On("b", journal.DoOpen).In(journal.Early), list.At("b").In(journal.Early)}
+	script := string(File{History: play.History{Revision: "2025-11-25", Steps: steps}}.Script(""))
+	if strings.Count(script, `"initialize"`) != 1 || strings.Count(script, "(send b ") != 1 {
+		t.Errorf("got:\n%s", script)
 	}
 }
 

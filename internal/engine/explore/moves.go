@@ -105,19 +105,21 @@ func (d *draft) burst() bool {
 
 // stall is a host that is busy for a moment, while replies pile up in the one stream that they share.
 func (d *draft) stall() bool {
-	const few, lists, work = 16, 64, 2 * time.Second
+	const few, lists = 16, 64
 	pile := pick(d.random, append(slices.Repeat(d.Extremes, 4), list)).Named(d.name())
-	switch usual := max(time.Duration(pile.Usual), time.Millisecond); {
-	case d.Streamable || len(d.live) == 0 || few*usual > work:
+	// The last reply may wait for the stall and then for all the others, and must still come in time.
+	work, usual := min(2*time.Second, d.Patience), max(d.takes(pile), time.Millisecond)
+	switch {
+	case d.Streamable || len(d.live) == 0 || max(few*usual, 2*play.Settle) > work:
 		return false
 	case pile.Manner == journal.Large:
 		pile.Times = min(int(work/usual), mostTimes)
 	case pile.Manner == journal.Raised:
 		pile.Times = few
 	default:
-		pile.Times = lists
+		pile.Times = min(int(work/usual), lists)
 	}
-	d.add(play.On(d.live[0], journal.DoStall).Lasting(2*play.Settle+time.Duration(pile.Times)*time.Duration(pile.Usual)), pile.At(d.live[0]))
+	d.add(play.On(d.live[0], journal.DoStall).Lasting(2*play.Settle+time.Duration(pile.Times)*d.takes(pile)), pile.At(d.live[0]))
 	if len(d.live) > 1 {
 		d.add(ping.At(d.live[1]))
 	}
@@ -169,7 +171,7 @@ func (d *draft) open() bool {
 func (d *draft) openBadly() bool {
 	step, allowed := d.newSession()
 	if !d.modern() && d.random.IntN(3) == 0 {
-		return allowed && d.add(step.In(journal.Early), list.At(step.On).In(journal.Early).Lasting(3*time.Second))
+		return allowed && d.add(step.In(journal.Early), list.At(step.On).In(journal.Early).Lasting(3*time.Second+d.listing))
 	}
 	if d.Streamable && d.random.IntN(2) == 0 {
 		step.Name = d.name()

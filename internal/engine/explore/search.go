@@ -29,6 +29,8 @@ type search struct {
 	lastRevision string
 	// overhead is what a history has lately cost beyond its steps. The more that is, the more each history should do.
 	overhead time.Duration
+	// listing is the player's.
+	listing time.Duration
 	// fertile has the choices of the histories that reached a new outcome.
 	fertile [][]uint64
 	// avoided has the kinds of step that are known to break the server, and found the checks that need no more evidence.
@@ -55,6 +57,7 @@ func (e *Explorer) Search(ctx context.Context, r Repertoire, seed uint64, length
 		e.search = newSearch(r, seed)
 	}
 	s, reach := e.search, &e.Reach
+	s.listing = e.Player.Listing
 	if len(r.Upsets) > 0 {
 		s.Upsets, s.spent = r.Upsets, false
 	}

@@ -81,6 +81,8 @@ type Player struct {
 	// NoPing is true of a server that does not offer ping, and Lag is how long the lightest request takes.
 	NoPing bool
 	Lag    time.Duration
+	// Listing is how long the slowest of its lists takes.
+	Listing time.Duration
 	// Newcomer has a new client connect after each history.
 	Newcomer bool
 

@@ -134,7 +134,7 @@ func (a *attempt) lookAround(hasTools bool) {
 		e.Method = "tools/list"
 		a.Record(e)
 	}
-	a.player.Tools = tools
+	a.player.Tools, a.player.Listing = tools, listed.Took
 	a.player.NoPing = !a.run.Do(a.session(), a.run.Light()).OK() && listed.OK()
 	a.player.Lag = a.run.Do(a.session(), a.run.Light()).Took
 }

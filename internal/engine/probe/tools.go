@@ -31,7 +31,10 @@ func (a *attempt) listOthers(capabilities gjson.Result) []*survey.Entry {
 		if capabilities.Get(capability).Exists() && !a.sc.Terms().NoTools() {
 			ctx, cancel := context.WithTimeout(a.ctx, a.sc.Timeout)
 			defer cancel()
-			items, _ = a.session().List(ctx, what)
+			var listed bare.Answer
+			if items, listed = a.session().List(ctx, what); listed.OK() {
+				a.player.Listing = max(a.player.Listing, listed.Took)
+			}
 		}
 		return items
 	}
