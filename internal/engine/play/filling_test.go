@@ -10,7 +10,7 @@ import (
 )
 
 func TestProofreadingTellsASplitCharacterFromATruncation(t *testing.T) {
-	whole, inEmoji := Filling(1100), 50*len(filler)+8
+	whole, inEmoji := Filling(70_000), 50*len(filler)+8
 	head, tail := strings.ToValidUTF8(whole[:inEmoji], "\uFFFD"), strings.ToValidUTF8(whole[inEmoji:], "\uFFFD")
 	for name, c := range map[string]struct {
 		reply            string
@@ -18,7 +18,8 @@ func TestProofreadingTellsASplitCharacterFromATruncation(t *testing.T) {
 	}{
 		"whole":               {"No notes match " + whole, true, false},
 		"not repeated":        {"No notes match \uFFFD.", false, false},
-		"cut short":           {head + "…", true, false},
+		"cut short":           {head + "…", false, false},
+		"a character lost":    {whole[:5000*len(filler)+1] + whole[5000*len(filler)+3:], false, false},
 		"its middle left out": {head + " [cut] " + tail, true, false},
 		"split":               {head + tail, true, true},
 		"read as Latin-1":     {"aÃ©â\u0082¬", true, true},
