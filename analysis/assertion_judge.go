@@ -41,7 +41,7 @@ func (a Assertion) Judge(arm results.Arm) results.Check {
 	case known && a.stallsExplain(arm, part, value):
 		check.Summary += ", but this machine kept mcpquake from running for " + text.Millis(arm.Generator.StalledMS)
 	case known && a.lagExplains(arm.Generator, value):
-		check.Summary += ", but mcpquake itself ran " + text.Millis(arm.Generator.OwnLag(a.percentile, value)) + " late at that percentile"
+		check.Summary += ", but mcpquake itself ran up to " + text.Millis(arm.Generator.OwnLag(a.percentile, value)) + " late at that percentile"
 	case known && a.machineExplains(part.Calls):
 		check.Summary += ", but this machine failed " + text.Number(part.Calls.FailedBy.Machine) + " of them"
 	case known && arm.Generator != nil && arm.Generator.Shortage != "":

@@ -83,12 +83,16 @@ func TestOurOwnLagIsNotHeldAgainstAServer(t *testing.T) {
 		{"p99<24ms", 2, results.Fail},
 		{"p50<1ms", 15, results.Fail},
 		{"p99<30ms", 15, results.Pass},
+		{"p99.9<30ms", 1, results.Inconclusive},
+		{"p99.9<5ms", 1, results.Fail},
+		{"max<30ms", 1, results.Inconclusive},
 	} {
 		a, err := ParseAssertion(c.expr)
 		if err != nil {
 			t.Fatal(err)
 		}
-		arm := results.Arm{Latency: results.Latency{P50: 3, P99: 25, Samples: 1000}, Generator: &results.Generator{LagP50MS: 0.1, LagP99MS: c.lag}}
+		arm := results.Arm{Latency: results.Latency{P50: 3, P99: 25, P999: 60, Max: 150, Samples: 1000},
+			Generator: &results.Generator{LagP50MS: 0.1, LagP99MS: c.lag, LagP999MS: 50, LagMaxMS: 140}}
 		if got := a.Judge(arm); got.Verdict != c.want {
 			t.Errorf("%s with a lag of %v ms is %s, %q; want %s", c.expr, c.lag, got.Verdict, got.Summary, c.want)
 		}

@@ -130,7 +130,8 @@ func mergeGenerators(shares []share) *Generator {
 		merged.StalledMS = max(merged.StalledMS, g.StalledMS)
 		merged.PeakRSSBytes = max(merged.PeakRSSBytes, g.PeakRSSBytes)
 		merged.LagP50MS, merged.LagP99MS = max(merged.LagP50MS, g.LagP50MS), max(merged.LagP99MS, g.LagP99MS)
-		merged.LagP90MS = max(merged.LagP90MS, g.LagP90MS)
+		merged.LagP90MS, merged.LagP999MS = max(merged.LagP90MS, g.LagP90MS), max(merged.LagP999MS, g.LagP999MS)
+		merged.LagMaxMS = max(merged.LagMaxMS, g.LagMaxMS)
 		merged.Limit = cmp.Or(merged.Limit, when(g.Limit != "", when(len(shares) > 1, s.part+": ")+g.Limit))
 	}
 	return merged

@@ -187,6 +187,8 @@ type Generator struct {
 	LagP50MS         float64 `json:"lag_p50_ms"`
 	LagP90MS         float64 `json:"lag_p90_ms,omitempty"`
 	LagP99MS         float64 `json:"lag_p99_ms"`
+	LagP999MS        float64 `json:"lag_p999_ms,omitempty"`
+	LagMaxMS         float64 `json:"lag_max_ms,omitempty"`
 	// Late counts the calls that it shed because it could not send that fast.
 	Late int64 `json:"late,omitempty"`
 	// StalledMS is how long in all it was kept from running, in stretches of over 200 ms.

@@ -119,6 +119,7 @@ func (s Slice) Arm(name string) results.Arm {
 		Latency:    results.LatencyOf(latency),
 		Histograms: results.Histograms{Latency: hist.Encode(latency), Service: hist.Encode(s.Service), Failed: hist.Encode(s.FailedLatency)},
 		Generator: &results.Generator{PeakRSSBytes: s.DriverRSS, LagP50MS: hist.Millis(lag, 50), LagP90MS: hist.Millis(lag, 90), LagP99MS: hist.Millis(lag, 99),
+			LagP999MS: hist.Millis(lag, 99.9), LagMaxMS: hist.Millis(lag, 100),
 			CPUMicrosPerCall: float64(s.DriverCPU.Microseconds()) / float64(max(s.Scheduled-s.Shed, 1)), Late: s.Late, StalledMS: Millis(s.Stalled),
 			Limit: s.Limit(), Shortage: shortages[s.Shortage]},
 		Timeline: s.Timeline, Resources: s.resources(), Replicas: s.Replicas,
