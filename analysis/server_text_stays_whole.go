@@ -22,7 +22,7 @@ var textStaysWholeCheck = ofServer(definition{
 	outright: true,
 	sees:     func(x *exchange) journal.Step { return trialIf(x.Repeats) },
 }, func(k *trail) results.Check {
-	verdict := skipped("no read-only tool repeated a long text")
+	verdict := whyUntried(k.untried)
 	for _, e := range k.steps {
 		if call := moveOf(e); call.Garbled {
 			return results.Check{Verdict: results.Fail, Summary: fmt.Sprintf("a long text came back from %s with broken characters", text.Line(call.Tool, 60)),

@@ -52,6 +52,7 @@ func (a argument) with(value any) (play.Step, bool) {
 
 // arguments are those that may be made large.
 func (p *prober) arguments() (numbers, texts []argument) {
+	p.untried(cmp.Or[error](p.ours(), cannot{why: "no read-only tool repeated a long text"}), analysis.TextStaysWhole)
 	if p.ours() != nil || !p.wants(analysis.ServerStaysUp, analysis.ServerAnswers, analysis.LongCallSurvives, analysis.TextStaysWhole) {
 		return nil, nil
 	}
