@@ -16,7 +16,7 @@ var serverAnswersCheck = ofServer(definition{
 	rule: "Outside faults, at most 1% of each operation's calls fail, time out or get a reply that their step does not expect, and the server never stops serving for good.",
 	note: "Your own `errors` assertion replaces the 1%; one that names an arm does so only there. In an audit, each request of a live session gets an answer, and " +
 		"after each history a new client can connect. It is inconclusive if [the cause](results.md#whose-fault-a-failed-call-is) is not the server's, or every " +
-		"call timed out. It only warns of calls that queued to their timeout under a load that mcpquake chose, of an internal error or no answer from a tool " +
+		"call timed out. It only warns of calls that queued to their timeout under a load that mcpquake chose, of an internal error, or neither answer nor progress, from a tool " +
 		"none of whose arguments were made up, and of a read that fails after it has worked. The later steps of an agent that lived through a fault are left " +
 		"out.",
 	harm: "Agents get errors or wrong replies, or wait for replies that never come.",

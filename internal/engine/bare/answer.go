@@ -27,6 +27,8 @@ type Answer struct {
 	// Text is the server's or the transport's words for what went wrong. It is for people: decide by the other fields.
 	Text string
 	Took time.Duration
+	// Progressed is how long after the request its last progress came, if any did.
+	Progressed time.Duration
 	// ToolError is true if the request was served, and its result is marked isError.
 	ToolError bool
 	// Stale is true of a 404 for the session id that the request carried.

@@ -65,6 +65,8 @@ type Session struct {
 	shared *sharedStream
 	// spoken is the Revision of the last message sent, for readers that may run while it is set.
 	spoken atomic.Value
+	// progress maps the token of each request under way to the time of its latest progress.
+	progress sync.Map
 
 	life    context.Context
 	end     context.CancelFunc
@@ -143,6 +145,11 @@ func (s *Session) Do(ctx context.Context, r Request) Answer {
 		r.ID = NextID()
 	}
 	began := time.Now()
+	meta, _ := r.Params["_meta"].(Object)
+	token, _ := meta["progressToken"].(string)
+	if token != "" {
+		s.progress.Store(token, began)
+	}
 	a := s.send(ctx, r, Object{"id": s.WireID(r.ID), "method": r.Method})
 	for round := 1; a.Outcome == journal.InputRequired && round < mostRounds; round++ {
 		params, supplied := s.supply(r.Params, a.Result)
@@ -152,6 +159,9 @@ func (s *Session) Do(ctx context.Context, r Request) Answer {
 		r.ID, r.Params, r.Written = NextID(), params, nil
 		a = s.send(ctx, r, Object{"id": s.WireID(r.ID), "method": r.Method})
 		a.Took = time.Since(began)
+	}
+	if latest, ok := s.progress.LoadAndDelete(token); ok {
+		a.Progressed = latest.(time.Time).Sub(began)
 	}
 	return a
 }
@@ -288,6 +298,12 @@ func (s *Session) hear(h Heard, hook func(gjson.Result)) {
 		hook(h.Message)
 	}
 	id, method := h.Message.Get("id"), h.Message.Get("method")
+	if method.Str == "notifications/progress" {
+		token := h.Message.Get("params.progressToken").Str
+		if before, ok := s.progress.Load(token); ok {
+			s.progress.CompareAndSwap(token, before, time.Now())
+		}
+	}
 	if !id.Exists() || !method.Exists() {
 		return
 	}

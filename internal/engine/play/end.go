@@ -138,8 +138,8 @@ func (r *Run) lookOver() {
 	}
 	for _, process := range append(processes, r.listener) {
 		r.lookForExit(process, patience)
-		if process != nil {
-			r.Record(journal.Event{Kind: journal.Logged, Text: stackTrace(r.Scrub(r.newStderr(process))), Probe: &journal.Probe{History: r.Number, Sent: r.lately()}})
+		if log := r.newStderr(process); process != nil && !r.refused.Load() {
+			r.Record(journal.Event{Kind: journal.Logged, Text: stackTrace(r.Scrub(log)), Probe: &journal.Probe{History: r.Number, Sent: r.lately()}})
 		}
 	}
 }

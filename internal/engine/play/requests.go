@@ -39,9 +39,18 @@ func (r *Run) Light() bare.Request {
 
 // Do sends a measurement's request, which is not recorded. Calls go by Play or Call.
 func (r *Run) Do(c *Client, request bare.Request) bare.Answer {
-	ctx, cancel := context.WithTimeout(r.ctx, r.Timeout)
+	return r.DoWithin(r.Timeout, c, request)
+}
+
+// DoWithin is Do with a timeout of its own.
+func (r *Run) DoWithin(timeout time.Duration, c *Client, request bare.Request) bare.Answer {
+	ctx, cancel := context.WithTimeout(r.ctx, timeout)
 	defer cancel()
-	return c.Do(ctx, request)
+	answer := c.Do(ctx, request)
+	if answer.Outcome == journal.Errored || answer.Outcome == journal.Rejected {
+		r.refused.Store(true)
+	}
+	return answer
 }
 
 // Call makes a measurement's call, which is not recorded. Several goroutines may do so at once.

@@ -51,6 +51,8 @@ type Run struct {
 	callers sync.Map
 	// overwhelmed is true if a raised call timed out. The server may be at it for good, through no fault of its own.
 	overwhelmed atomic.Bool
+	// refused is true if a measurement's request was. The judge cannot know that the server then had cause to complain.
+	refused atomic.Bool
 	// overheard counts the events about what came unasked.
 	overheard atomic.Int64
 

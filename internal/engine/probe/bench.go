@@ -150,9 +150,7 @@ func (b *bench) send(r request) bare.Answer {
 	sent := run.Request(stepOf(r.Operation(r.args)), r.word)
 	// A word may be used twice, which a progress token must not.
 	sent.ID, sent.Written, sent.Params["_meta"] = bare.NextID(), r.written, bare.Object{"progressToken": freshWord()}
-	ctx, cancel := context.WithTimeout(run.Context(), r.limit)
-	defer cancel()
-	answer := r.on.Do(ctx, sent)
+	answer := run.DoWithin(r.limit, r.on, sent)
 	if answer.Outcome == journal.TimedOut && (b.revision != bare.Modern || !r.on.Streamable()) {
 		ctx, cancel := context.WithTimeout(run.Context(), time.Second)
 		defer cancel()
@@ -212,7 +210,9 @@ func (b *bench) forSurvey(_ context.Context, e *survey.Entry, args toolargs.Args
 	if !e.Works && (answer.OK() && !dressed || e.Given && !outcomeOf(answer).Errored) {
 		b.note(analysis.ServerAnswers, journal.Called, r, answer)
 	}
-	if !e.Works && !e.Given && !args.MadeUp() && (internal(answer) || answer.Outcome == journal.TimedOut) {
+	// A client may put its timeout off for as long as progress comes.
+	hung := answer.Outcome == journal.TimedOut && answer.Progressed < answer.Took/2
+	if !e.Works && !e.Given && !args.MadeUp() && (internal(answer) || hung) {
 		b.unserved[e] = b.event(analysis.ServerAnswers, journal.Unserved, r, answer)
 	}
 	reply := survey.Reply{Outcome: outcomeOf(answer), Result: answer.Result, Took: answer.Took}

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -38,6 +39,7 @@ type shop struct {
 	bugs       []string
 	slots      chan struct{}
 	loop, data sync.Mutex
+	writing    sync.Mutex
 	visits     int
 	files      []*os.File
 }
@@ -62,7 +64,6 @@ func (s *shop) appendTo(name, line string) {
 }
 
 func (s *shop) serve() {
-	var writing sync.Mutex
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		m := gjson.Parse(lines.Text())
 		if !m.Get("id").Exists() {
@@ -70,11 +71,26 @@ func (s *shop) serve() {
 		}
 		go func() {
 			reply := s.answer(m)
-			reply["jsonrpc"], reply["id"] = "2.0", json.RawMessage(m.Get("id").Raw)
-			writing.Lock()
-			defer writing.Unlock()
-			_ = json.NewEncoder(os.Stdout).Encode(reply) // the client may have gone
+			reply["id"] = json.RawMessage(m.Get("id").Raw)
+			s.say(reply)
 		}()
+	}
+}
+
+func (s *shop) say(message map[string]any) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	message["jsonrpc"] = "2.0"
+	_ = json.NewEncoder(os.Stdout).Encode(message) // the client may have gone
+}
+
+// toil never ends. If the shop hangs, it soon stops saying how far it is.
+func (s *shop) toil(token string) {
+	for step := 0; ; step++ {
+		if step == 0 || !s.has("hangs") {
+			s.say(map[string]any{"method": "notifications/progress", "params": map[string]any{"progressToken": token, "progress": step}})
+		}
+		time.Sleep(50 * time.Millisecond)
 	}
 }
 
@@ -91,7 +107,13 @@ func (s *shop) answer(m gjson.Result) map[string]any {
 		return result(`{"tools":` + shopTools + `}`)
 	case "tools/call":
 		s.appendTo("calls", m.Get("params.name").Str)
+		if s.has("toils") && m.Get("params.name").Str == "report" {
+			s.toil(m.Get("params._meta.progressToken").Str)
+		}
 		words, err := s.call(m.Get("params.name").Str, m.Get("params.arguments"))
+		if s.has("complains") && err != nil {
+			debug.PrintStack()
+		}
 		return map[string]any{"result": map[string]any{"isError": err != nil, "content": []map[string]string{{"type": "text", "text": words}}}}
 	}
 	return map[string]any{"error": map[string]any{"code": -32601, "message": "no such method"}}
@@ -211,6 +233,34 @@ func TestEachBugIsPutOnItsOwnTool(t *testing.T) {
 				if (row.OK > 0) != (calls[row.Name] > 0) || (row.OK == 0) != (row.Untried != "") || (row.OK > 0) != (row.P50MS != nil) {
 					t.Errorf("%+v, after %d calls", row, calls[row.Name])
 				}
+			}
+		})
+	}
+}
+
+func TestWhatAMeasurementAskedForIsNoFinding(t *testing.T) {
+	const impatient = "--only server-answers --timeout 2s --budget 5s --calls 2"
+	for name, c := range map[string]struct {
+		flags, bugs, check string
+		want               results.Verdict
+	}{
+		"a trace of our own wrong arguments":  {"--only clean-stderr --only recovers-from-errors --budget 10s", "complains", "clean-stderr", results.Pass},
+		"a long call that tells its progress": {impatient, "toils", "server-answers", results.Pass},
+		"a long call that has gone silent":    {impatient, "toils hangs", "server-answers", results.Warn},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			result, _ := auditShop(t, c.flags, strings.Fields(c.bugs)...)
+			var got results.Check
+			for _, arm := range result.Arms {
+				for _, check := range arm.Checks {
+					if check.Name == c.check && got.Verdict != results.Warn {
+						got = check
+					}
+				}
+			}
+			if got.Verdict != c.want {
+				t.Errorf("got %+v, want %s", got, c.want)
 			}
 		})
 	}
