@@ -107,11 +107,19 @@ func TestEachViolationBelongsToTheCheckThatNamesItsCause(t *testing.T) {
 			end(journal.OK, 200, 1)
 		}
 	}
+	reopens := func(s *tale) {
+		listens(s)
+		s.ok(journal.DoDrop, "a", of(s.steps))
+		s.begin(journal.DoListen, "a")(journal.Rejected, 404, 0)
+		s.events[len(s.events)-1].Method = "GET"
+	}
 	type parts = []func(*tale)
 	for story, c := range map[string]struct {
 		parts parts
 		want  string
 	}{
+		"a dropped stream ends its session":    {parts{reopens}, "fail listening-stream-works"},
+		"a hang-up had ended it":               {parts{hangUp, reopens}, ""},
 		"a second client breaks the first":     {parts{second, wedged}, "fail second-client-works"},
 		"an unknown method wedges it":          {parts{unknown, wedged}, "fail refuses-unknown-methods"},
 		"a hang-up wedges it":                  {parts{second, hangUp, wedged}, "fail server-answers"},

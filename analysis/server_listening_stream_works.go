@@ -19,7 +19,9 @@ var listeningStreamCheck = ofServer(definition{
 	fix:    "Answer 405 if you offer no stream. If you do, forget a session's stream when its connection closes.",
 	sees: func(x *exchange) journal.Step {
 		// A second stream beside the first may be refused.
-		if x.Op != journal.DoListen || x.Method != "GET" || !x.owed || x.listening {
+		// And a server may end a session that gave up on a request, which is no fault of its streams.
+		ended := x.Status == 404 && x.stateful && x.pestered && x.interrupted
+		if x.Op != journal.DoListen || x.Method != "GET" || !x.owed || x.listening || ended {
 			return ""
 		} else if x.dropped {
 			return journal.Reopened
