@@ -204,6 +204,10 @@ func stackTrace(log string) string {
 		return ""
 	}
 	lines = lines[max(0, i-before):]
+	// Python's rich draws source code in a box, which would crowd out the error.
+	if plain := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return strings.ContainsAny(line, "│╰") }); strings.TrimSpace(strings.Join(plain, "")) != "" {
+		lines = plain
+	}
 	if len(lines) > most {
 		// Python names the error at the end.
 		lines = slices.Concat(lines[:most-last], []string{"…"}, lines[len(lines)-last:])
