@@ -94,6 +94,8 @@ func (g gauge) follow(f finding, soaked leak.Growth, apart []results.Apart) find
 		// A leak of something else ends a part early.
 		case p.Shape == leak.TooFew, p.Shape == leak.Unsure && p.left.Shape() == leak.Leaks:
 			measured = false
+		// It never levelled off, so it explains nothing as warm-up.
+		case p.Shape == leak.Leaks && !seen:
 		case p.Shape == leak.Level || !seen || p.ledTo(parts):
 			warmUp += p.Net
 		case p.Shape == leak.Leaks:
@@ -119,7 +121,7 @@ func (g gauge) follow(f finding, soaked leak.Growth, apart []results.Apart) find
 	case doubtful != nil:
 		f.verdict, f.words = results.Inconclusive, f.figures+", and "+strings.Join(doubtful, "; ")+"; raise --duration and --follow-up to tell that from warm-up"
 	case soaked.Shape == leak.Unsure && measured && soaked.Span <= warmingUp && soaked.Added() <= 1.5*warmUp+noise:
-		f.verdict, f.words = results.Pass, f.figures+", which was warm-up: it levelled off under each part of the load, run on alone"
+		f.verdict, f.words = results.Pass, f.figures+", which was warm-up: run on alone, the parts of the load added as much and levelled off"
 	}
 	return f
 }

@@ -25,6 +25,8 @@ func TestPartsRunApartTellALeakFromWarmUp(t *testing.T) {
 	cutShort := alone("search", 600, func(n float64) float64 { return n / 10 })
 	later := alone("get", 30_000, func(n float64) float64 { return n / 150 })
 	later.Agents = 2000
+	piles := leaks
+	piles.SoakedPerS *= 100
 	resting := func(each int64) results.Apart {
 		return results.Apart{Part: results.PartRest, Readings: []results.Held{{AtMS: 2000, Bytes: 90e6}, {AtMS: 4000, Bytes: 90e6 + 2*each}, {AtMS: 6000, Bytes: 90e6 + 4*each}}}
 	}
@@ -46,6 +48,7 @@ func TestPartsRunApartTellALeakFromWarmUp(t *testing.T) {
 		"a part that failed":             {1, parts{warms, {Part: results.PartOperation, Name: "pay"}}, results.Inconclusive, "run longer", nil},
 		"faults may be why":              {1, parts{warms, {Part: results.PartOther, Name: "the faults"}}, results.Inconclusive, "run longer", nil},
 		"held only for a while":          {0, parts{warms, leaks}, results.Pass, "steady", nil},
+		"a pile-up is no warm-up":        {1, parts{flat, piles}, results.Inconclusive, "run longer", nil},
 		"a failure that no part repeats": {9, parts{warms, resting(0)}, results.Fail, "no part of the load does that alone", nil},
 	} {
 		series := sampled(rand.New(rand.NewPCG(1, 0)), 60, 1e9, func(t float64) float64 { return 90 + c.perS*t })
