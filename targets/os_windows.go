@@ -67,8 +67,7 @@ func send(pid int, kind signalKind) error {
 	return err
 }
 
-// snapshot believes a parent's id only if that process is the older, since Windows soon reuses ids.
-func snapshot() (table, error) {
+func listProcesses() (processes []*windows.SYSTEM_PROCESS_INFORMATION, err error) {
 	// The elements are 8 bytes wide for the records' alignment.
 	buffer := make([]uint64, 32<<10)
 	for {
@@ -77,21 +76,31 @@ func snapshot() (table, error) {
 			break
 		}
 		if !errors.Is(err, windows.STATUS_INFO_LENGTH_MISMATCH) {
-			return table{}, fmt.Errorf("read the process table: %w", err)
+			return nil, fmt.Errorf("read the process table: %w", err)
 		}
 		buffer = make([]uint64, 2*len(buffer))
 	}
-	var processes []*windows.SYSTEM_PROCESS_INFORMATION
-	born := map[uintptr]int64{}
 	for p := (*windows.SYSTEM_PROCESS_INFORMATION)(unsafe.Pointer(&buffer[0])); ; {
 		// A console's host is the system's, and ends with its last client.
 		if p.UniqueProcessID != 0 && !strings.EqualFold(p.ImageName.String(), "conhost.exe") {
-			processes, born[p.UniqueProcessID] = append(processes, p), p.CreateTime
+			processes = append(processes, p)
 		}
 		if p.NextEntryOffset == 0 {
-			break
+			return processes, nil
 		}
 		p = (*windows.SYSTEM_PROCESS_INFORMATION)(unsafe.Add(unsafe.Pointer(p), p.NextEntryOffset))
+	}
+}
+
+// snapshot believes a parent's id only if that process is the older, since Windows soon reuses ids.
+func snapshot() (table, error) {
+	processes, err := listProcesses()
+	if err != nil {
+		return table{}, err
+	}
+	born := map[uintptr]int64{}
+	for _, p := range processes {
+		born[p.UniqueProcessID] = p.CreateTime
 	}
 	groups := jobs.groups()
 	t := newTable(func(pid int) int { return groups[pid] })
@@ -121,8 +130,20 @@ func stateOf(pid int) state {
 	return halted
 }
 
+var wineVersion = windows.NewLazySystemDLL("ntdll.dll").NewProc("wine_get_version")
+
 // CPUTime is the CPU that all threads of pid have used.
 func CPUTime(pid int) (time.Duration, error) {
+	// Asked about any process, Wine gives the asker's own time. Only its table has each one's.
+	if wineVersion.Find() == nil {
+		processes, err := listProcesses()
+		for _, p := range processes {
+			if int(p.UniqueProcessID) == pid {
+				return time.Duration(p.UserTime+p.KernelTime) * 100, nil
+			}
+		}
+		return 0, cmp.Or(err, os.ErrProcessDone)
+	}
 	times, err := handle(pid).Times()
 	if err != nil {
 		return 0, err
