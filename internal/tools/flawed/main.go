@@ -102,7 +102,9 @@ func serveStdio() {
 		}
 	}
 	s := &session{notify: write}
-	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+	lines := bufio.NewScanner(os.Stdin)
+	lines.Buffer(nil, 64<<20)
+	for lines.Scan() {
 		var m request
 		if json.Unmarshal(lines.Bytes(), &m) == nil {
 			go func() {
