@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -180,17 +181,23 @@ func (p *Process) Stderr() string {
 // CloseStderr makes the process's further writes there fail, as they do once its host has gone.
 func (p *Process) CloseStderr() { _ = p.pipe.Close() }
 
-// A tail keeps the last tailBytes written to it.
+// A tail keeps up to the last tailBytes written to it. It begins with a whole line that is not indented,
+// if one is near, so that a reader can tell by their overlap what is new since an earlier reading.
 type tail struct {
 	mu   sync.Mutex
 	kept []byte
 }
+
+var lineStart = regexp.MustCompile(`\n\S`)
 
 func (t *tail) Write(b []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.kept = append(t.kept, b...)
 	if over := len(t.kept) - tailBytes; over > 0 {
+		if at := lineStart.FindIndex(t.kept[over-1 : over+tailBytes/4]); at != nil {
+			over += at[0]
+		}
 		t.kept = append(t.kept[:0], t.kept[over:]...)
 	}
 	return len(b), nil

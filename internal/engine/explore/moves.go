@@ -32,7 +32,7 @@ var (
 	// notices are those that a server may have no use for, and must live through.
 	notices = []play.Step{
 		{Do: journal.DoNotify, Manner: journal.Wrong, Method: "notifications/mcpquake/no-such-notice"},
-		{Do: journal.DoNotify, Manner: journal.Wrong, Method: "notifications/progress", Args: []byte(`{"progressToken":"long-over","progress":1}`)},
+		{Do: journal.DoNotify, Manner: journal.Wrong, Method: "notifications/cancelled", Args: []byte(`{"requestId":"long-over"}`)},
 	}
 )
 
