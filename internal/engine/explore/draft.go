@@ -61,7 +61,7 @@ func (s *search) draw(choices []uint64) *draft {
 	for _, choice := range choices[1:] {
 		d.random = rand.New(rand.NewPCG(choice, 0))
 		for tries, made := 0, false; tries < 20 && !d.over && !made; tries++ {
-			i, first := pickMove(d.random), len(d.Steps) == 1 && d.Steps[0].Manner == ""
+			i, first := d.pickMove(), len(d.Steps) == 1 && d.Steps[0].Manner == ""
 			made = (first || !moves[i].leads || s.made[i]) && d.make(moves[i])
 			if made {
 				d.moves = append(d.moves, i)

@@ -1,7 +1,6 @@
 package explore
 
 import (
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -77,14 +76,21 @@ var moves = []move{
 // Nonsense is a request that no server knows.
 var Nonsense = play.Step{Do: journal.DoRequest, Method: "mcpquake/no-such-method", Manner: journal.Unknown}
 
-// pickMove returns an index.
-func pickMove(random *rand.Rand) int {
+// pickMove returns an index. Every other pick is blind to the weights, and passes over what has been made.
+func (d *draft) pickMove() int {
+	if i := d.random.IntN(len(moves)); d.random.IntN(2) == 0 {
+		for range moves {
+			if i = (i + 1) % len(moves); !d.made[i] && !slices.Contains(d.moves, i) {
+				return i
+			}
+		}
+	}
 	total := 0
 	for _, m := range moves {
 		total += m.weight
 	}
 	i := 0
-	for left := random.IntN(total); left >= moves[i].weight; i++ {
+	for left := d.random.IntN(total); left >= moves[i].weight; i++ {
 		left -= moves[i].weight
 	}
 	return i

@@ -167,7 +167,7 @@ func (s *search) next() (play.History, []uint64) {
 		}
 		for _, i := range slices.Compact(slices.Sorted(slices.Values(d.moves))) {
 			if !s.made[i] {
-				news += 2 * forKind
+				news += forMove
 			}
 		}
 		if worth := float64(news) / (s.overhead + lasts).Seconds(); worth > bestWorth {

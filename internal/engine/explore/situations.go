@@ -20,6 +20,9 @@ type situation struct {
 // What a new situation is worth. Most bugs need one kind of step, many need it in one circumstance, and few need more.
 const forKind, forCalm, forCircumstance, forTool, forPair = 100, 20, 3, 3, 1
 
+// Every move is made once before any is varied.
+const forMove = 10 * forKind
+
 // A step that meets a tool at work meets the server's own code, and is worth more than one that meets only its SDK.
 const forWork = 3
 
