@@ -52,8 +52,11 @@ func (k *modelled) observe(e *journal.Event, c *call) {
 		k.end(h, e)
 	case e.Kind == journal.Repeated:
 		h.confirmed = h.confirmed || own && e.N > 0
-		if own && e.N == 0 && !k.entry.outright {
-			h.unrepeated = e.Text
+		if own && e.N <= 0 && !k.entry.outright {
+			h.unrepeated = "once, and not again: " + e.Text
+			if e.N == journal.NotTried {
+				h.unrepeated = "once, in a history too long to try again: " + e.Text
+			}
 		}
 	case own:
 		h.picked = append(h.picked, *e)
@@ -112,7 +115,7 @@ func (k *modelled) end(h *followed, ended *journal.Event) {
 	case h.unrepeated != "" && slices.ContainsFunc(h.picked, func(e journal.Event) bool { return e.Probe.Step != journal.Called }):
 		odd := h.picked[max(0, slices.IndexFunc(h.picked, func(e journal.Event) bool { return e.Outcome != journal.OK }))]
 		if !slices.ContainsFunc(h.picked, k.ledger.explainedByStalls) {
-			k.once = cmp.Or(k.once, &results.Check{Verdict: results.Warn, Summary: "once, and not again: " + h.unrepeated, Evidence: exchanges(odd)})
+			k.once = cmp.Or(k.once, &results.Check{Verdict: results.Warn, Summary: h.unrepeated, Evidence: exchanges(odd)})
 		}
 		return
 	}

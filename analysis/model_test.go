@@ -157,6 +157,7 @@ func TestEachViolationBelongsToTheCheckThatNamesItsCause(t *testing.T) {
 			s.ok(journal.DoList, "b", in(journal.Early))
 			s.events[len(s.events)-1].Outcome = journal.TimedOut
 		}}, "warn refuses-unknown-methods"},
+		"too long to try again":        {parts{hangUp, wedged, unrepeated(ServerAnswers), func(s *tale) { s.events[len(s.events)-1].N = journal.NotTried }}, "warn server-answers"},
 		"at rest":                      {parts{rests(30 * time.Millisecond)}, ""},
 		"spinning":                     {parts{hangUp, rests(2 * time.Second)}, "warn idle-is-quiet"},
 		"writing at rest":              {parts{rests(0), func(s *tale) { s.events[len(s.events)-1].Probe.Bytes = 3e6 }}, "warn idle-is-quiet"},
@@ -217,6 +218,24 @@ func TestCallsInTurnStayOnOneSessionBehindAGateway(t *testing.T) {
 			h.want(t, string(KeepsSessionState), c.want, "")
 		})
 	}
+}
+
+func TestACallMayEndBeforeItsCancellationIsAcknowledged(t *testing.T) {
+	s := &tale{}
+	s.ok(journal.DoOpen, "a")
+	end := s.begin(journal.DoCall, "a", func(m *journal.Move) { m.Usual = time.Second })
+	s.now += time.Second / 4
+	acknowledge := s.begin(journal.DoCancel, "a", of(s.steps))
+	end(journal.Lost, 202, 0)
+	acknowledge(journal.OK, 202, 0)
+	s.add(journal.Event{Kind: journal.HistoryEnded, Outcome: journal.OK, Probe: &journal.Probe{}})
+	h := probing("")
+	began := h.now
+	for _, e := range s.events {
+		h.now = began + e.At
+		h.add(e)
+	}
+	h.want(t, string(CancelStopsWork), results.Pass, "gave no result")
 }
 
 func TestReadsAndOutagesAreQuietToo(t *testing.T) {

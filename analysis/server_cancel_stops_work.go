@@ -21,6 +21,10 @@ var cancelStopsWorkCheck = ofServer(definition{
 	warnsIf: always,
 	unseen:  "no slow call was cancelled early where its result could be seen",
 	sees: func(x *exchange) journal.Step {
+		// A prompt server ends the call before it acknowledges the cancellation.
+		if x.told == 0 && (x.Outcome == journal.Lost || x.Outcome == journal.Errored) {
+			x.told = x.At
+		}
 		// A cancellation that follows at once may overtake its call, and a call that we stopped listening to shows nothing.
 		return trialIf(x.plain() && x.cancelledAt > x.began+x.Usual/8 && x.told != 0 && cancelledEarly(x.told-x.began, x.Usual) && (x.Outcome != journal.Cancelled || x.Probe.Took >= x.Usual))
 	},

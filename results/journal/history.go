@@ -23,6 +23,9 @@ const (
 	Repeated Kind = "repeated"
 )
 
+// NotTried is the N of a Repeated event whose history was not played again.
+const NotTried = -1
+
 // Op is what a step does.
 type Op string
 

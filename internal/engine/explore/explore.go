@@ -104,6 +104,9 @@ func (e *Explorer) Keep(run *play.Run, aims ...journal.Check) {
 	run.Finish()
 	defer run.Seal()
 	for _, check := range e.judge(run) {
+		if check.Verdict == results.Fail && !e.Setup.Replay {
+			run.Record(repeated(run, check, journal.NotTried))
+		}
 		if _, seen := e.Findings()[check.Name]; !seen {
 			found := findingOf(check, run)
 			found.Story.Incidental = !slices.Contains(aims, journal.Check(check.Name))
