@@ -28,6 +28,7 @@ func auditGateway(ctx context.Context, sc *scenario.Scenario, opts run.Options) 
 	}
 	why, wanted := gateway.Unprobed(sc.Audit), len(sc.Only) == 0 || slices.ContainsFunc(sc.Only, analysis.JudgesFront)
 	// The probes open in another way than the load, and can name what killed it.
+	first := err
 	_, crashed := errors.AsType[subject.Crash](err)
 	if crashed && result == nil && why == "" && wanted && !sc.Audit.NoProbes {
 		result = load.NewResult(sc)
@@ -47,7 +48,7 @@ func auditGateway(ctx context.Context, sc *scenario.Scenario, opts run.Options) 
 	err = probeFront(ctx, sc, opts, result, probe.Run)
 	switch {
 	case len(result.Arms) == 0:
-		return nil, err
+		return nil, cmp.Or(first, err)
 	case ctx.Err() != nil:
 		result.Partial = "interrupted"
 	case err != nil:
