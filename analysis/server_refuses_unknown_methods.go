@@ -17,7 +17,7 @@ var refusesUnknownMethodsCheck = ofServer(definition{
 	harm:   "Clients newer than the server ask for methods that it lacks, and wait for their timeout each time.",
 	clause: "JSON-RPC 2.0, sections 5 and 5.1: every request gets a response, and an unknown method the error -32601.",
 	fix:    "Answer any method that you do not know with the error -32601, before initialize too.",
-	note:   "Silence or an exit at a request before `initialize` only warns: new clients send `server/discover`, but older revisions did not allow it.",
+	note:   "Silence at a request before `initialize`, or an exit at `server/discover`, only warns: new clients send that, but older revisions did not allow it.",
 	sees: func(x *exchange) journal.Step {
 		if x.Manner == journal.Unknown {
 			return trialIf(x.owed && (!x.broke() || x.blame == RefusesUnknownMethods))
