@@ -133,14 +133,20 @@ func forEach(readings []Held, of func(Held) int64) Growth {
 	return g
 }
 
+// bytesAllowed is at least the start, since a collector may let a heap double before it runs.
+func bytesAllowed(g Growth) float64 { return max(young(g.Start)*hasty(g.Life, enough/4), g.Start) }
+
+// HalfShown is true of memory that is still rising, and is half-way to being a leak.
+func (l Leftover) HalfShown() bool {
+	return l.Bytes.Shape == Unsure && l.Bytes.exceeds(bytesAllowed(l.Bytes)/2)
+}
+
 func bytesKept(readings []Held) Growth {
 	g := forEach(readings, func(h Held) int64 { return h.Bytes })
-	// A collector may also let a heap double before it runs.
-	allowance := max(young(g.Start)*hasty(g.Life, enough/4), g.Start)
 	// So little cannot be told from garbage once the rise has slowed, or has stayed that small for long.
 	slight := g.Lately < promoted && (g.Lately < g.Net/g.Life/2 || g.Life >= 5*enough)
 	switch {
-	case g.Rate >= harmless && g.exceeds(allowance):
+	case g.Rate >= harmless && g.exceeds(bytesAllowed(g)):
 		g.Shape = Leaks
 	case g.Lately >= harmless && !slight:
 		g.Shape = Unsure

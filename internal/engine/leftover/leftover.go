@@ -55,6 +55,8 @@ type Measurement struct {
 	Read func() (targets.Usage, error)
 	// For is the time allowed, and Longer the time allowed in all while something is seen to grow.
 	For, Longer time.Duration
+	// Longest is the time allowed in all once a leak is half shown.
+	Longest time.Duration
 	// Most bounds the count. Least is the smallest batch that is worth its cost, once the first readings are in.
 	Most, Least int64
 	// Enough replaces leak.Leftover.Settled as the reason to stop early.
@@ -136,7 +138,7 @@ func (m Measurement) goesOn(readings []leak.Held, spent time.Duration) bool {
 	if m.Enough(kept) || last.Bytes-first.Bytes >= mostBytes || m.Most > 0 && last.N >= m.Most {
 		return false
 	}
-	return spent < m.For || spent < m.Longer && kept.Shape() >= leak.Unsure
+	return spent < m.For || spent < m.Longer && kept.Shape() >= leak.Unsure || spent < m.Longest && kept.HalfShown()
 }
 
 // afterClosing gives sockets and children the time to end.

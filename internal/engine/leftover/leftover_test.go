@@ -52,3 +52,18 @@ func TestATimerIsToldFromTheCalls(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyALeakThatIsHalfShownGetsTheLongestTime(t *testing.T) {
+	// At 400 calls a second, the usual 8 s show 128 MB of the larger leak, and 38 MB of the smaller.
+	for each, want := range map[int64]leak.Shape{12_000: leak.Unsure, 40_000: leak.Leaks} {
+		synctest.Test(t, func(t *testing.T) {
+			var calls atomic.Int64
+			m := Measurement{For: time.Second, Longer: 8 * time.Second, Longest: time.Hour,
+				Do:   Each(func(int) bool { time.Sleep(10 * time.Millisecond); calls.Add(1); return true }),
+				Read: func() (targets.Usage, error) { return targets.Usage{RSS: 60e6 + each*calls.Load()}, nil }}
+			if kept := leak.Kept(m.Take(t.Context())); kept.Shape() != want || kept.N > 5000 {
+				t.Errorf("%d bytes each: shape %d after %d calls", each, kept.Shape(), kept.N)
+			}
+		})
+	}
+}

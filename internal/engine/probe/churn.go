@@ -66,7 +66,9 @@ func churn(a *attempt) error {
 	usual, latest := a.untilLeaving(churnShare, forSpells), a.untilLeaving(followShare, forSpells)
 	share := func(part float64) leftover.Measurement {
 		length := max(time.Duration(part*float64(time.Until(usual))), a.sc.Budget/45, time.Second/2)
-		return leftover.Measurement{For: length, Longer: time.Duration(max(part, 0.5) * float64(time.Until(latest)))}
+		longer := time.Duration(max(part, 0.5) * float64(time.Until(latest)))
+		// A finding that is in reach is worth an overrun.
+		return leftover.Measurement{For: length, Longer: longer, Longest: max(2*longer, a.sc.Budget/2)}
 	}
 	a.repeat(journal.StrayRequests, strays+" with no session id", share(1.0/3), stray, nil)
 	if c.ID != "" {
