@@ -58,22 +58,22 @@ func (k *cleanHandshake) initialize(e *journal.Event, s *session) {
 }
 
 func (k *cleanHandshake) request(e *journal.Event, s *session) {
-	name := text.Line(e.Method, 40)
+	sent := func(when string) { k.flag(text.Line(e.Method, 40)+" was sent "+when, *e) }
 	switch {
 	case s == nil:
 		if e.Session == 0 && e.Text != modern && k.upstreams[e.Upstream].issuesIDs {
-			k.flag(name+" was sent with no session, before a handshake had given one", *e)
+			sent("with no session, before a handshake had given one")
 		}
 	case s.gone():
 	case !s.answered && k.begun[s]:
-		k.flag(name+" was sent before initialize was answered", *e)
+		sent("before initialize was answered")
 	case !s.answered:
 		if _, ok := k.early[s]; !ok {
 			k.early[s] = *e
 		}
 	// On separate connections, a foreign client's request may overtake its notification.
 	case !s.ready && (!k.Foreign || s.multiplexed):
-		k.flag(name+" was sent before notifications/initialized", *e)
+		sent("before notifications/initialized")
 	}
 }
 

@@ -31,16 +31,22 @@ type Inspector struct {
 	counts map[journal.Outcome]int
 }
 
+// rooms spare each message its garbage.
+var rooms = sync.Pool{New: func() any { return new([room]value) }}
+
 // Inspect records an Inspected event, unless a message that fared alike has had one.
 func (in *Inspector) Inspect(h Heard, record func(journal.Event)) {
-	e := journal.Event{Kind: journal.Inspected, Outcome: journal.OK, Method: cmp.Or(h.Answers, h.Message.Get("method").Str)}
+	values := rooms.Get().(*[room]value)
+	defer rooms.Put(values)
+	message := &value{Result: h.Message, spare: new(values[:])}
+	e := journal.Event{Kind: journal.Inspected, Outcome: journal.OK, Method: cmp.Or(h.Answers, message.member("method").Str)}
 	if e.Method == "" {
 		return
 	}
 	if h.Answers == "initialize" {
 		h.Revision = h.Message.Get("result.protocolVersion").Str
 	}
-	found := inspect(h.Message, h.Answers, h.Revision)
+	found := inspect(message, h.Answers, h.Revision)
 	if h.Batched && h.Revision != Batching && h.Revision != "" {
 		found = worse(found, &flaw{path: "it", problem: "came in a batch", forgiven: true})
 	}

@@ -10,8 +10,8 @@ import (
 // one is marked forgiven, the official TypeScript client refuses a message that breaks it.
 
 var (
-	integer = narrowed(number, "a whole number", func(v gjson.Result) bool { return v.Num == float64(v.Int()) })
-	base64  = narrowed(words, "Base64", func(v gjson.Result) bool {
+	integer = narrowed(number, "a whole number", func(v *value) bool { return v.Num == float64(v.Int()) })
+	base64  = narrowed(words, "Base64", func(v *value) bool {
 		return strings.Trim(v.Str, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/= \t\r\n") == ""
 	})
 	role = oneOf("user", "assistant")
@@ -30,25 +30,25 @@ var (
 	block    = object(must("type", oneOf("text", "image", "audio", "resource", "resource_link")),
 		typed("text", must("text", words)), typed("image", media), typed("resource", must("resource", contents)),
 		typed("audio", all(media, until(Oldest, tooEarly))), typed("resource_link", all(resource, until(Batching, tooEarly))),
-		may("annotations", object(may("audience", list(role)), may("priority", narrowed(number, "from 0 to 1", func(v gjson.Result) bool { return v.Num >= 0 && v.Num <= 1 })))))
+		may("annotations", object(may("audience", list(role)), may("priority", narrowed(number, "from 0 to 1", func(v *value) bool { return v.Num >= 0 && v.Num <= 1 })))))
 
 	changing     = object(may("listChanged", boolean))
 	capabilities = object(may("tools", changing), may("prompts", changing), may("resources", all(changing, may("subscribe", boolean))),
 		may("logging", anyObject), may("completions", anyObject), may("experimental", anyObject))
 
 	complete  = since(Modern, must("resultType", words))
-	cacheable = since(Modern, all(must("ttlMs", narrowed(integer, "0 or more", func(v gjson.Result) bool { return v.Num >= 0 })), must("cacheScope", oneOf("public", "private"))))
+	cacheable = since(Modern, all(must("ttlMs", narrowed(integer, "0 or more", func(v *value) bool { return v.Num >= 0 })), must("cacheScope", oneOf("public", "private"))))
 )
 
-func having(name string, has bool) func(gjson.Result, string) bool {
-	return func(v gjson.Result, _ string) bool { return v.Get(name).Exists() == has }
+func having(name string, has bool) func(*value, string) bool {
+	return func(v *value, _ string) bool { return v.member(name).Exists() == has }
 }
 
 func typed(name string, s shape) shape {
-	return when(func(v gjson.Result, _ string) bool { return v.Get("type").Str == name }, s)
+	return when(func(v *value, _ string) bool { return v.member("type").Str == name }, s)
 }
 
-func tooEarly(gjson.Result, string) *flaw {
+func tooEarly(*value, string) *flaw {
 	return &flaw{problem: "has a type that only later revisions know", forgiven: true}
 }
 
@@ -84,22 +84,22 @@ var (
 		when(having("error", false), must("result", present)), when(having("result", true), may("error", beside)))
 )
 
-func beside(gjson.Result, string) *flaw { return &flaw{problem: "stands beside a result"} }
+func beside(*value, string) *flaw { return &flaw{problem: "stands beside a result"} }
 
 // inspect judges a message of the server's own, or its reply to a request for the method answers.
-func inspect(message gjson.Result, answers, revision string) *flaw {
+func inspect(message *value, answers, revision string) *flaw {
 	if answers == "" {
 		found := forgiven(version)(message, revision)
-		if params := notifications[message.Get("method").Str]; params != nil {
+		if params := notifications[message.member("method").Str]; params != nil {
 			found = worse(found, forgiven(must("params", params))(message, revision))
 		}
 		return found
 	}
-	found, result := reply(message, revision), message.Get("result")
+	found, result := reply(message, revision), message.member("result")
 	// A question, a task or an extension's result has a shape of its own.
-	unfinished := result.Get("resultType").Type == gjson.String && result.Get("resultType").Str != "complete"
+	unfinished := result.member("resultType").Type == gjson.String && result.member("resultType").Str != "complete"
 	// So has the answer of a server that does not speak the revision which it was asked about.
-	declined := answers == "server/discover" && !strings.Contains(result.Get("supportedVersions").Raw, Modern)
+	declined := answers == "server/discover" && !strings.Contains(result.member("supportedVersions").Raw, Modern)
 	if final := results[answers]; final != nil && result.IsObject() && !unfinished && !declined {
 		found = worse(found, final(result, revision).under(".result"))
 	}

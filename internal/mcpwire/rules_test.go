@@ -24,6 +24,9 @@ func result(members string) string { return `{"jsonrpc":"2.0","id":1,"result":{`
 func tools(members string) string  { return result(`"tools":[{"name":"t",` + members + `}]`) }
 func blocks(block string) string   { return result(`"content":[` + block + `]`) }
 
+// crowd is more members than a value keeps.
+var crowd = strings.Repeat(`"extra":1,`, mostMembers)
+
 var replies = []struct {
 	revision, method, reply string
 	want                    journal.Outcome
@@ -35,6 +38,8 @@ var replies = []struct {
 	{session, "initialize", result(`"protocolVersion":"2025-11-25","capabilities":{"logging":null},"serverInfo":{"name":"a","version":"1"}`), refused, "logging is null"},
 
 	{session, "tools/list", tools(`"inputSchema":{"type":"object","properties":{"a":{}}},"extra":1`), fits, ""},
+	{session, "tools/list", tools(crowd + `"inputSchema":{"type":"object"}`), fits, ""},
+	{session, "tools/list", tools(crowd + `"inputSchema":{"type":"object"},"title":1`), refused, "title is a number"},
 	{session, "tools/list", tools(`"inputSchema":{}`), refused, "result.tools[t].inputSchema.type is missing"},
 	{session, "tools/list", tools(`"inputSchema":{"type":"object","required":null}`), refused, "required is null"},
 	{session, "tools/list", tools(`"inputSchema":{"type":"object","properties":{"a":true}}`), refused, "properties[a] is a boolean"},

@@ -32,10 +32,54 @@ func worse(first, second *flaw) *flaw {
 	return first
 }
 
-// shape judges a value, which may be absent, by a revision. It returns nil if that fits.
-type shape func(v gjson.Result, revision string) *flaw
+// value scans an object once, however many rules ask for its members.
+type value struct {
+	gjson.Result
+	name    string
+	members []value
+	// spare is room for members, which the values of one message share.
+	spare *[]value
+}
 
-func kindOf(v gjson.Result) string {
+const (
+	// mostMembers bounds what is kept of an object, whatever a server sends.
+	mostMembers = 16
+	// room is enough for the usual reply.
+	room = 2 * mostMembers
+)
+
+var absent = &value{}
+
+func (v *value) member(name string) *value {
+	if !v.IsObject() {
+		return absent
+	}
+	if v.members == nil {
+		if len(*v.spare) < mostMembers {
+			*v.spare = make([]value, room)
+		}
+		v.members = (*v.spare)[:0]
+		v.ForEach(func(key, member gjson.Result) bool {
+			v.members = append(v.members, value{Result: member, name: key.Str, spare: v.spare})
+			return len(v.members) < mostMembers
+		})
+		*v.spare = (*v.spare)[len(v.members):]
+	}
+	for i := range v.members {
+		if v.members[i].name == name {
+			return &v.members[i]
+		}
+	}
+	if len(v.members) < mostMembers {
+		return absent
+	}
+	return &value{Result: v.Get(name), spare: v.spare}
+}
+
+// shape judges a value, which may be absent, by a revision. It returns nil if that fits.
+type shape func(v *value, revision string) *flaw
+
+func kindOf(v *value) string {
 	switch {
 	case v.IsObject():
 		return "an object"
@@ -46,7 +90,7 @@ func kindOf(v gjson.Result) string {
 }
 
 func ofKind(want string) shape {
-	return func(v gjson.Result, _ string) *flaw {
+	return func(v *value, _ string) *flaw {
 		if !v.Exists() {
 			return &flaw{problem: "is missing"}
 		} else if got := kindOf(v); got != want {
@@ -58,7 +102,7 @@ func ofKind(want string) shape {
 
 var words, number, boolean, anyObject, anyList = ofKind("a string"), ofKind("a number"), ofKind("a boolean"), ofKind("an object"), ofKind("a list")
 
-func present(v gjson.Result, _ string) *flaw {
+func present(v *value, _ string) *flaw {
 	if !v.Exists() {
 		return &flaw{problem: "is missing"}
 	}
@@ -66,8 +110,8 @@ func present(v gjson.Result, _ string) *flaw {
 }
 
 // narrowed is s, for the values that also pass a test.
-func narrowed(s shape, want string, test func(gjson.Result) bool) shape {
-	return func(v gjson.Result, revision string) *flaw {
+func narrowed(s shape, want string, test func(*value) bool) shape {
+	return func(v *value, revision string) *flaw {
 		f := s(v, revision)
 		if f == nil && !test(v) {
 			return &flaw{problem: "is not " + want}
@@ -77,12 +121,12 @@ func narrowed(s shape, want string, test func(gjson.Result) bool) shape {
 }
 
 func oneOf(values ...string) shape {
-	return narrowed(words, `"`+strings.Join(values, `" or "`)+`"`, func(v gjson.Result) bool { return slices.Contains(values, v.Str) })
+	return narrowed(words, `"`+strings.Join(values, `" or "`)+`"`, func(v *value) bool { return slices.Contains(values, v.Str) })
 }
 
 // when applies s only where the condition holds.
-func when(condition func(v gjson.Result, revision string) bool, s shape) shape {
-	return func(v gjson.Result, revision string) *flaw {
+func when(condition func(v *value, revision string) bool, s shape) shape {
+	return func(v *value, revision string) *flaw {
 		if !condition(v, revision) {
 			return nil
 		}
@@ -91,19 +135,19 @@ func when(condition func(v gjson.Result, revision string) bool, s shape) shape {
 }
 
 func optional(s shape) shape {
-	return when(func(v gjson.Result, _ string) bool { return v.Exists() }, s)
+	return when(func(v *value, _ string) bool { return v.Exists() }, s)
 }
 
 func since(first string, s shape) shape {
-	return when(func(_ gjson.Result, revision string) bool { return revision >= first }, s)
+	return when(func(_ *value, revision string) bool { return revision >= first }, s)
 }
 
 func until(last string, s shape) shape {
-	return when(func(_ gjson.Result, revision string) bool { return revision <= last }, s)
+	return when(func(_ *value, revision string) bool { return revision <= last }, s)
 }
 
 func forgiven(s shape) shape {
-	return func(v gjson.Result, revision string) *flaw {
+	return func(v *value, revision string) *flaw {
 		f := s(v, revision)
 		if f != nil {
 			f.forgiven = true
@@ -113,7 +157,7 @@ func forgiven(s shape) shape {
 }
 
 func all(shapes ...shape) shape {
-	return func(v gjson.Result, revision string) (found *flaw) {
+	return func(v *value, revision string) (found *flaw) {
 		for _, s := range shapes {
 			if found = worse(found, s(v, revision)); found.refused() {
 				break
@@ -127,8 +171,8 @@ func object(members ...shape) shape { return all(append([]shape{anyObject}, memb
 
 // must and may judge one member of an object.
 func must(name string, s shape) shape {
-	return func(v gjson.Result, revision string) *flaw {
-		if f := s(v.Get(name), revision); f != nil {
+	return func(v *value, revision string) *flaw {
+		if f := s(v.member(name), revision); f != nil {
 			return f.under("." + name)
 		}
 		return nil
@@ -139,9 +183,9 @@ func may(name string, s shape) shape { return must(name, optional(s)) }
 
 // each judges the items of a list, or the values of an object. It names one by its key or its name, if it has one.
 func each(s shape) shape {
-	return func(v gjson.Result, revision string) (found *flaw) {
+	return func(v *value, revision string) (found *flaw) {
 		v.ForEach(func(key, item gjson.Result) bool {
-			if f := s(item, revision); f != nil {
+			if f := s(&value{Result: item, spare: v.spare}, revision); f != nil {
 				found = worse(found, f.under(fmt.Sprintf("[%.60s]", key.Str+item.Get("name").Str)))
 			}
 			return !found.refused()

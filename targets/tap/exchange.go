@@ -44,7 +44,8 @@ func (t *Tap) begin(base journal.Event, message []byte) *exchange {
 		x.event.Method = method.Str
 		x.id = idOf(message, "id")
 	}
-	x.modern = t.opts.Inspect && gjson.GetBytes(message, `params._meta.io\.modelcontextprotocol/protocolVersion`).Exists()
+	x.modern = t.opts.Inspect && bytes.Contains(message, []byte("protocolVersion")) &&
+		gjson.GetBytes(message, `params._meta.io\.modelcontextprotocol/protocolVersion`).Exists()
 	switch x.event.Method {
 	case cancelled:
 		x.withdraws = idOf(message, "params.requestId")

@@ -30,10 +30,10 @@ const (
 type Status struct {
 	Elapsed time.Duration
 	// Fraction is the share that is done. If it is 0, Elapsed over the total stands in.
-	Fraction         float64
-	RatePerS, P99MS  float64
-	InFlight, Failed int64
-	Faults           int
+	Fraction               float64
+	RatePerS, P99MS        float64
+	InFlight, Failed, Shed int64
+	Faults                 int
 	// RSSBytes is the server's.
 	RSSBytes int64
 }
@@ -155,6 +155,7 @@ func (b *Bar) figures(width int) string {
 	add(s.RSSBytes > 0, "RSS "+text.Figure(float64(s.RSSBytes)/1e6)+" MB")
 	add(s.Faults > 0, text.Count(s.Faults, "fault"))
 	add(s.Failed > 0, text.Number(s.Failed)+" failed")
+	add(s.Shed > 0, text.Number(s.Shed)+" shed")
 	add(s.InFlight > 0, text.Number(s.InFlight)+" in flight")
 	return line
 }

@@ -110,3 +110,15 @@ func TestAnyOrderOfCallsFromAnyGoroutine(t *testing.T) {
 		t.Fatalf("%d and %d of 8 notes were shown", l, p)
 	}
 }
+
+func TestShedCallsAreNotCalledFailed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out output
+		bar := New(&out, false).Begin("pooled", 12*time.Second)
+		time.Sleep(4 * time.Second)
+		bar.Update(Status{Elapsed: 4 * time.Second, Shed: 7})
+		if got := out.String(); !strings.Contains(got, "7 shed") || strings.Contains(got, "failed") {
+			t.Error(got)
+		}
+	})
+}

@@ -56,7 +56,7 @@ func (f *Follower) Interval(i loadgen.Interval) {
 	}
 	s := &f.status
 	s.Elapsed += i.Length
-	s.Failed += i.Failed + i.Shed
+	s.Failed, s.Shed = s.Failed+i.Failed, s.Shed+i.Shed
 	s.InFlight, s.Faults = i.InFlight, f.Faults()
 	if f.Memory != nil {
 		s.RSSBytes = f.Memory()

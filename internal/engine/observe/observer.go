@@ -49,10 +49,11 @@ type Observer struct {
 	intake sync.Mutex
 	ours   []journal.Event
 
-	mu     sync.Mutex // guards the fields below
-	state  State
-	saver  *saver
-	theirs []journal.Event
+	mu    sync.Mutex // guards the fields below
+	state State
+	saver *saver
+	// theirs are pointers, since events are too large to move about in a sort.
+	theirs []*journal.Event
 	batch  []journal.Event
 	// advanced is closed when state.Folded moves.
 	advanced  chan struct{}
@@ -90,14 +91,14 @@ func (o *Observer) Stalled(late time.Duration) {
 	o.Record(journal.Event{Kind: journal.Stalled, N: int64(late)})
 }
 
-func byTime(a, b journal.Event) int { return cmp.Compare(a.At, b.At) }
+func byTime(a, b *journal.Event) int { return cmp.Compare(a.At, b.At) }
 
 func before(events []journal.Event, until time.Duration) int {
 	n, _ := slices.BinarySearchFunc(events, until, func(e journal.Event, t time.Duration) int { return cmp.Compare(e.At, t) })
 	return n
 }
 
-// Fold takes in a poll's answer, and judges all that happened before it.
+// Fold takes over a poll's events, and judges all that happened before it.
 func (o *Observer) Fold(news *driver.News) error { return o.fold(news, true) }
 
 // FoldAll is for when the driver has no more to say. It leaves the judge at the last event, where a replay would.
@@ -106,7 +107,8 @@ func (o *Observer) FoldAll() error { return o.fold(&driver.News{Until: o.clock.N
 func (o *Observer) fold(news *driver.News, advance bool) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for _, e := range news.Events {
+	for i := range news.Events {
+		e := &news.Events[i]
 		// The driver does not know the secrets that were learnt since it started.
 		if e.Kind == journal.CallEnded && e.Text != "" {
 			e.Text = o.secrets.Scrub(e.Text)
@@ -128,10 +130,10 @@ func (o *Observer) fold(news *driver.News, advance bool) error {
 		}
 	}
 
-	n = before(o.theirs, news.Until)
+	n, _ = slices.BinarySearchFunc(o.theirs, &journal.Event{At: news.Until}, byTime)
 	for ours, theirs := o.batch, o.theirs[:n]; len(ours)+len(theirs) > 0; {
 		if len(ours) == 0 || len(theirs) > 0 && theirs[0].At <= ours[0].At {
-			o.judgeOne(&theirs[0])
+			o.judgeOne(theirs[0])
 			theirs = theirs[1:]
 		} else {
 			o.judgeOne(&ours[0])

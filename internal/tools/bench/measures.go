@@ -54,7 +54,7 @@ func measures(l *lab) []measure {
 		large, small   func() cost
 	}{
 		{"50,000 in flight, stdio", "5,000", l.deep("-stdio", 50_000, 20_000), l.deep("-stdio", 5000, 20_000)},
-		{"50,000 in flight, HTTP/2", "5,000", l.deep("-h2", 50_000, 8000), l.deep("-h2", 5000, 8000)},
+		{"50,000 in flight, HTTP/2", "5,000", l.deep("-h2", 50_000, 4000), l.deep("-h2", 5000, 4000)},
 		{"10,000 pool keys", "1,000", l.keyed(10_000), l.keyed(1000)},
 	} {
 		large, small := share(pair.large), share(pair.small)

@@ -256,7 +256,7 @@ func (w *watcher) show() error {
 		}
 		if s.Arm == lead.Arm {
 			sum.RatePerS, sum.P99MS = sum.RatePerS+s.Status.RatePerS, max(sum.P99MS, s.Status.P99MS)
-			sum.InFlight, sum.Failed = sum.InFlight+s.Status.InFlight, sum.Failed+s.Status.Failed
+			sum.InFlight, sum.Failed, sum.Shed = sum.InFlight+s.Status.InFlight, sum.Failed+s.Status.Failed, sum.Shed+s.Status.Shed
 		}
 	}
 	if lead == nil {
