@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/mcpquake/mcpquake/pool/internal/rpc"
-	"github.com/mcpquake/mcpquake/pool/internal/stack"
 	"github.com/mcpquake/mcpquake/pool/internal/wire"
 )
 
@@ -79,7 +78,6 @@ func (s *session) release() {
 
 func (s *session) close() {
 	defer s.entry.sessions.Done()
-	stack.Grow()
 	s.ended(nil)
 	s.end(ErrClosed)
 	if s.wire != nil {

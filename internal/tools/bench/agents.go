@@ -6,7 +6,6 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
-	"math"
 	"syscall"
 	"time"
 
@@ -24,10 +23,10 @@ const shopper = `journeys:
       - {tool: echo, args: {message: hello}, contains: hello, repeat: 5, think: 1s}
 `
 
-// listener stays for the whole run, with its GET stream open.
+// listener holds its GET stream open.
 const listener = `journeys:
   - steps:
-      - {tool: echo, args: {message: hello}, contains: hello, repeat: %d, think: %s}
+      - {tool: echo, args: {message: hello}, contains: hello, repeat: 4, think: %s}
 `
 
 func agentMeasures(l *lab) []measure {
@@ -45,16 +44,16 @@ func agentMeasures(l *lab) []measure {
 	})
 	locust := share(func() cost { return l.locust(agents, length) })
 
-	// Both make 2,000 calls a second, so that only the number of agents differs.
+	// Both make the same journeys, at 2,000 calls a second, so that only the number of agents differs.
 	var limit syscall.Rlimit
 	must(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
 	// Each takes two descriptors, and the title says so if there are too few.
 	most := int(min(10_000, (limit.Cur-200)/2))
 	listening := func(agents int) *shared {
 		think := time.Duration(agents) * time.Second / 2000
-		journey := fmt.Sprintf(listener, int(math.Round(length.Seconds()/think.Seconds())), think)
+		journey := fmt.Sprintf(listener, think)
 		return share(func() cost {
-			return l.agents("-streams", journey, fmt.Sprintf("--concurrency %d --calls %[1]d", agents))
+			return l.agents("-streams", journey, fmt.Sprintf("--concurrency %d --calls %d", agents, most))
 		})
 	}
 	many, few := listening(most), listening(1000)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpquake/mcpquake/pool/internal/retry"
 	"github.com/mcpquake/mcpquake/pool/internal/rpc"
+	"github.com/mcpquake/mcpquake/pool/internal/stack"
 )
 
 const (
@@ -53,6 +54,8 @@ func (l *link) tryCleanup(ctx context.Context, auth Auth, send func(context.Cont
 	select {
 	case e.cleanups <- struct{}{}:
 		defer func() { <-e.cleanups }()
+		// Only now, since thousands may wait here at a shutdown.
+		stack.Grow()
 	case <-ctx.Done():
 		return &Failure{Err: ctx.Err()}
 	}
