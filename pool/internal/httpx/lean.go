@@ -100,7 +100,7 @@ func (t *lean) dial(ctx, stop context.Context, turn *retry.Turn) (*conn, error) 
 }
 
 func (t *lean) connect(ctx context.Context) (*conn, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", t.address)
+	socket, err := (&net.Dialer{Control: useAllPorts}).DialContext(ctx, "tcp", t.address)
 	if err != nil {
 		return nil, err
 	}

@@ -77,7 +77,7 @@ func newStandard(cfg Config, gate *retry.Gate) *standard {
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 	}
 	if t.dialer == nil {
-		t.dialer = new(net.Dialer).DialContext
+		t.dialer = (&net.Dialer{Control: useAllPorts}).DialContext
 	}
 	if t.outer = t; cfg.Wrap != nil {
 		t.outer = cfg.Wrap(t)
