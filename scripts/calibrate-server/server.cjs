@@ -25,6 +25,8 @@ const ranking = Number(values.rank);
 
 /** @type {Map<string, Buffer>} */
 const sessions = new Map();
+// A trial begins when a session opens beside no other.
+let trial = 0;
 
 /** @returns {number} */
 function compute() {
@@ -59,6 +61,7 @@ function answer(request, body) {
   let session = String(request.headers["mcp-session-id"] ?? "");
   if (method === "initialize") {
     if (sessions.size >= Number(values.sessions)) return { status: 503 };
+    if (sessions.size === 0) trial++;
     sessions.set((session = randomUUID()), Buffer.alloc(Number(values["session-bytes"]), 1));
   }
   if (!sessions.has(session)) return { status: session ? 404 : 400 };
@@ -78,7 +81,7 @@ const workers = Array.from({ length: Number(values.workers) }, () => 0);
  */
 function serveCall(send) {
   const served = () => {
-    if (values.log) appendFileSync(values.log, `[${process.pid},${performance.now()},${sessions.size}]\n`);
+    if (values.log) appendFileSync(values.log, `[${trial},${performance.now()},${sessions.size}]\n`);
     send();
   };
   if (workers.length === 0) return served();
