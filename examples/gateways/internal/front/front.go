@@ -3,6 +3,7 @@
 package front
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -49,7 +50,12 @@ func serve(client Client) error {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 			switch request := request.(type) {
 			case *mcp.ListToolsRequest:
-				return convert[mcp.ListToolsResult](client.ListTools(ctx))
+				list, err := convert[mcp.ListToolsResult](client.ListTools(ctx))
+				if err == nil {
+					// 2026-07-28 requires it, and an older server has none to pass on.
+					list.CacheScope = cmp.Or(list.CacheScope, "private")
+				}
+				return list, err
 			case *mcp.CallToolRequest:
 				return convert[mcp.CallToolResult](client.CallTool(ctx, request.Params.Name, request.Params.Arguments))
 			}
