@@ -136,7 +136,8 @@ func (m *model) begin(x *exchange, s *visit) {
 				other.cancelledAt = x.began
 				other.excuse(x)
 			}
-		case journal.DoSignal, journal.DoRestart, journal.DoUpset, journal.DoDelete, journal.DoLeave, journal.DoCloseStdin, journal.DoCloseStdout, journal.DoCloseStderr:
+		}
+		if x.unsettles() {
 			if x.Op == journal.DoSignal && x.On == "" && other.state == live && !other.excused {
 				other.signalled = x.began
 			}
@@ -159,13 +160,23 @@ func (m *model) begin(x *exchange, s *visit) {
 		s.listening, s.dropped = false, true
 	case journal.DoResume:
 		s.listening = true
-	case journal.DoSignal, journal.DoRestart, journal.DoUpset, journal.DoDelete, journal.DoLeave, journal.DoCloseStdin, journal.DoCloseStdout, journal.DoCloseStderr:
+	}
+	if x.unsettles() {
 		for name, each := range m.sessions {
 			if name == x.On || x.On == "" {
 				each.state = unsure
 			}
 		}
 	}
+}
+
+// unsettles is true of a step after which nothing is owed on its session or, if it names none, on any.
+func (x *exchange) unsettles() bool {
+	switch x.Op {
+	case journal.DoSignal, journal.DoRestart, journal.DoUpset, journal.DoDelete, journal.DoLeave, journal.DoCloseStdin, journal.DoCloseStdout, journal.DoCloseStderr:
+		return true
+	}
+	return false
 }
 
 func (x *exchange) excuse(by *exchange) { x.excused, x.provocation = true, by.Probe.Sent }

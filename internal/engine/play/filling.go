@@ -2,6 +2,7 @@ package play
 
 import (
 	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
 
@@ -17,10 +18,11 @@ func Filling(bytes int) string { return strings.Repeat(filler, bytes/len(filler)
 // damaged matches a character that was split with whole ones on both sides, which no mere truncation gives, or filler read as Latin-1.
 var damaged = text.Pattern(`[` + filler + `]{6}\x{FFFD}+[` + filler + `]{6}|aÃ©â`)
 
+// enoughFilling is more than a pipe holds, since less may have met no chunk's edge.
+var enoughFilling = sync.OnceValue(func() string { return Filling(66_000) })
+
 // proofread reports whether a result's text repeats enough of the filling to judge, and returns the first damage to it.
 func proofread(result gjson.Result) (repeats bool, damage string) {
-	// Less than a pipe holds may have met no chunk's edge.
-	enough := Filling(66_000)
 	for _, block := range result.Get("content.#.text").Array() {
 		// The pattern is slow on megabytes.
 		at := max(strings.IndexRune(block.Str, '\uFFFD'), strings.Index(block.Str, "Ã©"))
@@ -28,7 +30,7 @@ func proofread(result gjson.Result) (repeats bool, damage string) {
 			const around = 4 * len(filler)
 			damage = damaged().FindString(block.Str[max(at-around, 0):min(at+around, len(block.Str))])
 		}
-		repeats = repeats || damage != "" || strings.Contains(block.Str, enough)
+		repeats = repeats || damage != "" || strings.Contains(block.Str, enoughFilling())
 		if damage != "" {
 			break
 		}
